@@ -1,0 +1,1 @@
+"""Fit the circuit that turns one similarity structure into another."""

@@ -1,0 +1,1 @@
+"""The structure of a fitted circuit, and the reasons for it."""

@@ -1,0 +1,1 @@
+"""Data sets: the type, its sources and preprocessing."""

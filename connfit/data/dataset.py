@@ -1,0 +1,160 @@
+"""The data set type that every source returns."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from connfit._arrays import Array, symmetrised
+from connfit.errors import InputError
+
+OUTPUT_KINDS = ("responses", "similarity", "dissimilarity")
+
+
+@dataclass(frozen=True, eq=False)
+class Planted:
+    """A simulation's true circuit, ``diag(diagonal) + modes.T @ diag(weights) @ modes``."""
+
+    diagonal: Array
+    weights: Array
+    modes: Array
+
+
+@dataclass(eq=False)
+class Dataset:
+    """An input and an output population, recorded for the same stimuli in the same order.
+
+    Attributes:
+        inputs: trials × stimuli × channels. A 2-D array is taken as one trial. NaN marks a
+            missing trial; every stimulus needs at least one trial in every channel.
+        outputs: the same layout, with its own numbers of trials and channels. For the other
+            two kinds of output it is repeats × stimuli × stimuli.
+        output_kind: ``responses``, ``similarity`` (inner products) or ``dissimilarity``
+            (squared Euclidean distances).
+        stimuli, input_channels, output_channels: names. Positions stand in for missing ones.
+        stimulus_groups: a label per stimulus, such as its chemical class.
+        output_groups: a label per output channel, such as its animal or field of view.
+        notes: what the source did to the data, in sentences that a run reports.
+        credit: whom to cite for the recordings.
+        planted: the true circuit. A data set that has one is labelled as simulated.
+    """
+
+    inputs: Array
+    outputs: Array
+    name: str = "data"
+    output_kind: str = "responses"
+    stimuli: Sequence[str] = ()
+    input_channels: Sequence[str] = ()
+    output_channels: Sequence[str] = ()
+    stimulus_groups: Sequence[str] | None = None
+    output_groups: Sequence[str] | None = None
+    notes: Sequence[str] = ()
+    credit: str = ""
+    planted: Planted | None = None
+
+    def __post_init__(self) -> None:
+        if self.output_kind not in OUTPUT_KINDS:
+            raise InputError(
+                f"Unknown output_kind {self.output_kind!r}. Choose from: {', '.join(OUTPUT_KINDS)}."
+            )
+        self.inputs = _with_trials(self.inputs, "input")
+        self.outputs = _with_trials(self.outputs, "output")
+        _, n_stimuli, n_inputs = self.inputs.shape
+        _, n_rows, n_outputs = self.outputs.shape
+        if self.output_kind != "responses" and n_rows != n_outputs:
+            raise InputError(
+                f"The output {self.output_kind} matrix is {n_rows} × {n_outputs}, not square. "
+                "Give one row and one column per stimulus, or set output_kind=responses."
+            )
+        if n_rows != n_stimuli:
+            raise InputError(
+                f"The input has {n_stimuli} stimuli and the output has {n_rows}. "
+                "Give both layers the same stimuli, one per row."
+            )
+        self.stimuli = _names(self.stimuli, n_stimuli, "stimuli")
+        self.input_channels = _names(self.input_channels, n_inputs, "input_channels")
+        self.output_channels = _names(self.output_channels, n_outputs, "output_channels")
+        if self.stimulus_groups is not None:
+            self.stimulus_groups = _names(self.stimulus_groups, n_stimuli, "stimulus_groups")
+        if self.output_groups is not None:
+            self.output_groups = _names(self.output_groups, n_outputs, "output_groups")
+        self._check_values(self.inputs, self.input_channels, "input")
+        self._check_values(self.outputs, self.output_channels, "output")
+        if self.output_kind != "responses":
+            self.outputs = symmetrised(self.outputs, f"The output {self.output_kind} matrix")
+
+    @property
+    def simulated(self) -> bool:
+        return self.planted is not None
+
+    @property
+    def X(self) -> Array:
+        """The trial-averaged input, stimuli × channels."""
+        return trial_mean(self.inputs)
+
+    @property
+    def y(self) -> Array:
+        """The trial-averaged output."""
+        return trial_mean(self.outputs)
+
+    def digest(self) -> str:
+        """SHA-256 of the values, names and groups, whatever file they came from."""
+        digest = hashlib.sha256(self.output_kind.encode())
+        for values in (self.inputs, self.outputs):
+            digest.update(repr(values.shape).encode())
+            for trial in values:
+                # NaN and zero each have several bit patterns.
+                digest.update(np.where(np.isnan(trial), np.inf, trial + 0.0).astype("<f8").data)
+        names = (self.stimuli, self.input_channels, self.output_channels)
+        digest.update(repr((names, self.stimulus_groups, self.output_groups)).encode())
+        return digest.hexdigest()
+
+    def _check_values(self, values: Array, channels: Sequence[str], layer: str) -> None:
+        faults = (
+            (np.isinf(values).any(axis=0), "is infinite", "Correct or remove that value."),
+            (
+                np.isnan(values).all(axis=0),
+                "is NaN (missing) in every trial",
+                "Fill it in, or drop that channel or stimulus.",
+            ),
+        )
+        for found, fault, remedy in faults:
+            if found.any():
+                stimulus, channel = np.argwhere(found)[0]
+                raise InputError(
+                    f"The {layer} for stimulus {self.stimuli[stimulus]!r}, channel "
+                    f"{channels[channel]!r} {fault} ({found.sum()} such entries in all). {remedy}"
+                )
+        if len(self.stimuli) > 1 and not np.ptp(trial_mean(values), axis=0).any():
+            raise InputError(
+                f"The {layer} is constant: every stimulus has the same values, so it has no "
+                "similarity structure. Check that the right file and columns were loaded."
+            )
+
+
+def trial_mean(values: Array) -> Array:
+    """The mean over the trials that are present; NaN where there is none."""
+    if len(values) == 1:
+        return values[0]
+    present = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return values.sum(axis=0, where=present) / present.sum(axis=0)
+
+
+def _with_trials(values: Array, layer: str) -> Array:
+    if np.iscomplexobj(values):
+        raise InputError(f"The {layer} holds complex numbers. Give real responses.")
+    values = np.ascontiguousarray(values, dtype=np.float64)
+    if values.ndim not in (2, 3) or values.size == 0:
+        raise InputError(
+            f"The {layer} has shape {values.shape}. Give stimuli × channels, or "
+            "trials × stimuli × channels, with no empty axis."
+        )
+    return values if values.ndim == 3 else values[None]
+
+
+def _names(names: Sequence[str], count: int, what: str) -> tuple[str, ...]:
+    if len(names) not in (0, count):
+        raise InputError(f"{what} has {len(names)} names for {count} items. Give one for each.")
+    return tuple(map(str, names if len(names) else range(1, count + 1)))

@@ -1,0 +1,1 @@
+"""Held-out schemes, scores, baselines and uncertainty."""

@@ -1,0 +1,1 @@
+"""The command line, runs and tracking: the only code that uses Hydra or MLflow."""

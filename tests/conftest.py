@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def shared_folder(name):
+    folder = SHARED / "data" / name
+    if not folder.is_dir():
+        pytest.skip(f"real recordings are not in ../shared/data/{name}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of sample files as labs save them."""
+    return shared_folder("samples")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public recordings, as CONNFIT_DATA would name it."""
+    return shared_folder("pyrfume-data")
