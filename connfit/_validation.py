@@ -1,0 +1,132 @@
+"""Checks on arrays and settings, with messages that name the cause and the remedy."""
+
+import warnings
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array, validate_data
+
+from connfit._arrays import Array, Index, symmetrised
+from connfit.errors import ConnfitWarning, InputError
+
+TARGETS = ("responses", "precomputed")
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in list(choices):
+        listed = ", ".join(map(str, choices))
+        raise InputError(f"{name} cannot be {value!r}. Choose from: {listed}.")
+
+
+def check_positive(name: str, value: Any, otherwise: str = "") -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise InputError(f"{name} must be a positive, finite number{otherwise}, not {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int, otherwise: str = "") -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(
+            f"{name} must be a whole number from {least} up{otherwise}, not {value!r}."
+        )
+
+
+def check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be true or false, not {value!r}.")
+
+
+def check_finite(name: str, values: Array) -> None:
+    flat = values.ravel(order="K")
+    # One dot product is much quicker than a test of every entry.
+    with np.errstate(all="ignore"):
+        if flat @ flat < 1e140:
+            return
+    for found, fault, remedy in (
+        (np.isnan(values), "NaN", "Average over the trials present, or drop what is missing."),
+        (np.isinf(values), "infinity", "Correct or remove those values."),
+    ):
+        if found.any():
+            row, column = np.argwhere(found)[0]
+            raise InputError(
+                f"{name} contains {fault} in {found.sum()} entries, first at "
+                f"{name}[{row}, {column}]. {remedy}"
+            )
+    raise InputError(f"{name} has values so large that the loss overflows. Rescale it.")
+
+
+def check_inputs(estimator: Any, X: Any, reset: bool = False) -> Array:
+    X = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+    check_finite("X", X)
+    return X
+
+
+def check_target(X: Any, y: Any, target: str) -> Array:
+    """``y`` as a 2-D array with a row per row of ``X``; symmetric, if it is C itself."""
+    if y is None:
+        raise InputError(
+            "The fit requires y to be passed, but the target y is None. Give the output "
+            "responses, or their similarity matrix with target='precomputed'."
+        )
+    _check_row_labels(X, y)
+    y = check_array(y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name="y")
+    y = y.reshape(len(y), -1)
+    check_finite("y", y)
+    if target == "precomputed" and y.shape[0] != y.shape[1]:
+        raise InputError(
+            f"With target='precomputed', y must be the square matrix C, but it is {y.shape[0]} × "
+            f"{y.shape[1]}. scikit-learn's cross-validation slices only its rows, which would leak "
+            "the held-out stimuli: use ConnectivityCV, which slices both axes, or pass responses."
+        )
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
+    if len(y) != n_rows:
+        raise InputError(
+            f"X has {n_rows} stimuli (rows) and y has {len(y)}. Give both the same stimuli, one "
+            "per row; transpose an array that has them in columns."
+        )
+    return symmetrised(y, "The similarity matrix C") if target == "precomputed" else y
+
+
+def check_fittable(X: Array) -> None:
+    if len(X) < 2:
+        raise InputError("X has 1 sample, and a similarity needs two stimuli. Give more stimuli.")
+    if not (X[0].any() or X.any()):
+        raise InputError("X is all zeros, so no circuit can act on it. Check the input responses.")
+
+
+def check_structure(y: Array, target: str) -> None:
+    if not (y != y[0]).any():
+        raise InputError(
+            "The target is constant: y is the same for every stimulus, so there is no similarity "
+            "structure to fit. Check that y holds the output responses."
+        )
+    if target == "responses" and y.shape[0] == y.shape[1] > 2 and np.array_equal(y, y.T):
+        warnings.warn(
+            "y is square and symmetric, yet it is read as responses. If it is the similarity "
+            "matrix C, pass target='precomputed'.",
+            ConnfitWarning,
+            stacklevel=3,
+        )
+
+
+def block_rows(blocks: Any, n_rows: int) -> list[Index]:
+    """The rows of each pair (X_k, C_k)."""
+    if blocks is None:
+        return [np.arange(n_rows)]
+    ids = np.asarray(blocks)
+    if ids.shape != (n_rows,) or (ids != ids).any():
+        raise InputError(
+            f"blocks must give one id, never NaN, for each of the {n_rows} rows of X; "
+            f"its shape is {ids.shape}."
+        )
+    return [np.flatnonzero(ids == block) for block in np.unique(ids)]
+
+
+def _check_row_labels(X: Any, y: Any) -> None:
+    if not (hasattr(X, "iloc") and hasattr(y, "iloc")) or X.index.equals(y.index):
+        return
+    if len(X) == len(y) and set(X.index) == set(y.index):
+        raise InputError(
+            "X and y label the same stimuli in different orders. Align them: y.loc[X.index]."
+        )
