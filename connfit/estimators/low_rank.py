@@ -1,0 +1,159 @@
+"""The circuit of a diagonal plus a few signed rank-1 terms."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from connfit import _validation as checks
+from connfit._arrays import Array, orientation, unit_rows
+from connfit.errors import ConnfitWarning, InputError
+from connfit.estimators.base import BaseConnectivity, Training
+from connfit.solvers.boxed import BoxedLoss
+from connfit.solvers.circuit import Circuit
+from connfit.solvers.iteration import Solution
+from connfit.solvers.low_rank import LowRankSolution, solve_low_rank
+
+
+class LowRankConnectivity(BaseConnectivity):
+    """The minimiser of ``½‖X(D² + Σσuuᵀ)Xᵀ − C‖² + (λ/2)‖D − I‖² + (wλ/2)Σ‖u‖⁴``, σ = ±1.
+
+    Similarities come from D² + Σσuuᵀ. ``transform`` and ``connectivity_`` use its approximate
+    root, Z = D + Σ(√(1 + σ‖u‖²) − 1)ûûᵀ. The loss is not convex, so there is no certificate.
+    Other parameters are those of ``FreeConnectivity``.
+
+    Args:
+        n_components: the number k of rank-1 terms, from 0 up.
+        signs: ``"search"`` fits all k + 1 sign counts and keeps the lowest loss. Or fix them, as
+            ``"+-"`` or ``[1, -1]``; their order does not matter.
+        orthogonal: penalise ‖Σσuuᵀ‖² and return that matrix's eigenvectors. ``False`` is the
+            literal loss, under which terms of one sign collapse onto one direction.
+        mode_penalty: w. At 1/4 a mode costs as much as it does in the free model.
+        random_state: seeds the nudge that lets the literal loss leave an orthogonal start.
+        tol: the largest residual of the eigenvalue equation (relative) and the diagonal law:
+            1e-7 by default, or 1e-3 for ``lbfgs`` and along a ``path``, which serves to score λ.
+
+    Attributes:
+        components_: k × N, the u. The largest change of gain comes first, and each has its
+            largest entry positive. A term that the data have no use for is zero.
+        signs_: their σ.
+        sign_losses_: the loss of each sign count tried, as ``{"++": …, "+-": …, "--": …}``.
+        diagonal_: D.
+        lam_, lam_relative_, loss_, n_iter_, connectivity_, target_scale_: as for the free model.
+    """
+
+    _tolerances = (1e-7, 1e-3)
+    _error_name = "stationarity residual"
+    diagonal_: Array
+    components_: Array
+
+    def __init__(
+        self,
+        lam: float | str = "auto",
+        *,
+        n_components: int = 2,
+        signs: str | Sequence[int] = "search",
+        orthogonal: bool = True,
+        mode_penalty: float = 1.0,
+        solver: str = "newton",
+        target: str = "responses",
+        scale_target: bool = False,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        warm_start: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            lam, solver=solver, target=target, scale_target=scale_target,
+            tol=tol, max_iter=max_iter, warm_start=warm_start,
+        )  # fmt: skip
+        self.n_components = n_components
+        self.signs = signs
+        self.orthogonal = orthogonal
+        self.mode_penalty = mode_penalty
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, blocks: Any = None) -> Self:
+        """Fit the model; the arguments are those of ``FreeConnectivity.fit``."""
+        super().fit(X, y, blocks)
+        strongest = _signed_squares(self.components_, self.signs_).min(initial=0)
+        if strongest < -1:
+            warnings.warn(
+                f"A component has σ‖u‖² = {strongest:.3f}, below −1, so no real circuit gives these "
+                "similarities. transform and connectivity_ clip that mode's gain to 0; "
+                "predict_similarity is exact. A larger λ or mode_penalty avoids this.",
+                ConnfitWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        checks.check_count("n_components", self.n_components, 0)
+        checks.check_positive("mode_penalty", self.mode_penalty)
+        checks.check_flag("orthogonal", self.orthogonal)
+        self._sign_counts()
+
+    def _sign_counts(self) -> list[str]:
+        k = self.n_components
+        if isinstance(self.signs, str) and self.signs == "search":
+            return ["+" * (k - minus) + "-" * minus for minus in range(k + 1)]
+        given = list(self.signs) if np.iterable(self.signs) else [self.signs]
+        plus, minus = (sum(sign in kind for sign in given) for kind in (("+", 1), ("-", -1)))
+        if not plus + minus == len(given) == k:
+            raise InputError(
+                f"signs must be 'search', or one sign for each of the {k} components, such as "
+                f"'+-' or [1, -1] for two; it is {self.signs!r}."
+            )
+        return ["+" * plus + "-" * minus]
+
+    def _tol(self) -> float:
+        # Without components this is the diagonal model, which stops on its duality gap.
+        certified = BaseConnectivity._tolerances[self.solver == "lbfgs"]
+        return super()._tol() if self.n_components else self.tol or certified
+
+    def _path_tol(self) -> float:
+        return self.tol or (1e-3 if self.n_components else self._tol())
+
+    def _circuit(self) -> Circuit:
+        weights = _mode_weights(self.components_, self.signs_)
+        return Circuit(self.diagonal_, weights, unit_rows(self.components_))
+
+    def _similarity(self, X: Array, X2: Array) -> Array:
+        return Circuit(self.diagonal_**2, self.signs_, self.components_).apply(X) @ X2.T
+
+    def _solve(self, data: Training, lam: float, start: Any, tol: float) -> tuple[Solution, Any]:
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        fits = {}
+        for count in self._sign_counts():
+            signs = np.array([1.0 if sign == "+" else -1.0 for sign in count])
+            loss = BoxedLoss(data.problem, lam, signs, self.mode_penalty, self.orthogonal)
+            previous = (start or {}).get(count)
+            fits[count] = solve_low_rank(loss, self.solver, tol, self._max_iter(), rng, previous)
+        best = min(fits.values(), key=lambda fit: fit.loss)
+        u = data.problem.basis.vectors(best.components)
+        order = np.argsort(-np.abs(_mode_weights(u, best.signs)), kind="stable")
+        self.components_ = (u * orientation(u)[:, None])[order]
+        self.signs_, self.diagonal_ = best.signs[order], best.diagonal
+        self.sign_losses_ = {count: fit.loss * data.problem.unit for count, fit in fits.items()}
+        return best, fits
+
+    def _restart(self, data: Training) -> dict[str, LowRankSolution]:
+        order = np.argsort(-self.signs_, kind="stable")
+        signs = self.signs_[order]
+        previous = LowRankSolution(
+            lam=self.lam_ / data.problem.unit, loss=np.nan, error=np.nan, n_iter=0,
+            diagonal=np.maximum(self.diagonal_, 1e-12), signs=signs,
+            components=data.problem.basis.coordinates(self.components_[order]),
+        )  # fmt: skip
+        return {"".join("+" if sign > 0 else "-" for sign in signs): previous}
+
+
+def _signed_squares(u: Array, signs: Array) -> Array:
+    return signs * np.einsum("kn,kn->k", u, u)
+
+
+def _mode_weights(u: Array, signs: Array) -> Array:
+    return np.sqrt(np.maximum(1 + _signed_squares(u, signs), 0)) - 1

@@ -1,0 +1,79 @@
+"""Grids of λ, and the choice of one from a curve of scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from connfit._arrays import Array
+from connfit._validation import check_positive
+from connfit.errors import InputError
+from connfit.solvers.subspace import factorise
+
+# Scores this close to the best count as level with it.
+PLATEAU = 1e-3
+
+
+@dataclass(frozen=True)
+class LamGrid:
+    """Either given ``values``, or ``per_decade`` values over the range in which λ matters.
+
+    That range runs from 10·s₁⁴, where Z is nearly I, to a hundredth of the median singular value's
+    fourth power, where the penalty no longer binds. ``relative`` values are multiples of s₁⁴.
+    """
+
+    values: Sequence[float] | None = None
+    per_decade: float = 2
+    relative: bool = False
+
+    def __post_init__(self) -> None:
+        check_positive("per_decade", self.per_decade)
+        values: Any = self.values
+        if values is not None:
+            if isinstance(values, str) or not np.iterable(values) or not len(values):
+                raise InputError(f"The λ grid must be 'auto' or a list of numbers, not {values!r}.")
+            for value in values:
+                check_positive("Each λ", value)
+
+    def build(self, X: Array, n_pairs: int = 1) -> Array:
+        """The grid for this training input, in decreasing order."""
+        if self.values is not None and not self.relative:
+            return np.unique(np.array(self.values, dtype=float))[::-1]
+        s = factorise(X)[1] / np.sqrt(n_pairs)
+        if self.values is not None:
+            return s[0] ** 4 * np.unique(np.array(self.values, dtype=float))[::-1]
+        typical = np.median(s[: len(X) // n_pairs]) / s[0]
+        lowest = np.clip(np.round(4 * np.log10(typical)) - 2, -10, -4)
+        count = round((1 - lowest) * self.per_decade) + 1
+        return s[0] ** 4 * np.logspace(1, lowest, max(count, 2))
+
+
+def choose(lams: Array, scores: Array) -> tuple[int, str]:
+    """The index of the λ to use from a decreasing grid, and where on the curve it lies.
+
+    The place is ``fixed``, ``interior``, ``plateau`` (level for a decade or more up to an edge of
+    the grid; its largest λ is taken), or ``lower edge`` or ``upper edge`` (still rising there).
+    """
+    if len(lams) == 1:
+        return 0, "fixed"
+    best = int(np.argmax(scores))
+    level = scores >= scores[best] - PLATEAU
+    first = last = best
+    while first > 0 and level[first - 1]:
+        first -= 1
+    while last < len(lams) - 1 and level[last + 1]:
+        last += 1
+    if (first == 0 or last == len(lams) - 1) and lams[first] / lams[last] > 9.99:
+        return first, "plateau"
+    return best, {0: "upper edge", len(lams) - 1: "lower edge"}.get(best, "interior")
+
+
+def edge_warning(lam: float, place: str) -> str | None:
+    if place == "lower edge":
+        advice = "Extend the grid to smaller values."
+    elif place == "upper edge":
+        advice = "Extend the grid to larger values; it may be that no circuit beats Z = I."
+    else:
+        return None
+    return f"The best λ, {lam:.3g}, is at the {place} of the grid, with the score still rising. {advice}"
