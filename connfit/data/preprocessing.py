@@ -1,0 +1,65 @@
+"""Centring and scaling of a population, learnt from its training stimuli alone."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from connfit._arrays import Array
+from connfit._stored import Versioned
+from connfit._validation import check_choice, check_flag, check_inputs
+
+
+class Preprocessor(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Centre, then scale, then divide by the root mean square of the training entries.
+
+    Args:
+        center: ``"none"``, ``"stimulus"`` (remove each row's mean over channels), ``"channel"``
+            (remove each channel's training mean) or ``"both"``.
+        scale: ``"none"``, ``"stimulus"`` or ``"channel"``: divide by that standard deviation.
+            A row or channel that does not vary is left unscaled.
+        rms: whether to take the last step.
+    """
+
+    def __init__(self, center: str = "none", scale: str = "none", rms: bool = True) -> None:
+        self.center = center
+        self.scale = scale
+        self.rms = rms
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._check_params()
+        X = self._by_stimulus(check_inputs(self, X, reset=True))
+        self.mean_ = X.mean(axis=0) if self.center in ("channel", "both") else np.zeros(1)
+        self.scale_ = np.ones(1)
+        if self.scale == "channel":
+            spread = _spread(X, axis=0)[0]
+            # A silent channel gets a typical scale, so that results do not depend on the units.
+            self.scale_ = np.where(spread > 0, spread, np.sqrt(np.mean(spread**2)) or 1.0)
+        if self.rms:
+            scaled = (X - self.mean_) / self.scale_
+            self.scale_ = self.scale_ * (np.sqrt(np.vdot(scaled, scaled) / X.size) or 1.0)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        check_is_fitted(self)
+        X = self._by_stimulus(check_inputs(self, X)) - self.mean_
+        X /= self.scale_
+        return X
+
+    def _check_params(self) -> None:
+        check_choice("preprocess.center", self.center, ("none", "stimulus", "channel", "both"))
+        check_choice("preprocess.scale", self.scale, ("none", "stimulus", "channel"))
+        check_flag("preprocess.rms", self.rms)
+
+    def _by_stimulus(self, X: Array) -> Array:
+        if self.scale == "stimulus":
+            spread = _spread(X, axis=1)
+            X = X / np.where(spread > 0, spread, 1.0)
+        return X - X.mean(axis=1, keepdims=True) if self.center in ("stimulus", "both") else X
+
+
+def _spread(X: Array, axis: int) -> Array:
+    """The standard deviation, and exactly 0 where it is only rounding."""
+    spread = X.std(axis=axis, keepdims=True)
+    return spread * (spread > 1e-12 * np.abs(X).max(axis=axis, keepdims=True))

@@ -1,0 +1,100 @@
+"""Public recordings from the Pyrfume archive, fetched on first use and checked by SHA-256."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+import pooch
+
+from connfit._validation import check_choice
+from connfit.data.dataset import Dataset
+from connfit.errors import InputError
+
+ARCHIVE = (
+    "https://raw.githubusercontent.com/pyrfume/pyrfume-data/"
+    "8054ea98ed675005ec10e67359902f500e4911b0/"
+)
+_PASHKOVSKI = "qian_2022/fig1/f_Pashkovski_et_al/local_"
+SHA256 = {
+    "chae_2019/behavior_1.csv": "9b66dd5c1f4699af04897450e3c53076f8fca17bc9b1c3cf0d139e51d92d7c4d",
+    "chae_2019/behavior_3.csv": "4ee926774729330394aac8455e9dd3cdb121c63b05190a4f117742fd8554c90c",
+    "chae_2019/behavior_4.csv": "e2039f819d065fbd065ca0f3e8929b47d5dc6033286c26cc9257d5fb2749268e",
+    _PASHKOVSKI + "boutons.csv": "a0f9f2a16500417a6cba0ca14b3b90724c17119a3afa069541df530025c4e1a7",
+    _PASHKOVSKI + "pcx_l2.csv": "53123276eae623edf9d29636b5877d0f8294314199a0850c2b79f438a8266b5d",
+    _PASHKOVSKI + "pcx_l3.csv": "d91c79880d7e15cd8c1931c5e3d1d5f96115028b70a7ec513d4dbe415741abe8",
+}
+
+# Chae's output files list seven odours under another PubChem CID than the input file does.
+_INPUT_CID = {
+    16899: 5283349, 87475436: 21625, 2758: 10106, 9025: 61809,
+    14525: 82229, 854188: 7654, 11964245: 735,
+}  # fmt: skip
+_OUTSIDE_PANEL = {-1, 24020}
+
+
+def fetch(name: str) -> Path:
+    """A file of the archive, in ``CONNFIT_DATA`` or else the user's cache folder."""
+    folder = Path(os.environ.get("CONNFIT_DATA") or pooch.os_cache("connfit")).expanduser()
+    path = folder / name
+    if path.is_file():
+        if pooch.file_hash(str(path)) != SHA256[name]:
+            raise InputError(
+                f"{path} is not the archive's file: its SHA-256 differs. Move it away and it will "
+                "be downloaded again, or read your own version with data=files."
+            )
+        return path
+    try:
+        pooch.retrieve(ARCHIVE + name, SHA256[name], fname=path.name, path=path.parent)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{path} is missing, and the download failed ({type(error).__name__}). Save "
+            f"{ARCHIVE + name} at that path, or set CONNFIT_DATA to a folder that holds {name}."
+        ) from error
+    return path
+
+
+def load_chae2019(cell_type: str = "mitral", concentration: str = "high") -> Dataset:
+    """Mouse olfactory bulb: 871 glomeruli to mitral or tufted cells, for 49 odours."""
+    check_choice("cell_type", cell_type, ("mitral", "tufted"))
+    check_choice("concentration", concentration, ("high", "low"))
+    # Intrinsic imaging records activity as a fall in reflectance.
+    inputs = -_by_odour(pd.read_csv(fetch("chae_2019/behavior_1.csv")))
+    cells = pd.read_csv(fetch(f"chae_2019/behavior_{3 if cell_type == 'mitral' else 4}.csv"))
+    outputs = _by_odour(cells[cells["Stimulus"].str.endswith("_" + concentration[0])])
+    outputs = outputs.rename(index=_INPUT_CID).dropna(axis=1, how="all")
+    odours = sorted(set(inputs.index) & set(outputs.index) - _OUTSIDE_PANEL)
+    default = (cell_type, concentration) == ("mitral", "high")
+    return Dataset(
+        inputs.loc[odours].to_numpy(),
+        outputs.loc[odours].to_numpy(),
+        name="chae2019" if default else f"chae2019 {cell_type} {concentration}",
+        stimuli=[f"CID {cid}" for cid in odours],
+        input_channels=list(inputs.columns),
+        output_channels=list(outputs.columns),
+        output_groups=[f"field {cell.rsplit('_', 1)[1]}" for cell in outputs.columns],
+        credit="Chae et al. 2019, doi:10.1038/s41593-019-0442-z, from the Pyrfume archive (MIT).",
+    )
+
+
+def _by_odour(table: pd.DataFrame) -> pd.DataFrame:
+    wide = table.pivot(index="Stimulus", columns="Subject", values="DeltaF/F")
+    return wide.rename(index=lambda stimulus: int(stimulus.split("_")[1]))
+
+
+def load_pashkovski2020(layer: int = 2) -> Dataset:
+    """Mouse: 3,160 boutons from the bulb to piriform layer 2 or 3, for 22 odours."""
+    check_choice("layer", layer, (2, 3))
+    inputs, outputs = (
+        pd.read_csv(fetch(f"{_PASHKOVSKI}{part}.csv"), index_col="smiles")
+        for part in ("boutons", f"pcx_l{layer}")
+    )
+    return Dataset(
+        inputs.to_numpy(),
+        outputs.loc[inputs.index].to_numpy(),
+        name="pashkovski2020" if layer == 2 else "pashkovski2020 layer 3",
+        stimuli=list(inputs.index),
+        input_channels=list(inputs.columns),
+        output_channels=list(outputs.columns),
+        credit="Pashkovski et al. 2020, doi:10.1038/s41586-020-2451-1, as redistributed with "
+        "Qian et al. 2023, eLife 12:e82502 (CC BY 4.0), from the Pyrfume archive.",
+    )
