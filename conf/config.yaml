@@ -9,6 +9,7 @@ defaults:
   - versus: none
   - tracking: local
   - runtime
+  - override hydra/job_logging: none
 
 # Rank-1 terms: a number, a list to choose from by cross-validation, or auto (0 to 5).
 n_components: 2

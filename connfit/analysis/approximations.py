@@ -1,5 +1,7 @@
 """The post's equations, checked at a fit, and the size of each term that it drops."""
 
+from typing import Any
+
 import numpy as np
 
 from connfit._arrays import Array
@@ -7,7 +9,7 @@ from connfit.solvers.circuit import Circuit
 from connfit.solvers.subspace import Problem
 
 
-def ratio(part: float, whole: float) -> float | None:
+def ratio(part: Any, whole: Any) -> float | None:
     return float(part / whole) if whole > 0 else None
 
 
@@ -60,7 +62,7 @@ def dropped_terms(parts: Circuit, squares: Array) -> dict[str, float | None]:
     overlaps = modes @ modes.T
     once, twice = (modes * change) @ modes.T, (modes * change**2) @ modes.T
     # ‖(D − I)L + L(D − I)‖² for L = Σαûûᵀ.
-    cross = 2 * weights @ (twice * overlaps + once**2) @ weights
+    cross = float(2 * weights @ (twice * overlaps + once**2) @ weights)
     kept = float(squares @ overlaps**2 @ squares)
     return {
         "dropped_cross": ratio(np.sqrt(max(cross, 0)), np.sqrt(kept)),

@@ -64,7 +64,8 @@ def _fit_claims(m: dict[str, float], setting: Setting) -> list[Claim]:
         Claim(
             "Held-out fit",
             "Held-out R² is about 0.4.",
-            f"R² {m['r2_test']:.3f}; identity {m['r2_identity']:.3f}; input-blind {m['r2_blind']:.3f}",
+            f"R² {m['r2_test']:.3f}; identity {m['r2_identity']:.3f}; "
+            f"input-blind {m['r2_blind']:.3f}",
             "R² ≥ 0.3, and above both baselines",
             _verdict(m["r2_test"] >= 0.3 and m["r2_test"] > max(m["r2_identity"], m["r2_blind"])),
         ),
@@ -115,7 +116,8 @@ def _structure_claims(m: dict[str, float], setting: Setting) -> list[Claim]:
         Claim(
             "Diagonal mostly 1",
             "Most gains are 1, and a few differ a little.",
-            f"{m['diag_frac_near_one']:.0%} within 0.05 of 1; from {m['diag_min']:.3f} to {m['diag_max']:.3f}",
+            f"{m['diag_frac_near_one']:.0%} within 0.05 of 1; "
+            f"from {m['diag_min']:.3f} to {m['diag_max']:.3f}",
             "at least 90% of D within 0.05 of 1",
             _verdict(m["diag_frac_near_one"] >= 0.9, unfitted),
         ),
@@ -136,7 +138,8 @@ def _mode_claims(m: dict[str, float], setting: Setting) -> list[Claim]:
             "Modes are eigenvectors",
             "The modes are the eigenvectors of X E Xᵀ with the largest |eigenvalue|.",
             "align_u",
-            f"ranked by gain instead, {_listed(m, 'align_u_gain')}; chance {_listed(m, 'align_chance')}",
+            f"ranked by gain instead, {_listed(m, 'align_u_gain')}; "
+            f"chance {_listed(m, 'align_chance')}",
         ),
         aligned(
             "Closing approximation",
@@ -170,7 +173,8 @@ def _assumption_claims(m: dict[str, float]) -> list[Claim]:
         literal_verdict = _verdict(m["literal_overlap"] <= 0.1)
     if "boxed_diag_corr" in m:
         same = (
-            f"modes |cos| {_listed(m, 'boxed_cos')}; diagonals correlate at {m['boxed_diag_corr']:.2f}; "
+            f"modes |cos| {_listed(m, 'boxed_cos')}; "
+            f"diagonals correlate at {m['boxed_diag_corr']:.2f}; "
             f"at w = ¼, |cos| {_listed(m, 'boxed_fair_cos')}"
         )
         same_verdict = _verdict(min(*_each(m, "boxed_cos"), m["boxed_diag_corr"]) >= _ALIGNED)

@@ -71,7 +71,7 @@ def as_circuit(model: Any) -> tuple[Circuit, float]:
 
 
 def decompose(model: Any, n_components: int = 2) -> Decomposition:
-    """The diagonal plus ``n_components`` rank-1 terms nearest to a fitted model's Z, or an array."""
+    """The diagonal plus ``n_components`` rank-1 terms nearest to a model's Z, or to an array."""
     return decompose_circuit(*as_circuit(model), n_components)
 
 

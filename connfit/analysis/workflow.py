@@ -139,7 +139,7 @@ def _analyse(
         name=name,
         config=config,
         dataset=dataset,
-        model=Pipeline([("preprocess", data.input_scaler), ("model", model)]),
+        model=_for_raw_data(model, data, dataset),
         circuit=circuit,
         held_out=held_out,
         selection=selection,
@@ -160,6 +160,20 @@ def _analyse(
     )
 
 
+def _for_raw_data(model: Any, data: Prepared, dataset: Dataset) -> Pipeline:
+    """The model behind its preprocessing, to be used on the data as they were recorded."""
+    scaler, of_output = data.input_scaler, data.output_scaler
+    if dataset.input_channels[:2] not in (("1",), ("1", "2")):
+        scaler.channels_ = list(dataset.input_channels)
+    if scaler.rms and hasattr(model, "target_scale_"):
+        # So that score, explain and a refit put an unscaled y on the scale of this fit.
+        model.scale_target = True
+        model.target_scale_ = data.scale
+        if of_output is not None and (scaler.center, scaler.scale) == ("none", "none"):
+            model.target_scale_ /= float(of_output.scale_[0]) ** 2
+    return Pipeline([("preprocess", scaler), ("model", model)])
+
+
 def _fit_metrics(model: Any, data: Prepared) -> Metrics:
     unit = LamGrid([1.0], relative=True).build(data.X, data.n_pairs)[0]
     pairs = np.triu(np.ones((len(data.X),) * 2, dtype=bool), 1)
@@ -168,6 +182,7 @@ def _fit_metrics(model: Any, data: Prepared) -> Metrics:
     return {
         "lam": model.lam,
         "lam_relative": model.lam / unit,
+        "log10_lam_relative": np.log10(model.lam / unit),
         "r2_train": r2(
             similarity(data.y, data.target)[pairs], model.predict_similarity(data.X)[pairs]
         ),
@@ -193,7 +208,7 @@ def _notes(panel: Panel, protocol: Protocol, place: str, explanation: Explanatio
             scheme.n_folds(panel) < scheme.n_splits,
         "Distances have no origin, so both layers were centred on their mean training stimulus.":
             panel.kind == "dissimilarity",
-        "The output is a matrix, so z-scoring and centring by stimulus were applied to the input alone.":
+        "The output is a matrix, so only the input was z-scored, or centred by stimulus.":
             panel.kind != "responses" and by_channel,
         "In the joint fit, each missing trial was filled with the mean of the trials present.":
             protocol.joint and bool(np.isnan(panel.inputs).any() or np.isnan(panel.outputs).any()),

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from connfit._arrays import Array
 from connfit._stored import Versioned
 from connfit._validation import check_choice, check_flag, check_inputs
+from connfit.errors import InputError
 
 
 class Preprocessor(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -20,7 +21,13 @@ class Preprocessor(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstima
         scale: ``"none"``, ``"stimulus"`` or ``"channel"``: divide by that standard deviation.
             A row or channel that does not vary is left unscaled.
         rms: whether to take the last step.
+
+    Attributes:
+        channels_: set by a run whose input channels have names. A DataFrame's columns are then
+            taken by name, and an array's by position.
     """
+
+    channels_: list[str] | None
 
     def __init__(self, center: str = "none", scale: str = "none", rms: bool = True) -> None:
         self.center = center
@@ -29,6 +36,7 @@ class Preprocessor(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstima
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._check_params()
+        self.channels_ = None
         X = self._by_stimulus(check_inputs(self, X, reset=True))
         self.mean_ = X.mean(axis=0) if self.center in ("channel", "both") else np.zeros(1)
         self.scale_ = np.ones(1)
@@ -43,9 +51,27 @@ class Preprocessor(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstima
 
     def transform(self, X: Any) -> Array:
         check_is_fitted(self)
-        X = self._by_stimulus(check_inputs(self, X)) - self.mean_
+        X = self._by_stimulus(check_inputs(self, self._by_name(X))) - self.mean_
         X /= self.scale_
         return X
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        check_is_fitted(self)
+        return super().get_feature_names_out(self.channels_ or input_features)
+
+    def _by_name(self, X: Any) -> Any:
+        labels = list(getattr(X, "columns", ()))
+        if not labels or hasattr(self, "feature_names_in_"):
+            return X
+        if self.channels_ is None or labels == list(range(len(labels))):
+            return np.asarray(X)
+        position = {str(label): i for i, label in enumerate(labels)}
+        if missing := [name for name in self.channels_ if name not in position]:
+            raise InputError(
+                f"X lacks {len(missing)} of the model's channels, such as {missing[0]!r}. Name its "
+                "columns as they were in the fit, or pass an array with them in that order."
+            )
+        return np.asarray(X)[:, [position[name] for name in self.channels_]]
 
     def _check_params(self) -> None:
         check_choice("preprocess.center", self.center, ("none", "stimulus", "channel", "both"))

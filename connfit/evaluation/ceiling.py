@@ -45,7 +45,7 @@ def _similarity(outputs: Array, panel: Panel, fitted: Prepared) -> Array:
 
 
 def _channel_noise(y: Array) -> Array:
-    """Each pair's squared difference between two halves of the channels, averaged over all halves."""
+    """Each pair's squared difference between halves of the channels, averaged over all halves."""
     n = y.shape[1]
     return np.maximum((y**2 @ (y**2).T - (y @ y.T) ** 2 / n) * n / (n - 1), 0)
 

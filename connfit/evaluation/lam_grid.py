@@ -31,7 +31,7 @@ class LamGrid:
         check_positive("per_decade", self.per_decade)
         values: Any = self.values
         if values is not None:
-            if isinstance(values, str) or not np.iterable(values) or not len(values):
+            if isinstance(values, str) or not np.iterable(values) or not list(values):
                 raise InputError(f"The λ grid must be 'auto' or a list of numbers, not {values!r}.")
             for value in values:
                 check_positive("Each λ", value)
@@ -76,4 +76,4 @@ def edge_warning(lam: float, place: str) -> str | None:
         advice = "Extend the grid to larger values; it may be that no circuit beats Z = I."
     else:
         return None
-    return f"The best λ, {lam:.3g}, is at the {place} of the grid, with the score still rising. {advice}"
+    return f"The best λ, {lam:.3g}, is at the {place} of the grid, still rising. {advice}"

@@ -109,7 +109,7 @@ def observed_similarity(split: Split, fitted: Prepared, joint: bool) -> Array:
     if absent.any():
         outputs = np.where(absent, trial_mean(split.train.outputs), outputs)
     if scaler is None:
-        train = 1.0 * ~split.held_out if split.unit == "stimuli" else None
+        train = (~split.held_out).astype(float) if split.unit == "stimuli" else None
         C = matrix_similarity(trial_mean(outputs), split.test.kind, fitted.input_scaler, train)
         return np.where(absent, np.nan, fitted.scale * C)
     n_trained = scaler.n_features_in_
@@ -117,7 +117,7 @@ def observed_similarity(split: Split, fitted: Prepared, joint: bool) -> Array:
         # Held-out channels have no training statistics, so they are scaled by their own.
         scaler = _scaled(scaler, _trials(outputs, joint))[0]
     y = _mean_transformed(scaler, outputs, joint) * ~absent
-    present = 1.0 * ~absent
+    present = np.where(absent, 0.0, 1.0)
     with np.errstate(invalid="ignore"):
         return fitted.scale * n_trained * (y @ y.T) / (present @ present.T)
 

@@ -1,0 +1,2 @@
+name: auto
+per_decade: 2

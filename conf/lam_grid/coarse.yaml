@@ -1,0 +1,2 @@
+name: coarse
+per_decade: 1

@@ -1,0 +1,2 @@
+name: fine
+per_decade: 4

@@ -1,0 +1,2 @@
+name: diagonal
+_target_: connfit.DiagonalConnectivity

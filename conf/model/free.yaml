@@ -1,0 +1,2 @@
+name: free
+_target_: connfit.FreeConnectivity

@@ -1,0 +1,6 @@
+defaults:
+  - lowrank
+  - _self_
+
+name: rank1
+n_components: 1

@@ -1,0 +1,6 @@
+defaults:
+  - lowrank
+  - _self_
+
+name: rank2
+n_components: 2

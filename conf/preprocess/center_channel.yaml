@@ -1,0 +1,4 @@
+name: center_channel
+center: channel
+scale: none
+rms: true

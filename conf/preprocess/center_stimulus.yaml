@@ -1,0 +1,4 @@
+name: center_stimulus
+center: stimulus
+scale: none
+rms: true

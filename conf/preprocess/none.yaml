@@ -1,0 +1,4 @@
+name: none
+center: none
+scale: none
+rms: false

@@ -1,0 +1,4 @@
+name: rms
+center: none
+scale: none
+rms: true

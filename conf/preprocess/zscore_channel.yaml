@@ -1,0 +1,4 @@
+name: zscore_channel
+center: channel
+scale: channel
+rms: true

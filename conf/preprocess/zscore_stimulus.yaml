@@ -1,0 +1,4 @@
+name: zscore_stimulus
+center: stimulus
+scale: stimulus
+rms: true

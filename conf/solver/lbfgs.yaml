@@ -1,0 +1,3 @@
+name: lbfgs
+tol: null
+max_iter: null

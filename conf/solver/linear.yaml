@@ -1,0 +1,3 @@
+name: linear
+tol: null
+max_iter: null

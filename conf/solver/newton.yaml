@@ -1,0 +1,3 @@
+name: newton
+tol: null
+max_iter: null

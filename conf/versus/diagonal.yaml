@@ -1,0 +1,2 @@
+defaults:
+  - /model/diagonal@_here_

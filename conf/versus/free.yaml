@@ -1,0 +1,2 @@
+defaults:
+  - /model/free@_here_

@@ -1,0 +1,1 @@
+"""Studies and benchmarks. Run one with ``python -m experiments.NAME``."""
