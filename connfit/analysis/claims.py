@@ -116,7 +116,7 @@ def _structure_claims(m: dict[str, float], setting: Setting) -> list[Claim]:
         Claim(
             "Diagonal mostly 1",
             "Most gains are 1, and a few differ a little.",
-            f"{m['diag_frac_near_one']:.0%} within 0.05 of 1; "
+            f"{m['diag_frac_near_one']:.1%} within 0.05 of 1; "
             f"from {m['diag_min']:.3f} to {m['diag_max']:.3f}",
             "at least 90% of D within 0.05 of 1",
             _verdict(m["diag_frac_near_one"] >= 0.9, unfitted),

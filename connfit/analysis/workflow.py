@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.pipeline import Pipeline
 
 from connfit.analysis.alignment import align
 from connfit.analysis.boxed import compare_losses
@@ -24,6 +23,7 @@ from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators.diagonal import DiagonalConnectivity
 from connfit.estimators.free import FreeConnectivity
 from connfit.estimators.low_rank import LowRankConnectivity
+from connfit.estimators.pipeline import CircuitPipeline
 from connfit.evaluation.lam_grid import LamGrid, edge_warning
 from connfit.evaluation.nested import Protocol, choose_on_all, cross_validate
 from connfit.evaluation.preparation import Prepared
@@ -160,7 +160,7 @@ def _analyse(
     )
 
 
-def _for_raw_data(model: Any, data: Prepared, dataset: Dataset) -> Pipeline:
+def _for_raw_data(model: Any, data: Prepared, dataset: Dataset) -> CircuitPipeline:
     """The model behind its preprocessing, to be used on the data as they were recorded."""
     scaler, of_output = data.input_scaler, data.output_scaler
     if dataset.input_channels[:2] not in (("1",), ("1", "2")):
@@ -171,7 +171,7 @@ def _for_raw_data(model: Any, data: Prepared, dataset: Dataset) -> Pipeline:
         model.target_scale_ = data.scale
         if of_output is not None and (scaler.center, scaler.scale) == ("none", "none"):
             model.target_scale_ /= float(of_output.scale_[0]) ** 2
-    return Pipeline([("preprocess", scaler), ("model", model)])
+    return CircuitPipeline([("preprocess", scaler), ("model", model)])
 
 
 def _fit_metrics(model: Any, data: Prepared) -> Metrics:

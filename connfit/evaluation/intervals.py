@@ -9,6 +9,8 @@ from connfit._arrays import Array
 from connfit.evaluation.scores import PairTotals
 
 FEWEST_STIMULI = 8
+# An SSE/SST this small is rounding.
+_EXACT = 1e-15
 
 
 @dataclass(frozen=True)
@@ -33,19 +35,23 @@ class Bootstrap:
         self.t = float(stats.t.ppf(0.975, n_stimuli - 1))
 
     def r2(self, pairs: PairTotals) -> Interval:
-        """SSE/SST is a ratio of variances, so its interval is taken on a log scale."""
-        logs = self._interval(np.log(np.maximum(pairs.unexplained("model", self.copies), 1e-300)))
-        return Interval(*(float(1 - np.exp(x)) for x in (logs.value, logs.high, logs.low)))
+        unexplained = pairs.unexplained("model", self.copies)
+        return _spanning(1 - unexplained, 1 - self._t_limits(unexplained))
 
     def difference(self, pairs: PairTotals, other: PairTotals, name: str) -> Interval:
         """The model's R² minus that of the predictor ``name`` in ``other``."""
-        ours = pairs.unexplained("model", self.copies)
-        return self._interval(other.unexplained(name, self.copies) - ours)
+        ours, theirs = pairs.unexplained("model", self.copies), other.unexplained(name, self.copies)
+        ratios = self._t_limits((theirs + _EXACT) / (ours + _EXACT))
+        # The larger error sets the size of the difference, and the ratio decides its sign.
+        limits = theirs[0] * (1 - 1 / ratios) if theirs[0] > ours[0] else ours[0] * (ratios - 1)
+        return _spanning(theirs - ours, limits)
 
-    def _interval(self, values: Array) -> Interval:
-        value, draws = values[0], values[np.isfinite(values)]
-        low, high = np.quantile(draws, [0.025, 0.975])
-        reach = self.t * draws.std()
-        return Interval(
-            float(value), float(min(low, value - reach)), float(max(high, value + reach))
-        )
+    def _t_limits(self, ratios: Array) -> Array:
+        """Student's interval for a ratio of variances, which is taken on a log scale."""
+        logs = np.log(ratios + _EXACT)
+        return np.exp(logs[0] + self.t * np.nanstd(logs) * np.array([-1, 1]))
+
+
+def _spanning(values: Array, limits: Array) -> Interval:
+    ends = [*np.nanquantile(values, [0.025, 0.975]), *limits]
+    return Interval(float(values[0]), float(min(ends)), float(max(ends)))

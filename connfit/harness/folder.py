@@ -1,6 +1,7 @@
 """A run's folder, which is its stored form. ``result.json`` is written last, and marks it whole."""
 
 import json
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,7 +25,7 @@ def write_result(result: "Result", folder: Path) -> None:
     (folder / "result.json").unlink(missing_ok=True)
     config = yaml.safe_dump(result.config, allow_unicode=True, sort_keys=False)
     (folder / "config.yaml").write_text(config, encoding="utf-8")
-    _write_json(folder / "metrics.json", result.metrics)
+    write_json(folder / "metrics.json", result.metrics)
     _write_arrays(result, folder)
     write_report(result, folder)
     selection, dataset = result.selection, result.dataset
@@ -46,7 +47,7 @@ def write_result(result: "Result", folder: Path) -> None:
             "cv_r2": selection.scores[selection.candidate].tolist(),
         },
     }
-    _write_json(folder / "result.json", record)
+    write_json(folder / "result.json", record)
 
 
 def read_result(folder: str | Path) -> dict[str, Any]:
@@ -54,20 +55,24 @@ def read_result(folder: str | Path) -> dict[str, Any]:
     folder = Path(folder)
     if not (folder / "result.json").is_file():
         raise InputError(f"{folder} holds no finished run: it has no result.json. Run it again.")
-    record = json.loads((folder / "result.json").read_bytes())
-    if record.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"{folder} is stored in format {record.get('format_version')}, and this release reads "
-            f"format {FORMAT_VERSION}. Upgrade connfit."
-        )
-    return record | {
+    return read_versioned(folder / "result.json") | {
         "metrics": json.loads((folder / "metrics.json").read_bytes()),
         "config": yaml.safe_load((folder / "config.yaml").read_bytes()),
     }
 
 
-def _write_json(path: Path, content: dict[str, Any]) -> None:
-    partial = path.with_suffix(".partial")
+def read_versioned(path: Path) -> dict[str, Any]:
+    record = json.loads(path.read_bytes())
+    if record.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{path} is stored in format {record.get('format_version')}, and this release reads "
+            f"format {FORMAT_VERSION}. Upgrade connfit."
+        )
+    return record
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    partial = path.with_suffix(f".{os.urandom(4).hex()}.partial")
     partial.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
     partial.replace(path)
 

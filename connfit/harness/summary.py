@@ -23,7 +23,7 @@ def summary(result: Result) -> str:
         ("Modes", _modes(result)),
         (
             "Diagonal",
-            f"{m['diag_min']:.3f} to {m['diag_max']:.3f}; {m['diag_frac_near_one']:.0%} near 1",
+            f"{m['diag_min']:.3f} to {m['diag_max']:.3f}; {m['diag_frac_near_one']:.1%} near 1",
         ),
         *(("Note", note) for note in dataset.notes),
         *(("Warning", warning) for warning in result.warnings),

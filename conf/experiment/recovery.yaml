@@ -1,0 +1,15 @@
+# @package _global_
+# Planted modes against noise and the number of stimuli, on simulated data.
+study: recovery
+analysis:
+  boxed: false
+report:
+  figures: false
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      data.n_stimuli: 12,24,48,96
+      data.noise: 0,0.5,1,2
+      data.seed: 0,1,2

@@ -1,0 +1,17 @@
+# @package _global_
+# Each of the post's approximations against λ.
+defaults:
+  - override /lam_grid: fixed
+
+study: validity
+lam_grid:
+  relative: true
+report:
+  figures: false
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      data: simulated,chae2019,pashkovski2020
+      lam_grid.value: 100,10,1,0.1,0.01,1e-3,1e-4,1e-5

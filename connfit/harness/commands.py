@@ -1,0 +1,100 @@
+"""The commands beside the run itself. Each imports what it needs only when called."""
+
+import argparse
+import os
+from pathlib import Path
+
+from connfit.errors import InputError
+from connfit.harness.execution import describe, recorder_for
+from connfit.harness.jobs import jobs_in
+
+NAMES = ("inspect", "compare", "ui", "upload")
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="connfit")
+    commands = parser.add_subparsers(required=True)
+    store = argparse.ArgumentParser(add_help=False)
+    store.add_argument("--output-dir", type=Path, default=Path("outputs"), help="default: outputs")
+    server = argparse.ArgumentParser(add_help=False)
+    server.add_argument(
+        "--uri", help="default: MLFLOW_TRACKING_URI, or the store in the output folder"
+    )
+
+    command = commands.add_parser(
+        "inspect", description="Show what a file holds, and how to load it."
+    )
+    command.add_argument("file", type=Path)
+    command.add_argument(
+        "options", nargs="*", metavar="OPTION=VALUE", help="reading options to try"
+    )
+    command.set_defaults(action=_inspect)
+
+    command = commands.add_parser("compare", parents=[store], description="Tabulate and plot runs.")
+    command.add_argument(
+        "folders", nargs="*", type=Path, help="sweeps or runs; default: the last sweep"
+    )
+    command.add_argument("--metrics", help="names, separated by commas; the first is plotted")
+    command.add_argument("--out", type=Path, help="where to write compare.csv and compare.png")
+    command.set_defaults(action=_compare)
+
+    command = commands.add_parser(
+        "ui", parents=[store, server], description="Open the runs in MLflow."
+    )
+    command.add_argument("--port", type=int, help="default: 5000, or any free one")
+    command.add_argument("--experiment", help="the one to link to; default: that of the last run")
+    command.set_defaults(action=_ui)
+
+    command = commands.add_parser(
+        "upload", parents=[store, server], description="Record what MLflow lacks."
+    )
+    command.add_argument("folders", nargs="*", type=Path, help="default: the whole output folder")
+    command.set_defaults(action=_upload)
+
+    options = parser.parse_args(arguments)
+    options.action(options)
+    return 0
+
+
+def _inspect(options: argparse.Namespace) -> None:
+    from connfit.harness.inspection import inspect_file
+
+    print(inspect_file(options.file, options.options))
+
+
+def _compare(options: argparse.Namespace) -> None:
+    from connfit.harness.compare import compare, latest
+
+    metrics = options.metrics.split(",") if options.metrics else None
+    compare(options.folders or [latest(options.output_dir)], metrics, options.out)
+
+
+def _ui(options: argparse.Namespace) -> None:
+    from connfit.harness.tracking.ui import serve
+
+    serve(options.output_dir, options.uri, options.port, options.experiment)
+
+
+def _upload(options: argparse.Namespace) -> None:
+    folders = options.folders or [options.output_dir]
+    found = {path: job for folder in folders for path, job in jobs_in(folder).items() if job.done}
+    if not found:
+        raise InputError(
+            f"There are no finished runs in {', '.join(map(str, folders))}. Name their folder."
+        )
+    uploaded = 0
+    for path, job in found.items():
+        if not (path / job.source / "result.json").is_file():
+            print(f"Skipped {path}: its result, in {os.path.normpath(path / job.source)}, is gone.")
+            continue
+        try:
+            recorder = recorder_for(options.output_dir.resolve(), options.uri, job.experiment)
+            uploaded += recorder.ensure(job, path / job.source, deleted_counts=True)[0]
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"MLflow did not take {path} ({describe(error)}). Nothing is lost: check the "
+                "server's address and that it is up, and run this again."
+            ) from error
+    print(f"Uploaded {uploaded} of {len(found)} results; MLflow had the others.")

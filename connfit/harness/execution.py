@@ -1,0 +1,190 @@
+"""One job under Hydra: resume or run, record, and turn every ending into a stored state."""
+
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+from threadpoolctl import threadpool_limits
+
+from connfit.errors import InputError
+from connfit.harness import jobs
+from connfit.harness.jobs import Job
+from connfit.harness.run import load_data, run, run_name
+from connfit.harness.settings import check_config, resolved
+from connfit.harness.summary import summary
+
+if TYPE_CHECKING:
+    from connfit.harness.tracking.recorder import Recorder
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which unwinds as Ctrl-C does."""
+
+
+@contextmanager
+def terminable() -> Iterator[None]:
+    def stop(*_: object) -> None:
+        # A scheduler may signal twice, and the second must not cut short the cleaning up.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise Terminated
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def describe(error: BaseException) -> str:
+    """An error in a line: as it stands if it is meant for the user, and else with its type."""
+    if isinstance(error, InputError):
+        return str(error)
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:400]}"
+
+
+@cache
+def recorder_for(output_dir: Path, uri: str | None, experiment: str) -> "Recorder":
+    from connfit.harness.tracking.recorder import Recorder
+
+    return Recorder(output_dir, uri, experiment)
+
+
+def execute(cfg: DictConfig) -> None:
+    """Hydra's task. A sweep's failure is stored and not raised, so that it stops no other job."""
+    execution = _Execution(cfg)
+    with terminable():
+        try:
+            execution.carry_out()
+        except KeyboardInterrupt:
+            execution.end("killed", "Interrupted.")
+            raise
+        except (Exception, SystemExit) as error:
+            (execution.folder / "traceback.txt").write_text(
+                traceback.format_exc(), encoding="utf-8"
+            )
+            execution.end("failed", describe(error))
+            if not (execution.job.sweep or isinstance(error, InputError)):
+                raise
+            print(f"Error: {describe(error)}", file=sys.stderr, flush=True)
+            if not execution.job.sweep:
+                sys.exit(1)
+
+
+class _Execution:
+    def __init__(self, cfg: DictConfig) -> None:
+        self.cfg, self.hydra = cfg, HydraConfig.get()
+        self.folder = Path(self.hydra.runtime.output_dir).resolve()
+        self.output_dir = Path(str(cfg.output_dir)).resolve()
+        overrides = list(self.hydra.overrides.task)
+        register = cfg.tracking.register
+        self.job = Job(
+            name=" ".join(overrides) or "connfit",
+            overrides=overrides,
+            sweep=Path(self.hydra.sweep.dir).name if self.hydra.mode == RunMode.MULTIRUN else None,
+            experiment=str(cfg.tracking.experiment),
+            versions=jobs.versions(),
+            register=None if register is None else str(register),
+        )
+        self.tracked_run: Any = None
+
+    def carry_out(self) -> None:
+        cfg, job = self.cfg, self.job
+        check_config(cfg)
+        config, dataset = resolved(cfg), load_data(cfg)
+        job.name, job.data_name = run_name(cfg, dataset), dataset.name
+        job.fingerprint = jobs.fingerprint(config, dataset.digest())
+        if job.sweep and not cfg.force and (earlier := jobs.recall(self.output_dir, job)):
+            return self._reuse(earlier)
+        job.write(self.folder)
+        self.tracked_run = self._track(lambda recorder: recorder.start(job, config))
+        with threadpool_limits(self._threads()):
+            result = run(cfg, self.folder, dataset, progress=self._in_sight())
+        lines = [summary(result), *self._save(result.model)]
+        job.state, job.ended = "finished", jobs.now()
+        job.write(self.folder)
+        jobs.remember(self.output_dir, job, self.folder)
+        if self.tracked_run is not None:
+            address = self._track(
+                lambda recorder: recorder.finish(self.tracked_run, job, self.folder)
+            )
+            lines += [f"  Registered   {address}"] if address else []
+        lines.append(f"  Report       {os.path.relpath(self.folder / 'report.html')}")
+        if job.untracked:
+            lines.append(
+                f"  Not in MLflow ({job.untracked}). The result is safe: run `connfit upload`."
+            )
+        elif cfg.tracking.enabled and not job.sweep:
+            lines.append("  Next         open the report, or run `connfit ui`")
+        job.write(self.folder)
+        print("\n".join(lines), flush=True)
+
+    def end(self, state: str, error: str) -> None:
+        """Store an early ending. A result that is already whole stays finished."""
+        job = self.job
+        if not job.done:
+            job.state, job.error, job.ended = state, error, jobs.now()
+            job.write(self.folder)
+        if self.tracked_run is None and job.sweep and state == "failed":
+            config = {}
+            with suppress(OmegaConfBaseException):
+                config = resolved(self.cfg)
+            self.tracked_run = self._track(lambda recorder: recorder.start(job, config))
+        if self.tracked_run is not None:
+            self._track(
+                lambda recorder: recorder.end(self.tracked_run, state.upper(), self.folder, error)
+            )
+
+    def _reuse(self, earlier: Path) -> None:
+        job = self.job
+        if earlier != self.folder:
+            job.state, job.source, job.ended = (
+                "reused",
+                os.path.relpath(earlier, self.folder),
+                jobs.now(),
+            )
+            job.write(self.folder)
+        self._track(lambda recorder: recorder.ensure(job, earlier))
+        if job.untracked and job.done:
+            job.write(self.folder)
+        print(f"{job.name}: already done, in {os.path.relpath(earlier)}", flush=True)
+
+    def _save(self, model: Any) -> list[str]:
+        from connfit.harness.tracking.models import save_model
+
+        try:
+            save_model(model, self.folder / "model")
+        except Exception as error:  # A user's own model may hold anything.
+            return [f"  Warning      The model could not be stored ({describe(error)})"]
+        return []
+
+    def _track(self, action: Callable[["Recorder"], Any]) -> Any:
+        """No fault of the store or the network may cost a result."""
+        if self.cfg.tracking.enabled is not True:
+            return None
+        try:
+            return action(recorder_for(self.output_dir, self.cfg.tracking.uri, self.job.experiment))
+        except Exception as error:
+            self.job.untracked = describe(error)
+            return None
+
+    def _in_sight(self) -> bool:
+        return not self.job.sweep or self.hydra.launcher._target_.endswith("BasicLauncher")
+
+    def _threads(self) -> int | None:
+        if self.cfg.threads is not None or self._in_sight():
+            return self.cfg.threads
+        return self.hydra.launcher.get("cpus_per_task") or 1

@@ -1,0 +1,69 @@
+"""The end of a sweep: what finished, what failed, and the study's table."""
+
+import os
+import sys
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar
+
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig
+
+from connfit.harness.execution import recorder_for
+from connfit.harness.jobs import Job, jobs_in
+
+
+class SweepWatcher(Callback):
+    """Keeps the sweep's config, which Hydra does not hand back to the command."""
+
+    config: ClassVar[DictConfig | None] = None
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        SweepWatcher.config = config
+
+
+def conclude(config: DictConfig, complete: bool) -> int:
+    """Print the sweep's outcome, and return the command's exit code."""
+    folder = Path(config.hydra.sweep.dir)
+    found = jobs_in(folder)
+    if not found:
+        return 1
+    unfinished = {path: job for path, job in found.items() if not job.done}
+    if any(job.state == "running" for job in found.values()) and config.tracking.enabled:
+        # A worker that was killed outright has left its run open. The next command would close it.
+        with suppress(Exception):
+            experiment = str(config.tracking.experiment)
+            recorder_for(
+                Path(config.output_dir).resolve(), config.tracking.uri, experiment
+            ).settle()
+    if config.study and complete and len(unfinished) < len(found):
+        from connfit.harness.studies import conclude_study
+
+        conclude_study(config.study, folder)
+    counts = Counter("stopped" if job.state == "running" else job.state for job in found.values())
+    print(
+        f"\nSweep {os.path.relpath(folder)}: "
+        + ", ".join(f"{n} {state}" for state, n in counts.items())
+    )
+    if counts["reused"]:
+        print("To redo finished work, add force=true.")
+    if untracked := [job.untracked for job in found.values() if job.done and job.untracked]:
+        print(f"{len(untracked)} results are not in MLflow ({untracked[0]}). Run `connfit upload`.")
+    if complete and not unfinished:
+        print("Next: `connfit compare` for a table and a plot, or `connfit ui`.")
+        return 0
+    sys.stdout.flush()
+    for path, job in unfinished.items():
+        print(_failure(path, job), file=sys.stderr)
+    print("Run the same command again to do only what is missing.", file=sys.stderr)
+    return 1
+
+
+def _failure(folder: Path, job: Job) -> str:
+    label = f"job {folder.name} ({' '.join(job.overrides)})"
+    if job.state != "failed":
+        return f"KILLED {label}"
+    return (
+        f"FAILED {label}: {job.error}\n  Traceback in {os.path.relpath(folder / 'traceback.txt')}"
+    )
