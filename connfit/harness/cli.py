@@ -25,6 +25,9 @@ from connfit.harness.sweep import SweepWatcher, conclude
 
 
 def main() -> None:
+    # A terminal or log that cannot show λ must not stop a run, here or in a worker.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    os.environ.setdefault("PYTHONIOENCODING", ":backslashreplace")
     sys.exit(_guarded(sys.argv[1:]))
 
 

@@ -10,9 +10,14 @@ _PATH_KEYS = ("data.input", "data.output", "data.stimulus_groups", "output_dir")
 _TEXT_KEYS = re.compile(r"data\.\w*options\.\w+|data\.name|tracking\.(experiment|register|uri)")
 
 
+def literal(text: str) -> str:
+    """A string in which OmegaConf finds no interpolation."""
+    return re.sub(r"(\\*)(\$\{)", r"\1\1\\\2", text)
+
+
 def quoted(text: str) -> str:
-    """A string that Hydra and OmegaConf both take literally."""
-    text = re.sub(r"(\\*)(\$\{)", r"\1\1\\\2", text)
+    """A string that Hydra and OmegaConf both take as it is."""
+    text = literal(text)
     return "'" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + (m[2] and "\\'"), text) + "'"
 
 

@@ -16,6 +16,7 @@ from connfit.errors import InputError
 from connfit.evaluation.lam_grid import LamGrid
 from connfit.evaluation.nested import Protocol
 from connfit.evaluation.schemes import Scheme
+from connfit.harness.overrides import literal
 
 # The top-level keys that determine a result.
 SCIENCE_KEYS = (
@@ -62,7 +63,7 @@ def check_config(cfg: DictConfig) -> None:
 def build(settings: dict[str, Any]) -> Any:
     """Call a group's ``_target_``, and let an error meant for the user through unwrapped."""
     try:
-        return instantiate(settings, _convert_="all")
+        return instantiate(_escaped(settings), _convert_="all")
     except InstantiationException as error:
         cause = error.__cause__
         if isinstance(cause, InputError):
@@ -77,6 +78,15 @@ def build(settings: dict[str, Any]) -> Any:
             for key in (key for key in settings if not key.startswith("_")):
                 check_choice(f"A key of {settings['_target_']}", key, known)
         raise
+
+
+def _escaped(value: Any) -> Any:
+    """Resolved settings go through OmegaConf once more, where a path must stay as it is."""
+    if isinstance(value, dict):
+        return {key: _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_escaped(item) for item in value]
+    return literal(value) if isinstance(value, str) else value
 
 
 def make_plan(config: dict[str, Any]) -> Plan:

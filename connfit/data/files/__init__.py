@@ -1,1 +1,7 @@
-"""Readers for the files that labs save."""
+"""Read a lab's own files: CSV, TSV, Excel, NumPy, MATLAB and HDF5."""
+
+from connfit.data.files.layer import Layer
+from connfit.data.files.pairing import load_files
+from connfit.data.files.reading import read_layer
+
+__all__ = ["Layer", "load_files", "read_layer"]

@@ -1,0 +1,248 @@
+"""The cells of a text file or a sheet, as text, and their conversion to numbers."""
+
+import csv
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openpyxl
+
+from connfit._arrays import Array, Index
+from connfit.data.files.names import NUMBER, clean, listed
+from connfit.data.files.options import MAX_TABLE_BYTES, MAX_TABLE_CELLS, Options, check_size
+from connfit.errors import InputError
+
+TEXT, EXCEL = (".csv", ".tsv", ".txt", ".tab"), (".xlsx", ".xlsm")
+MISSING = frozenset(("", "nan", "na", "n/a", "#n/a", "null", "none", "<na>"))
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "semicolon": ";", "comma": ",", "space": " "}
+_WITH_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+Row = tuple[int, list[str]]
+
+
+@dataclass(eq=False)
+class Grid:
+    """A file's cells, without title rows or empty rows and columns. ``lines`` numbers the rows."""
+
+    source: str
+    cells: Any
+    lines: Index
+    options: Options
+    comma: bool
+    notes: list[str]
+
+    def dotted(self, text: str) -> str:
+        """A cell, with a point for its decimal comma if it is such a number."""
+        return text.replace(",", ".") if self.comma and _WITH_COMMA.fullmatch(text) else text
+
+    def number(self, text: str) -> float | None:
+        """A cell's value: NaN if it is missing, and None if it is text."""
+        text = text.strip().replace("−", "-")
+        if text.lower() in MISSING:
+            return np.nan
+        if self.comma and "." in text:
+            return None
+        text = self.dotted(text)
+        return float(text) if NUMBER.fullmatch(text) or text.lower().lstrip("+-") == "inf" else None
+
+    def numbers(self, cells: Any) -> Array | None:
+        """The values of a run of cells, or None if any is text."""
+        if not self.comma and "_" not in "".join(cells):
+            try:
+                return cells.astype(float)
+            except ValueError:
+                pass
+        values = [self.number(text) for text in cells]
+        return None if None in values else np.array(values, dtype=float)
+
+    def text_error(self, cells: Any, lines: Index, column: str, remedy: str) -> InputError:
+        line, text = next(x for x in zip(lines, cells, strict=True) if self.number(x[1]) is None)
+        if re.fullmatch(r"[-+]?[\d.,' ]*\d", text.strip()):
+            remedy = (
+                f"If it has a decimal comma, set {self.options.prefix}decimal=comma; otherwise "
+                "save all numbers with a decimal point and no thousands separators."
+            )
+        return InputError(
+            f"{self.source}, line {line}, column {column!r}: {text!r} is not a number. {remedy}"
+        )
+
+
+def sheet_names(path: Path) -> list[str]:
+    """The sheets that hold anything."""
+    with closing(_workbook(path)) as book:
+        return [sheet.title for sheet in book.worksheets if next(_filled(_cells(sheet)), None)]
+
+
+def read_grid(path: Path, options: Options) -> Grid:
+    source, sep = str(path), None
+    if path.suffix.lower() in EXCEL:
+        sheet = _chosen_sheet(path, options)
+        with closing(_workbook(path)) as book:
+            rows = _collected(source, _cells(book[sheet]), options)
+        source += f", sheet {sheet!r}"
+    else:
+        options.refuse(("sheet",), "a text file")
+        rows, sep = _text_rows(path, options)
+    notes = []
+    titles = _count_titles(rows) if options.header is not False else 0
+    if titles:
+        notes.append(f"{path.name}: skipped the title above line {rows[titles][0]}.")
+    rows = rows[titles:]
+    if len(rows) < 2:
+        raise InputError(f"{source} holds no table. It needs a header and a row for each stimulus.")
+    cells = _rectangle(source, rows, options, strict=sep is not None)
+    if cells.shape[1] < 2:
+        raise InputError(
+            f"{source} has only one column. If another character divides its columns, name it "
+            f"with {options.prefix}sep."
+        )
+    comma = _decimal_comma(source, cells[1:], sep, options)
+    return Grid(source, cells, np.array([line for line, _ in rows]), options, comma, notes)
+
+
+def _workbook(path: Path) -> Any:
+    with zipfile.ZipFile(path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+    check_size(f"{path}, unpacked,", unpacked, MAX_TABLE_BYTES, "bytes")
+    return openpyxl.load_workbook(path, read_only=True, data_only=True)
+
+
+def _chosen_sheet(path: Path, options: Options) -> str:
+    sheets = sheet_names(path)
+    if options.sheet in sheets or (options.sheet is None and len(sheets) == 1):
+        return options.sheet or sheets[0]
+    found = (
+        "several sheets"
+        if options.sheet is None and sheets
+        else f"no filled sheet {options.sheet or ''}"
+    )
+    raise InputError(
+        f"{path} has {found.strip()}. Set {options.prefix}sheet to one of: {listed(sheets, 30)}."
+    )
+
+
+def _cells(sheet: Any) -> Iterator[Row]:
+    # The size that a sheet states for itself is often wrong.
+    sheet.reset_dimensions()
+    for line, row in enumerate(sheet.iter_rows(values_only=True), 1):
+        yield line, ["" if value is None else str(value) for value in row]
+
+
+def _filled(rows: Iterable[Row]) -> Iterator[Row]:
+    return (row for row in rows if any(map(str.strip, row[1])))
+
+
+def _collected(source: str, rows: Iterable[Row], options: Options) -> list[Row]:
+    kept, width = [], 0
+    for line, cells in _filled(rows):
+        if line > options.skip_rows:
+            kept.append((line, cells))
+            width = max(width, len(cells))
+            check_size(source, width * len(kept), MAX_TABLE_CELLS, "cells or more")
+    return kept
+
+
+def _text_rows(path: Path, options: Options) -> tuple[list[Row], str]:
+    check_size(str(path), path.stat().st_size, MAX_TABLE_BYTES, "bytes")
+    try:
+        with path.open(encoding=options.encoding, newline="") as file:
+            sep = _separator(
+                list(islice(filter(str.strip, file), options.skip_rows, options.skip_rows + 40)),
+                options,
+            )
+            file.seek(0)
+            reader = csv.reader(file, delimiter=sep, skipinitialspace=True, strict=True)
+            return _collected(str(path), ((reader.line_num, row) for row in reader), options), sep
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"{path} cannot be read as {options.encoding.removesuffix('-sig')} text ({error}). "
+            f"Save it as CSV UTF-8, or set {options.prefix}encoding, for example to cp1252 or "
+            "utf-16."
+        ) from error
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {reader.line_num}: {error}. Check its quotation marks."
+        ) from error
+
+
+def _separator(sample: Sequence[str], options: Options) -> str:
+    if any("\0" in line for line in sample):
+        raise UnicodeError("it holds zero bytes")
+    if options.sep is None:
+        # Commas come last, since they may be decimal marks.
+        unquoted = [re.sub(r'"[^"]*"', "", line) for line in sample]
+        return next(
+            (sep for sep in "\t;" if 2 * sum(sep in line for line in unquoted) > len(sample)), ","
+        )
+    sep = _SEPARATORS.get(options.sep, options.sep)
+    if len(sep) != 1:
+        raise InputError(
+            f"{options.prefix}sep must be one character, or tab, semicolon, comma or space."
+        )
+    return sep
+
+
+def _count_titles(rows: Sequence[Row]) -> int:
+    """Leading rows of text that fill far fewer cells than the header below them."""
+    counts = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows[:40]]
+    for i, (count, (_, cells)) in enumerate(zip(counts, rows, strict=False)):
+        alone = count == 1 and (max(counts) > 2 or bool(cells[0].strip()))
+        if not (
+            alone
+            or cells[0].startswith("# ")
+            or (count <= 3 and 2 * count + 1 < max(counts) and cells[0].strip())
+        ):
+            return i
+    return 0
+
+
+def _rectangle(source: str, rows: Sequence[Row], options: Options, strict: bool) -> Any:
+    width = max(len(cells) for _, cells in rows)
+    if strict:
+        usual = Counter(len(cells) for _, cells in rows[1:] if len(cells) > 1).most_common(1)
+        width = usual[0][0] if usual else width
+        if len(rows[0][1]) == width - 1 and any(
+            cells[-1].strip() for _, cells in rows[1:] if len(cells) == width
+        ):
+            # R leaves out the corner above its row names.
+            rows[0][1].insert(0, "")
+    table = np.full((len(rows), width), "", dtype=object)
+    for i, (line, cells) in enumerate(rows):
+        trailing = i == 0 and len(cells) == width - 1
+        if strict and (
+            (1 < len(cells) < width and not trailing) or any(map(str.strip, cells[width:]))
+        ):
+            raise InputError(
+                f"{source}, line {line} has {len(cells)} cells, where most lines have {width}. "
+                "Mend that line, quote any name that holds the separator, or set "
+                f"{options.prefix}sep or {options.prefix}skip_rows."
+            )
+        table[i, : len(cells)] = cells[:width]
+    table[0] = [clean(name) for name in table[0]]
+    return table[:, [any(map(str.strip, column)) for column in table.T]]
+
+
+def _decimal_comma(source: str, cells: Any, sep: str | None, options: Options) -> bool:
+    if options.decimal is not None:
+        return options.decimal in ("comma", ",")
+    if sep is None:
+        return False
+    sample = [text.strip() for text in cells[:, 1:].flat[:200_000]]
+    commas = [text for text in sample if _WITH_COMMA.fullmatch(text)]
+    points = [text for text in sample if "." in text and NUMBER.fullmatch(text)]
+    marked = commas if len(commas) > len(points) else points if sep == ";" else []
+    if marked and all(_GROUPED.fullmatch(text) for text in marked):
+        raise InputError(
+            f"{source} has numbers such as {marked[0]}, where the mark may be a decimal or a "
+            f"thousands separator. If it is decimal, set {options.prefix}decimal="
+            f"{'comma' if marked is commas else 'point'}; otherwise save the file without it."
+        )
+    return len(commas) > len(points)
