@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -26,3 +27,15 @@ def samples():
 def public_data():
     """The folder of public recordings, as CONNFIT_DATA would name it."""
     return shared_folder("pyrfume-data")
+
+
+@pytest.fixture
+def recordings(public_data, monkeypatch):
+    monkeypatch.setenv("CONNFIT_DATA", str(public_data))
+
+
+@pytest.fixture(scope="session")
+def reference():
+    if not (SHARED / "reference.json").is_file():
+        pytest.skip("the reference values are not in ../shared/reference.json")
+    return json.loads((SHARED / "reference.json").read_bytes())

@@ -97,9 +97,12 @@ def read_grid(path: Path, options: Options) -> Grid:
         notes.append(f"{path.name}: skipped the title above line {rows[titles][0]}.")
     rows = rows[titles:]
     if len(rows) < 2:
-        raise InputError(f"{source} holds no table. It needs a header and a row for each stimulus.")
+        raise InputError(
+            f"{source} holds no table. It needs a header and a row for each stimulus; if it has "
+            f"them, name the character between its columns with {options.prefix}sep."
+        )
     cells = _rectangle(source, rows, options, strict=sep is not None)
-    if cells.shape[1] < 2:
+    if sum(any(map(str.strip, row[1:])) for row in cells) < 2:
         raise InputError(
             f"{source} has only one column. If another character divides its columns, name it "
             f"with {options.prefix}sep."
@@ -191,15 +194,12 @@ def _separator(sample: Sequence[str], options: Options) -> str:
 
 
 def _count_titles(rows: Sequence[Row]) -> int:
-    """Leading rows of text that fill far fewer cells than the header below them."""
+    """Leading rows that fill far fewer cells than the header below them."""
     counts = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows[:40]]
     for i, (count, (_, cells)) in enumerate(zip(counts, rows, strict=False)):
-        alone = count == 1 and (max(counts) > 2 or bool(cells[0].strip()))
-        if not (
-            alone
-            or cells[0].startswith("# ")
-            or (count <= 3 and 2 * count + 1 < max(counts) and cells[0].strip())
-        ):
+        # The header of a narrow table has few cells too, but then its corner is empty.
+        sparse = count <= 3 and 2 * count < max(counts) + (count == 1)
+        if not (cells[0].startswith("# ") or (sparse and (cells[0].strip() or max(counts) > 3))):
             return i
     return 0
 

@@ -1,0 +1,80 @@
+import hashlib
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pandas as pd
+import pytest
+
+from connfit import InputError, load_chae2019, load_pashkovski2020
+from connfit.data import public
+
+
+@pytest.fixture
+def archive(tmp_path, monkeypatch):
+    """A stand-in for the archive on loopback, and an empty folder to download into."""
+    served = tmp_path / "served"
+    (served / "set").mkdir(parents=True)
+    (served / "set" / "a.csv").write_bytes(b"1,2\n")
+    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    monkeypatch.setattr(public, "ARCHIVE", f"http://127.0.0.1:{server.server_port}/")
+    monkeypatch.setitem(public.SHA256, "set/a.csv", hashlib.sha256(b"1,2\n").hexdigest())
+    monkeypatch.setenv("CONNFIT_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    yield served / "set" / "a.csv"
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_file_is_downloaded_once(archive):
+    assert public.fetch("set/a.csv").read_bytes() == b"1,2\n"
+    archive.unlink()
+    assert public.fetch("set/a.csv").read_bytes() == b"1,2\n"
+
+
+def test_a_wrong_download_is_not_kept_and_a_changed_file_is_not_overwritten(archive, tmp_path):
+    archive.write_bytes(b"other")
+    with pytest.raises(InputError, match="download failed"):
+        public.fetch("set/a.csv")
+    own = tmp_path / "data" / "set" / "a.csv"
+    assert not own.exists()
+    own.write_bytes(b"mine")
+    with pytest.raises(InputError, match="SHA-256 differs"):
+        public.fetch("set/a.csv")
+    assert own.read_bytes() == b"mine"
+
+
+def test_without_the_file_the_message_says_what_to_put_where(archive, tmp_path):
+    with pytest.raises(InputError, match="CONNFIT_DATA") as error:
+        load_chae2019()
+    assert str(tmp_path / "data" / "chae_2019" / "behavior_1.csv") in str(error.value)
+    assert public.ARCHIVE + "chae_2019/behavior_1.csv" in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("variant", "cells"),
+    [
+        (("mitral", "high"), 642),
+        (("mitral", "low"), 566),
+        (("tufted", "high"), 247),
+        (("tufted", "low"), 259),
+    ],
+)
+def test_chae_variants(recordings, variant, cells):
+    data = load_chae2019(*variant)
+    assert (data.X.shape, data.y.shape) == ((49, 871), (49, cells))
+    assert data.X.mean() > 0
+
+
+def test_an_odour_with_two_cids_is_joined(recordings, public_data):
+    data, raw = (
+        load_chae2019(),
+        pd.read_csv(public_data / "chae_2019" / "behavior_3.csv", index_col=[0, 1]),
+    )
+    found = data.y[data.stimuli.index("CID 735"), 5]
+    assert found == raw.loc[("M55_11964245_h", data.output_channels[5]), "DeltaF/F"]
+
+
+def test_pashkovski_layers(recordings):
+    assert [load_pashkovski2020(layer).y.shape for layer in (2, 3)] == [(22, 427), (22, 334)]

@@ -1,0 +1,97 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from connfit import FreeConnectivity, InputError, Preprocessor, simulate
+from connfit.evaluation.lam_grid import LamGrid
+from connfit.evaluation.nested import Protocol, outer_fits
+from connfit.evaluation.schemes import SCHEMES, Panel, Scheme
+
+PANEL = Panel.of(simulate(16, 12, n_trials=4))
+SCALERS = [Preprocessor(), Preprocessor("channel", "channel"), Preprocessor("stimulus", "stimulus")]
+
+
+def first_fit(panel, protocol):
+    return next(outer_fits(panel, [FreeConnectivity()], protocol))
+
+
+def spoiled(panel, split):
+    """The panel with other values wherever the split holds data out."""
+    rng, inputs, outputs = np.random.default_rng(1), panel.inputs.copy(), panel.outputs.copy()
+    held = split.held_out
+    if split.unit == "stimuli":
+        inputs[:, held] = rng.normal(3, 9, inputs[:, held].shape)
+        outputs[:, held] **= 2
+        if panel.kind != "responses":
+            outputs[:, :, held] **= 2
+    elif split.unit == "channels":
+        outputs[:, :, held] = rng.normal(3, 9, outputs[:, :, held].shape)
+    else:
+        outputs[held] **= 2
+        inputs[[any(np.array_equal(a, b) for b in split.test.inputs) for a in inputs]] += 5
+    return replace(panel, inputs=inputs, outputs=outputs)
+
+
+def assert_no_leak(panel, protocol):
+    before = first_fit(panel, protocol)
+    after = first_fit(spoiled(panel, before.split), protocol)
+    assert not np.allclose(after.fold.observed, before.fold.observed)
+    assert after.prepared.scale == before.prepared.scale
+    for name in ("input_scaler", "output_scaler"):
+        for statistic in ("mean_", "scale_"):
+            a, b = (getattr(getattr(fit.prepared, name), statistic, 0) for fit in (before, after))
+            assert np.array_equal(a, b)
+    assert after.model.lam == before.model.lam
+    assert np.array_equal(after.model.connectivity_, before.model.connectivity_)
+
+
+@pytest.mark.parametrize("trials", ["average", "joint"])
+@pytest.mark.parametrize("scaler", SCALERS, ids=str)
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_held_out_data_change_neither_scalers_nor_lambda_nor_circuit(scheme, scaler, trials):
+    assert_no_leak(
+        PANEL,
+        Protocol(Scheme(scheme, 3, 2), scaler, LamGrid([1, 0.1, 0.01], relative=True), trials),
+    )
+
+
+@pytest.mark.parametrize("kind", ["similarity", "dissimilarity"])
+def test_a_matrix_leaks_through_neither_rows_nor_columns(kind):
+    C = PANEL.outputs @ PANEL.outputs.mT
+    lengths = C.diagonal(axis1=1, axis2=2)
+    matrix = C if kind == "similarity" else lengths[:, :, None] + lengths[:, None] - 2 * C
+    assert_no_leak(replace(PANEL, outputs=matrix, kind=kind), Protocol(Scheme(n_splits=3)))
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_each_unit_is_held_out_once_per_repeat_and_seeds_deal_differently(scheme):
+    held = [
+        np.array([s.held_out for s in Scheme(scheme, 2, n_repeats=3).outer(PANEL, seed)])
+        for seed in (0, 0, 1)
+    ]
+    assert np.all(held[0].sum(axis=0) == 3)
+    assert np.array_equal(held[0], held[1])
+    assert not np.array_equal(held[0], held[2])
+
+
+def test_groups_stay_whole():
+    for scheme, groups in (
+        ("groups", PANEL.stimulus_groups),
+        ("channel_groups", PANEL.output_groups),
+    ):
+        for split in Scheme(scheme, 3).outer(PANEL, 0):
+            assert not set(groups[split.held_out]) & set(groups[~split.held_out])
+
+
+@pytest.mark.parametrize(
+    ("scheme", "panel", "message"),
+    [
+        (Scheme("groups"), replace(PANEL, stimulus_groups=None), "data.stimulus_groups"),
+        (Scheme("trials"), replace(PANEL, outputs=PANEL.outputs[:2]), "too few output trials"),
+        (Scheme(n_splits=20), PANEL, "cv.n_splits=12 or less"),
+    ],
+)
+def test_a_scheme_that_the_data_cannot_support_says_why(scheme, panel, message):
+    with pytest.raises(InputError, match=message):
+        scheme.check(panel)
