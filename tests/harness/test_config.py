@@ -12,7 +12,7 @@ from tests.running import config
 
 CONF = Path(str(files("connfit.conf")))
 CHOICES = sorted(
-    f"{'+' * (path.parent.name == 'experiment')}{path.parent.relative_to(CONF).as_posix()}={path.stem}"
+    f"{path.parent.relative_to(CONF).as_posix()}={path.stem}".replace("experiment", "+experiment")
     for path in CONF.glob("*/**/*.yaml")
 )
 

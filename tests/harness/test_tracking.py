@@ -38,7 +38,7 @@ X = simulate(20, 12).X
 model = mlflow.sklearn.load_model("models:/bulb/1")
 pyfunc = mlflow.pyfunc.load_model("models:/bulb/1")
 step = make_pipeline(FrozenEstimator(model), LinearRegression()).fit(X, X[:, 0])[0]
-outputs = [model.transform(X), pyfunc.predict(X), pyfunc.predict(pd.DataFrame(X)), step.transform(X)]
+outputs = [model.transform(X), step.transform(X), *map(pyfunc.predict, (X, pd.DataFrame(X)))]
 np.save("reloaded.npy", outputs)
 """
 
@@ -63,6 +63,7 @@ def test_the_main_job_is_recorded_whole_and_survives_a_move(tmp_path):
     said = connfit(first, *SMALL, "tracking.register=bulb", PYTHONIOENCODING="ascii")
     for word in ("Held-out R", "identity", "input-blind", "Modes", "models:/bulb/1", "connfit ui"):
         assert word in said
+    assert [path.name for path in first.iterdir()] == ["outputs"]
     first.rename(second)
     assert_model_reloads(second)
 

@@ -1,10 +1,12 @@
 """The fitted pipeline as an MLflow model, stored with skops and never with pickle."""
 
+import os
 import shutil
 import tempfile
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from unittest.mock import patch
 
 import mlflow.sklearn
 import skops.io
@@ -58,8 +60,9 @@ def register(client: MlflowClient, run_id: str, model_id: str, name: str) -> str
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
     known = [v for v in client.search_model_versions(f"run_id = '{run_id}'") if v.name == name]
-    source = f"models:/{model_id}"
-    entry = (
-        known[0] if known else client.create_model_version(name, source, run_id, model_id=model_id)
-    )
-    return f"models:/{name}/{entry.version}"
+    if not known:
+        # The registry looks the model up in the process's store, whatever the client's is.
+        with patch.dict(os.environ, MLFLOW_TRACKING_URI=client.tracking_uri):
+            source = f"models:/{model_id}"
+            known = [client.create_model_version(name, source, run_id, model_id=model_id)]
+    return f"models:/{name}/{known[0].version}"

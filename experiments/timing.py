@@ -1,0 +1,29 @@
+"""What the benchmarks share. Run them on a quiet machine, and compare only within one run."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from typing import Any
+
+
+def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """The least time in seconds, and the result."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - started)
+    return min(times), result
+
+
+def peak_bytes(work: Callable[[], Any]) -> int:
+    """The most memory held at once by what the work allocates, NumPy's arrays included."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def report(work: str, measured: str, target: str, met: bool) -> None:
+    print(f"{work}: {measured}. Target {target}: {'met' if met else 'MISSED'}.", flush=True)
