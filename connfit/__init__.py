@@ -1,49 +1,53 @@
-"""Fit the circuit that turns one population's similarity structure into another's."""
+"""Fit the circuit that turns one population's similarity structure into another's.
+
+Names are imported on first use, so that the command starts without waiting for scikit-learn.
+"""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from connfit._version import __version__
-from connfit.analysis.decomposition import decompose
-from connfit.analysis.explanation import explain
-from connfit.data.dataset import Dataset
-from connfit.data.preprocessing import Preprocessor
-from connfit.data.simulated import simulate
-from connfit.errors import ConnfitWarning, InputError
-from connfit.estimators.diagonal import DiagonalConnectivity
-from connfit.estimators.free import FreeConnectivity
-from connfit.estimators.low_rank import LowRankConnectivity
-from connfit.estimators.search import ConnectivityCV
+from connfit._version import __version__ as __version__
+from connfit.errors import ConnfitWarning as ConnfitWarning
+from connfit.errors import InputError as InputError
 
-__all__ = [
-    "ConnectivityCV",
-    "ConnfitWarning",
-    "Dataset",
-    "DiagonalConnectivity",
-    "FreeConnectivity",
-    "InputError",
-    "LowRankConnectivity",
-    "Preprocessor",
-    "__version__",
-    "decompose",
-    "explain",
-    "load_chae2019",
-    "load_files",
-    "load_pashkovski2020",
-    "read_layer",
-    "simulate",
-]
+if TYPE_CHECKING:
+    from connfit.analysis.decomposition import decompose as decompose
+    from connfit.analysis.explanation import explain as explain
+    from connfit.data.dataset import Dataset as Dataset
+    from connfit.data.files import load_files as load_files
+    from connfit.data.files import read_layer as read_layer
+    from connfit.data.preprocessing import Preprocessor as Preprocessor
+    from connfit.data.public import load_chae2019 as load_chae2019
+    from connfit.data.public import load_pashkovski2020 as load_pashkovski2020
+    from connfit.data.simulated import simulate as simulate
+    from connfit.estimators.diagonal import DiagonalConnectivity as DiagonalConnectivity
+    from connfit.estimators.free import FreeConnectivity as FreeConnectivity
+    from connfit.estimators.low_rank import LowRankConnectivity as LowRankConnectivity
+    from connfit.estimators.search import ConnectivityCV as ConnectivityCV
 
-_READERS = {
-    "load_files": "connfit.data.files",
-    "read_layer": "connfit.data.files",
-    "load_chae2019": "connfit.data.public",
-    "load_pashkovski2020": "connfit.data.public",
+_MODULES = {
+    "ConnectivityCV": "estimators.search",
+    "Dataset": "data.dataset",
+    "DiagonalConnectivity": "estimators.diagonal",
+    "FreeConnectivity": "estimators.free",
+    "LowRankConnectivity": "estimators.low_rank",
+    "Preprocessor": "data.preprocessing",
+    "decompose": "analysis.decomposition",
+    "explain": "analysis.explanation",
+    "load_chae2019": "data.public",
+    "load_files": "data.files",
+    "load_pashkovski2020": "data.public",
+    "read_layer": "data.files",
+    "simulate": "data.simulated",
 }
+__all__ = ["ConnfitWarning", "InputError", "__version__", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    """The readers bring several libraries with them, so they are imported on first use."""
-    if name not in _READERS:
+    if name not in _MODULES:
         raise AttributeError(f"module 'connfit' has no attribute {name!r}")
-    return getattr(import_module(_READERS[name]), name)
+    return getattr(import_module(f"connfit.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

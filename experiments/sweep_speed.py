@@ -1,12 +1,13 @@
 """What Hydra, MLflow and storing the model add to a sweep, and what a second worker saves.
 
-Each time is a whole process, start-up included; each sweep creates its own store.
+Each time is a whole process, start-up included; the store exists already, as after any first run.
 """
 
 import subprocess
 import sys
 import tempfile
 
+from connfit.harness.tracking.store import tracking_uri
 from experiments.timing import report, timed
 
 JOBS = 24
@@ -24,6 +25,7 @@ for cfg.seed in range({JOBS}):
 
 def seconds(*arguments: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
+        tracking_uri(uri=f"sqlite:///{folder}/outputs/mlflow.db")
         command = [sys.executable, *arguments]
         return timed(lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True))[
             0

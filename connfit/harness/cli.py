@@ -19,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 from connfit._version import __version__
 from connfit.errors import InputError
 from connfit.harness import commands
-from connfit.harness.execution import Terminated, describe, execute, terminable
+from connfit.harness.endings import Terminated, describe, terminable
 from connfit.harness.overrides import as_typed
 from connfit.harness.sweep import SweepWatcher, conclude
 
@@ -61,13 +61,20 @@ def _dispatch(arguments: list[str]) -> int:
     return _launch(arguments)
 
 
+def task(cfg: DictConfig) -> None:
+    # Imported here, so that a process that only launches jobs never loads the solvers.
+    from connfit.harness.execution import execute
+
+    execute(cfg)
+
+
 def _launch(arguments: list[str]) -> int:
     # So that Hydra passes errors on, and does not print them itself.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     sys.argv[1:] = as_typed(arguments)
     SweepWatcher.config = None
     try:
-        hydra.main("pkg://connfit.conf", "config", version_base="1.3")(execute)()
+        hydra.main("pkg://connfit.conf", "config", version_base="1.3")(task)()
     except BaseException as error:
         config = SweepWatcher.config
         if config is None or isinstance(error, HydraException | OmegaConfBaseException):

@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 
 from connfit.errors import InputError
-from connfit.harness.execution import describe, recorder_for
+from connfit.harness.endings import describe
 from connfit.harness.jobs import jobs_in
+from connfit.harness.tracking import recorder_for
 
 NAMES = ("inspect", "compare", "ui", "upload")
 

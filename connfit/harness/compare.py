@@ -11,9 +11,8 @@ from typing import Any
 import pandas as pd
 
 from connfit.errors import InputError
-from connfit.harness.folder import read_result
+from connfit.harness.folder import flattened, read_result
 from connfit.harness.jobs import jobs_in
-from connfit.harness.settings import flattened
 from connfit.harness.tables import cell, print_table, write_csv
 from connfit.report.sweep_figures import comparison_figure, save
 

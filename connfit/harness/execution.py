@@ -1,13 +1,10 @@
 """One job under Hydra: resume or run, record, and turn every ending into a stored state."""
 
 import os
-import signal
 import sys
-import threading
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,48 +16,15 @@ from threadpoolctl import threadpool_limits
 
 from connfit.errors import InputError
 from connfit.harness import jobs
+from connfit.harness.endings import describe, terminable
 from connfit.harness.jobs import Job
 from connfit.harness.run import load_data, run, run_name
 from connfit.harness.settings import check_config, resolved
 from connfit.harness.summary import summary
+from connfit.harness.tracking import recorder_for
 
 if TYPE_CHECKING:
     from connfit.harness.tracking.recorder import Recorder
-
-
-class Terminated(KeyboardInterrupt):
-    """SIGTERM, which unwinds as Ctrl-C does."""
-
-
-@contextmanager
-def terminable() -> Iterator[None]:
-    def stop(*_: object) -> None:
-        # A scheduler may signal twice, and the second must not cut short the cleaning up.
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        raise Terminated
-
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, stop)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-
-
-def describe(error: BaseException) -> str:
-    """An error in a line: as it stands if it is meant for the user, and else with its type."""
-    if isinstance(error, InputError):
-        return str(error)
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:400]}"
-
-
-@cache
-def recorder_for(output_dir: Path, uri: str | None, experiment: str) -> "Recorder":
-    from connfit.harness.tracking.recorder import Recorder
-
-    return Recorder(output_dir, uri, experiment)
 
 
 def execute(cfg: DictConfig) -> None:

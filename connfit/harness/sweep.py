@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
-from connfit.harness.execution import recorder_for
 from connfit.harness.jobs import Job, jobs_in
+from connfit.harness.tracking import recorder_for
 
 
 class SweepWatcher(Callback):

@@ -106,7 +106,7 @@ def test_a_model_that_cannot_be_imported_is_named():
 
 def test_importing_connfit_loads_no_part_of_the_harness():
     code = (
-        "import connfit, sys; print([m for m in ('hydra', 'mlflow', 'matplotlib') if m in "
-        "sys.modules])"
+        "from connfit import *; import sys; print([m for m in ('hydra', 'mlflow', 'matplotlib') "
+        "if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

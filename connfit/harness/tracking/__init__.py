@@ -1,6 +1,13 @@
 """The MLflow side of a run. These modules import MLflow, which is slow, so import them late."""
 
+import gc
 import os
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from connfit.harness.tracking.recorder import Recorder
 
 # MLflow reads these at import, or at each request. Its own defaults report usage, and wait for
 # minutes on a server that is down.
@@ -14,3 +21,12 @@ for _name, _value in {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }.items():
     os.environ.setdefault(_name, _value)
+
+
+@cache
+def recorder_for(output_dir: Path, uri: str | None, experiment: str) -> "Recorder":
+    from connfit.harness.tracking.recorder import Recorder
+
+    # MLflow's many objects live as long as the process, and would slow every collection.
+    gc.freeze()
+    return Recorder(output_dir, uri, experiment)
