@@ -21,7 +21,7 @@ from connfit.errors import InputError
 from connfit.harness import commands
 from connfit.harness.endings import Terminated, describe, terminable
 from connfit.harness.overrides import as_typed
-from connfit.harness.sweep import SweepWatcher, conclude
+from connfit.harness.sweep import SweepWatcher, conclude, quick_validation
 
 
 def main() -> None:
@@ -74,7 +74,8 @@ def _launch(arguments: list[str]) -> int:
     sys.argv[1:] = as_typed(arguments)
     SweepWatcher.config = None
     try:
-        hydra.main("pkg://connfit.conf", "config", version_base="1.3")(task)()
+        with quick_validation():
+            hydra.main("pkg://connfit.conf", "config", version_base="1.3")(task)()
     except BaseException as error:
         config = SweepWatcher.config
         if config is None or isinstance(error, HydraException | OmegaConfBaseException):

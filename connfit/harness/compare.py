@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,8 @@ from typing import Any
 import pandas as pd
 
 from connfit.errors import InputError
-from connfit.harness.folder import flattened, read_result
+from connfit.harness.flat import differing, flattened
+from connfit.harness.folder import read_result
 from connfit.harness.jobs import jobs_in
 from connfit.harness.tables import cell, print_table, write_csv
 from connfit.report.sweep_figures import comparison_figure, save
@@ -78,9 +78,7 @@ def read_records(folders: Sequence[Path]) -> tuple[list[Record], int]:
 def group(records: Sequence[Record]) -> list[Row]:
     settings = [_settings(record) for record in records]
     identities = [json.dumps(flat, sort_keys=True) for flat in settings]
-    keys = list(dict.fromkeys(key for flat in settings for key in flat))
-    # A key that only follows from its group's choice, as preprocess.center does, adds nothing.
-    shown = [key for key in keys if _differs(key, settings)]
+    shown = differing(settings)
     rows: dict[str, Row] = {}
     for identity, flat, record in zip(identities, settings, records, strict=True):
         row = Row({key: flat.get(key, "") for key in shown}, [])
@@ -95,12 +93,6 @@ def _settings(record: Record) -> dict[str, Any]:
         for key, value in flat.items()
         if key not in _SEEDS
     }
-
-
-def _differs(key: str, settings: Sequence[dict[str, Any]]) -> bool:
-    choice = key.partition(".")[0] if "." in key else ""
-    pairs = {(flat.get(choice), flat.get(key)) for flat in settings}
-    return max(Counter(name for name, _ in pairs).values()) > 1
 
 
 def table_of(rows: Sequence[Row], metrics: Sequence[str]) -> pd.DataFrame:

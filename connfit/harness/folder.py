@@ -71,17 +71,6 @@ def read_versioned(path: Path) -> dict[str, Any]:
     return record
 
 
-def flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Dotted keys, with each group's choice under the group's own name."""
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        if isinstance(value, dict):
-            flat |= flattened(value, f"{prefix}{key}.")
-        else:
-            flat[prefix[:-1] if key == "name" and prefix else f"{prefix}{key}"] = value
-    return flat
-
-
 def write_json(path: Path, content: dict[str, Any]) -> None:
     partial = path.with_suffix(f".{os.urandom(4).hex()}.partial")
     partial.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import connfit
-from connfit.harness.folder import FORMAT_VERSION, flattened, read_versioned, write_json
+from connfit.harness.flat import flattened
+from connfit.harness.folder import FORMAT_VERSION, read_versioned, write_json
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "hydra-core", "mlflow")
 

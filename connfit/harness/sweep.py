@@ -1,13 +1,17 @@
-"""The end of a sweep: what finished, what failed, and the study's table."""
+"""The two ends of a sweep: checking its jobs, and saying what finished and what failed."""
 
 import os
 import sys
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
+from unittest.mock import patch
 
 from hydra.experimental.callback import Callback
+from hydra.plugins.sweeper import Sweeper
 from omegaconf import DictConfig
 
 from connfit.harness.jobs import Job, jobs_in
@@ -21,6 +25,27 @@ class SweepWatcher(Callback):
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         SweepWatcher.config = config
+
+
+@contextmanager
+def quick_validation() -> Iterator[None]:
+    """Before it launches any job, Hydra composes them all, at a tenth of a second each. Only keys
+    and the choices from groups can fail there, so one job for each combination of those will do."""
+    validate = Sweeper.validate_batch_is_legal
+
+    def representatives(sweeper: Any, batch: Sequence[Sequence[str]]) -> None:
+        options = cache(sweeper.hydra_context.config_loader.get_group_options)
+
+        def form(override: str) -> str:
+            key = override.partition("=")[0]
+            return (
+                override if options(key.lstrip("+~").partition("@")[0]) or "{" in override else key
+            )
+
+        validate(sweeper, list({tuple(map(form, job)): job for job in batch}.values()))
+
+    with patch.object(Sweeper, "validate_batch_is_legal", representatives):
+        yield
 
 
 def conclude(config: DictConfig, complete: bool) -> int:

@@ -67,7 +67,7 @@ def test_lists_and_sweeps_of_paths_and_names_keep_their_meaning():
     ("arguments", "message"),
     [
         ("model=fre", "Choose from: diagonal, free, lowrank"),
-        ("-m model=free,lowrnk", "Choose from: diagonal, free, lowrank"),
+        ("-m seed=0,1 model=free,lowrnk,diagonal", "Choose from: diagonal, free, lowrank"),
         ("n_component=2", "Did you mean n_components?"),
         ("cv.nsplits=2", "Choose from: name, n_splits"),
         ("+data.nose=1", "Choose from: n_inputs"),

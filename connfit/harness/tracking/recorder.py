@@ -10,7 +10,8 @@ import numpy as np
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
-from connfit.harness.folder import flattened, read_result
+from connfit.harness.flat import flattened
+from connfit.harness.folder import read_result
 from connfit.harness.jobs import Job
 from connfit.harness.tracking import models
 from connfit.harness.tracking.store import open_experiment, process_tags, settle, tracking_uri

@@ -8,6 +8,8 @@ from urllib.parse import urlencode
 from mlflow import MlflowClient
 from mlflow.entities import Run
 
+from connfit.harness.flat import differing
+
 _KEY = "connfit"
 _METRICS = ("r2_test", "r2_blind", "lam_relative", "decomp_r2_offdiag", "align_linear_mean")
 _DEFAULT_PARAMS = ("data", "model", "solver", "lam_grid", "n_components")
@@ -25,15 +27,10 @@ def runs_link(client: MlflowClient, address: str, experiment_id: str) -> str:
 
 
 def _view(runs: Sequence[Run]) -> dict[str, Any]:
-    # The parallel-coordinates plot drops any run that lacks one of its axes.
     params = [run.data.params for run in runs]
-    shared = sorted(set.intersection(*map(set, params))) if runs else []
-    differing = [
-        k for k in shared if not k.endswith("_target_") and len({p[k] for p in params}) > 1
-    ]
-    differing = sorted(differing, key=lambda key: "." in key)[:_MOST_PARAMS] or list(
-        _DEFAULT_PARAMS
-    )
+    varied = sorted(differing(params), key=lambda key: "." in key)[:_MOST_PARAMS] or _DEFAULT_PARAMS
+    # The parallel-coordinates plot drops any run that lacks one of its axes.
+    shared = [name for name in varied if all(name in given for given in params)]
     axes = [
         name
         for name in ("log10_lam_relative", "decomp_r2_offdiag", "r2_test")
@@ -42,7 +39,7 @@ def _view(runs: Sequence[Run]) -> dict[str, Any]:
     charts: list[dict[str, Any]] = [
         {
             "type": "PARALLEL",
-            "selectedParams": differing,
+            "selectedParams": shared,
             "selectedMetrics": axes,
             "showAllRuns": True,
         },
@@ -68,11 +65,11 @@ def _view(runs: Sequence[Run]) -> dict[str, Any]:
         "isGenerated": False,
         "runsCountToCompare": 10,
     }
-    section = {"uuid": _KEY, "name": "Overview", "display": True, "isReordered": True, "columns": 2}
+    section = {"uuid": _KEY, "name": "Overview", "display": True, "isReordered": True, "columns": 1}
     return {
         "selectedColumns": [
             *(f"metrics.`{name}`" for name in _METRICS),
-            *(f"params.`{name}`" for name in differing),
+            *(f"params.`{name}`" for name in varied),
             "tags.`sweep`",
         ],
         "compareRunCharts": [
