@@ -77,7 +77,6 @@ def test_the_link_shows_the_runs_which_can_be_compared_and_their_reports_read(pa
             > 500
         )
 
-        page.screenshot(path="/tmp/s1.png")
         children = psutil.Process(ui.pid).children(recursive=True)
         ui.send_signal(signal.SIGINT)
         assert ui.wait(60) == 0
