@@ -20,7 +20,8 @@ class LamGrid:
     """Either given ``values``, or ``per_decade`` values over the range in which λ matters.
 
     That range runs from 10·s₁⁴, where Z is nearly I, to a hundredth of the median singular value's
-    fourth power, where the penalty no longer binds. ``relative`` values are multiples of s₁⁴.
+    fourth power, where the penalty no longer binds, and a decade lower for each tenfold excess of
+    channels over stimuli. ``relative`` values are multiples of s₁⁴.
     """
 
     values: Sequence[float] | None = None
@@ -44,7 +45,9 @@ class LamGrid:
         if self.values is not None:
             return s[0] ** 4 * np.unique(np.array(self.values, dtype=float))[::-1]
         typical = np.median(s[: len(X) // n_pairs]) / s[0]
-        lowest = np.clip(np.round(4 * np.log10(typical)) - 2, -10, -4)
+        # A gain acts on one channel alone, so the more channels, the less λ it takes to hold it.
+        excess = np.floor(np.log10(max(X.shape[1] * n_pairs / len(X), 1)))
+        lowest = np.clip(np.round(4 * np.log10(typical)) - 2 - excess, -10, -4)
         count = round((1 - lowest) * self.per_decade) + 1
         return s[0] ** 4 * np.logspace(1, lowest, max(count, 2))
 
@@ -71,9 +74,11 @@ def choose(lams: Array, scores: Array) -> tuple[int, str]:
 
 def edge_warning(lam: float, place: str) -> str | None:
     if place == "lower edge":
-        advice = "Extend the grid to smaller values."
+        advice = "Give smaller values (lam_grid=list, or lams)."
     elif place == "upper edge":
-        advice = "Extend the grid to larger values; it may be that no circuit beats Z = I."
+        advice = (
+            "Give larger values (lam_grid=list, or lams); it may be that no circuit beats Z = I."
+        )
     else:
         return None
     return f"The best λ, {lam:.3g}, is at the {place} of the grid, still rising. {advice}"
