@@ -35,18 +35,18 @@ def draw(noise: float, n_stimuli: int, seed: list[int]) -> Panel:
     )
 
 
-def intervals(scheme: str, noise: float, n_stimuli: int, seed: int) -> list[Interval]:
+def intervals(panel: Panel, scheme: str, seed: int) -> list[Interval]:
     protocol = Protocol(Scheme(scheme, n_inner=3), grid=GRID, seed=seed)
-    pairs = cross_validate(draw(noise, n_stimuli, [0, seed]), MODEL, protocol).pairs
-    bootstrap = Bootstrap(n_stimuli, 2000, seed)
+    pairs = cross_validate(panel, MODEL, protocol).pairs
+    bootstrap = Bootstrap(panel.n_stimuli, 2000, seed)
     return [
         bootstrap.r2(pairs),
         *(bootstrap.difference(pairs, pairs, x) for x in ("blind", "identity")),
     ]
 
 
-def rejects(n_stimuli: int, seed: int) -> bool:
-    panel = replace(draw(1.0, n_stimuli, [1, seed]), inputs=draw(1.0, n_stimuli, [2, seed]).inputs)
+def rejects(panel: Panel, other: Panel, seed: int) -> bool:
+    panel = replace(panel, inputs=other.inputs)
     protocol = Protocol(
         Scheme(n_splits=3, n_inner=2), grid=LamGrid([1, 1e-2, 1e-4], relative=True), seed=seed
     )
@@ -67,7 +67,9 @@ if __name__ == "__main__":
     print(f"Simulated, {len(seeds)} panels a row; in brackets, each share's own 95% interval.")
     cases = [("stimuli", noise, n) for noise in (0.5, 2.0) for n in (8, 20, 48)]
     for case in [*cases, ("trials", 1.0, 20), ("channels", 1.0, 20)]:
-        found = Parallel(-1)(delayed(intervals)(*case, seed) for seed in seeds)
+        found = Parallel(-1)(
+            delayed(intervals)(draw(*case[1:], [0, seed]), case[0], seed) for seed in seeds
+        )
         covered = []
         for column in zip(*found, strict=True):
             truth = np.mean([interval.value for interval in column])
@@ -80,5 +82,7 @@ if __name__ == "__main__":
             ),
             flush=True,
         )
-    rejected = Parallel(-1)(delayed(rejects)(16, seed) for seed in seeds)
+    rejected = Parallel(-1)(
+        delayed(rejects)(draw(1.0, 16, [1, seed]), draw(1.0, 16, [2, seed]), seed) for seed in seeds
+    )
     print(f"True null, 16 stimuli, 19 permutations: rejected at 5% in {share(rejected)}")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from importlib.resources import files
 from pathlib import Path
 
 import psutil
@@ -24,6 +25,11 @@ QUICK = [
     "uncertainty.bootstrap=200",
 ]
 COMMAND = [sys.executable, "-m", "connfit"]
+CONF = Path(str(files("connfit.conf")))
+CHOICES = sorted(
+    f"{path.parent.relative_to(CONF).as_posix()}={path.stem}".replace("experiment", "+experiment")
+    for path in CONF.glob("*/**/*.yaml")
+)
 
 
 def config(*overrides):

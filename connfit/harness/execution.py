@@ -35,7 +35,9 @@ def execute(cfg: DictConfig) -> None:
             execution.carry_out()
         except KeyboardInterrupt:
             execution.end("killed", "Interrupted.")
-            raise
+            # A cluster job has to return, or the command that submitted it would go on waiting.
+            if not execution.submitted:
+                raise
         except (Exception, SystemExit) as error:
             (execution.folder / "traceback.txt").write_text(
                 traceback.format_exc(), encoding="utf-8"
@@ -63,6 +65,7 @@ class _Execution:
             versions=jobs.versions(),
             register=None if register is None else str(register),
         )
+        self.submitted = bool(self.job.sweep) and "submitit" in self.hydra.launcher._target_
         self.tracked_run: Any = None
 
     def carry_out(self) -> None:

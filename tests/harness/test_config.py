@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -8,13 +7,7 @@ import pytest
 from connfit import InputError
 from connfit.harness import cli
 from connfit.harness.settings import check_config, resolved
-from tests.running import config
-
-CONF = Path(str(files("connfit.conf")))
-CHOICES = sorted(
-    f"{path.parent.relative_to(CONF).as_posix()}={path.stem}".replace("experiment", "+experiment")
-    for path in CONF.glob("*/**/*.yaml")
-)
+from tests.running import CHOICES, config
 
 
 @pytest.mark.parametrize("choice", CHOICES)

@@ -30,12 +30,12 @@ def test_failures_stop_no_other_job_and_are_all_listed(lab, launcher):
     assert len(list(lab.glob("outputs/artifacts/*/*/artifacts/traceback.txt"))) == 2
 
 
-def test_a_cluster_job_that_dies_outright_is_listed_once_the_others_end(lab):
+def test_cluster_jobs_that_are_killed_are_listed_once_the_others_end(lab):
     said = connfit(
-        lab, *TROUBLED, "model.trouble=die,none", "hydra/launcher=submitit_local", code=1
+        lab, *TROUBLED, "model.trouble=die,cancel,none", "hydra/launcher=submitit_local", code=1
     )
-    assert statuses(lab) == {"die": "KILLED", "none": "FINISHED"}
-    assert "KILLED job 0" in said
+    assert statuses(lab) == {"die": "KILLED", "cancel": "KILLED", "none": "FINISHED"}
+    assert said.count("KILLED job") == 2
 
 
 @pytest.mark.parametrize(

@@ -20,8 +20,8 @@ class Troubled(FreeConnectivity):
             raise ZeroDivisionError("planted fault")
         if trouble == "exit":
             sys.exit(3)
-        if trouble == "die":
-            os.kill(os.getpid(), signal.SIGKILL)
+        if trouble in ("die", "cancel"):
+            os.kill(os.getpid(), signal.SIGKILL if trouble == "die" else signal.SIGTERM)
         if trouble == "hang":
             Path("hanging").touch()
             time.sleep(600)

@@ -1,0 +1,92 @@
+"""The manual's examples run, and its reference is complete."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from omegaconf import OmegaConf
+
+from connfit.harness.flat import flattened
+from tests.running import CHOICES, SMALL, config, environment, quick_run
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(sh|python|yaml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def blocks(page):
+    return [
+        block for block in BLOCK.findall(page.read_text("utf-8")) if not block[2].startswith("make")
+    ]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+)
+def test_examples_run(page, tmp_path, request):
+    """A block under a file's name is saved. Python blocks share a process until a shell block."""
+    if page.name == "tutorial.md":
+        shutil.copy(request.getfixturevalue("samples") / "bhandawat2007_firing_rates.csv", tmp_path)
+    scripts = []
+    for name, language, text in blocks(page):
+        if name:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text, encoding="utf-8")
+        elif scripts and scripts[-1][0] == language:
+            scripts[-1][1] += text
+        else:
+            scripts.append([language, text])
+    for language, text in scripts:
+        command = [sys.executable, "-c"] if language == "python" else [shutil.which("bash"), "-ec"]
+        done = subprocess.run(
+            [*command, text], cwd=tmp_path, env=environment(), capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert not re.search("Not in MLflow|could not be stored|do not yet load", done.stdout)
+    if page.name == "tutorial.md":
+        report = max(tmp_path.glob("outputs/runs/*/report.html")).read_text("utf-8")
+        assert all(
+            part in report
+            for part in ("18 stimuli, 7 input", "permutation test gives", "second model")
+        )
+
+
+def documented():
+    text = "".join(
+        (ROOT / "docs" / name).read_text("utf-8") for name in ("reference.md", "files.md")
+    )
+    return {word for quoted in re.findall("`([^`\n]+)`", text) for word in re.split("[=,]", quoted)}
+
+
+def test_every_option_and_key_is_documented():
+    names = {choice.partition("=")[2] for choice in CHOICES}
+    for choice in CHOICES:
+        keys = flattened(OmegaConf.to_container(config(choice)))
+        names |= {
+            re.sub(r"^data\.\w*options\.", "", key).replace("versus.", "model.") for key in keys
+        }
+    assert {
+        name for name in names - documented() if not name.endswith(("_target_", ".name"))
+    } == set()
+
+
+def test_every_metric_is_documented(tmp_path):
+    costly = [
+        "analysis.boxed=true",
+        "versus=diagonal",
+        "uncertainty.permutations=1",
+        "uncertainty.stability=2",
+    ]
+    known = documented()
+    for name in quick_run(tmp_path, *SMALL, *costly).metrics:
+        forms = {name, re.sub(r"_(\d|mean)$", "_i", name), re.sub("_(low|high)$", "", name)}
+        assert forms & known, name
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+        assert (page.parent / target).exists(), target
