@@ -85,12 +85,12 @@ def _upload(options: argparse.Namespace) -> None:
         )
     uploaded = 0
     for path, job in found.items():
-        if not (path / job.source / "result.json").is_file():
+        if (source := job.result_in(path)) is None:
             print(f"Skipped {path}: its result, in {os.path.normpath(path / job.source)}, is gone.")
             continue
         try:
             recorder = recorder_for(options.output_dir.resolve(), options.uri, job.experiment)
-            uploaded += recorder.ensure(job, path / job.source, deleted_counts=True)[0]
+            uploaded += recorder.ensure(job, source, deleted_counts=True)[0]
         except InputError:
             raise
         except Exception as error:

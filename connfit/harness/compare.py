@@ -58,8 +58,8 @@ def read_records(folders: Sequence[Path]) -> tuple[list[Record], int]:
     for folder in folders:
         found = jobs_in(folder)
         for path, job in found.items():
-            if job.done and (path / job.source / "result.json").is_file():
-                sources.append(path / job.source)
+            if source := job.result_in(path):
+                sources.append(source)
             else:
                 unfinished += 1
         # A run made from Python has no job.

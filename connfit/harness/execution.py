@@ -54,8 +54,9 @@ class _Execution:
     def __init__(self, cfg: DictConfig) -> None:
         self.cfg, self.hydra = cfg, HydraConfig.get()
         self.folder = Path(self.hydra.runtime.output_dir).resolve()
-        self.output_dir = Path(str(cfg.output_dir)).resolve()
-        overrides = list(self.hydra.overrides.task)
+        self.output_dir = Path(self.hydra.runtime.cwd, str(cfg.output_dir)).resolve()
+        # An address may hold a password.
+        overrides = [text for text in self.hydra.overrides.task if "tracking.uri=" not in text]
         register = cfg.tracking.register
         self.job = Job(
             name=" ".join(overrides) or "connfit",
@@ -74,7 +75,9 @@ class _Execution:
         config, dataset = resolved(cfg), load_data(cfg)
         job.name, job.data_name = run_name(cfg, dataset), dataset.name
         job.fingerprint = jobs.fingerprint(config, dataset.digest())
-        if job.sweep and not cfg.force and (earlier := jobs.recall(self.output_dir, job)):
+        earlier = jobs.recall(self.output_dir, job) if job.sweep and not cfg.force else None
+        # In a sweep folder that is used again, another job may be about to overwrite a neighbour.
+        if earlier and (earlier == self.folder or earlier.parent != self.folder.parent):
             return self._reuse(earlier)
         job.write(self.folder)
         self.tracked_run = self._track(lambda recorder: recorder.start(job, config))

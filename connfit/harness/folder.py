@@ -22,7 +22,8 @@ def write_result(result: "Result", folder: Path) -> None:
     from connfit.report.page import write_report
 
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "result.json").unlink(missing_ok=True)
+    for earlier in (folder / "result.json", *folder.glob("figures/*.png")):
+        earlier.unlink(missing_ok=True)
     config = yaml.safe_dump(result.config, allow_unicode=True, sort_keys=False)
     (folder / "config.yaml").write_text(config, encoding="utf-8")
     write_json(folder / "metrics.json", result.metrics)

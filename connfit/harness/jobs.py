@@ -51,6 +51,17 @@ class Job:
     def done(self) -> bool:
         return self.state in ("finished", "reused")
 
+    def result_in(self, folder: Path) -> Path | None:
+        """Where the result of the job in ``folder`` is, unless it is gone or was overwritten."""
+        source = (folder / self.source).resolve()
+        needed = ("job.json", "result.json", "metrics.json", "report.html")
+        if not (self.done and all((source / name).is_file() for name in needed)):
+            return None
+        holder = Job.read(source)
+        return (
+            source if (holder.state, holder.fingerprint) == ("finished", self.fingerprint) else None
+        )
+
     def write(self, folder: Path) -> None:
         write_json(folder / "job.json", {"format_version": FORMAT_VERSION, **asdict(self)})
 
@@ -117,11 +128,4 @@ def recall(output_dir: Path, job: Job) -> Path | None:
         earlier = Job.read(folder)
     except FileNotFoundError:
         return None
-    whole = all(
-        (folder / name).is_file() for name in ("result.json", "metrics.json", "report.html")
-    )
-    return (
-        folder
-        if whole and (earlier.state, earlier.fingerprint) == ("finished", job.fingerprint)
-        else None
-    )
+    return earlier.result_in(folder) if earlier.fingerprint == job.fingerprint else None

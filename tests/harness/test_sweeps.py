@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from connfit.harness.folder import read_result
 from tests.running import COMMAND, QUICK, SMALL, connfit, started, states, tracked, wait_for
 
 SWEEP = ["-m", *SMALL, *QUICK]
@@ -105,3 +106,9 @@ def test_a_kill_while_the_store_is_created_leaves_it_usable(tmp_path, sent):
     connfit(tmp_path, *SMALL, *QUICK)
     assert tracked(tmp_path)[-1].info.status == "FINISHED"
     assert not list(tmp_path.glob("outputs/mlflow.db.new-*"))
+
+
+def test_a_sweep_folder_used_again_keeps_each_job_s_own_result(lab):
+    for seeds in ("seed=0,1", "seed=1,0,2"):
+        connfit(lab, *SWEEP, seeds, "tracking=none", "hydra.sweep.dir=mine")
+    assert [read_result(lab / "mine" / job)["config"]["seed"] for job in "012"] == [1, 0, 2]

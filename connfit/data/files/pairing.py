@@ -12,13 +12,12 @@ from connfit.data.dataset import OUTPUT_KINDS, Dataset
 from connfit.data.files import gaps, names
 from connfit.data.files.grid import read_grid
 from connfit.data.files.layer import Layer
+from connfit.data.files.matching import by_name, by_position
 from connfit.data.files.matrices import check_not_matrix
 from connfit.data.files.options import MAX_STIMULI, Options, check_size
 from connfit.data.files.reading import Paths, combined, opened, read_files
 from connfit.data.files.table import Table
 from connfit.errors import InputError
-
-_TURN = "data.{}_options.axes=[channel,stimulus]"
 
 
 def load_files(
@@ -66,13 +65,10 @@ def load_files(
             second, "Set data.output_kind=similarity or data.output_kind=dissimilarity."
         )
 
-    by_name = match != "position" and first.stimuli is not None and second.stimuli is not None
-    rows, notes = _by_name(first, second, match) if by_name else _by_position(first, second)
-    stimuli = (
-        [(first.stimuli or second.stimuli or [])[i] for i in rows[0]]
-        if first.stimuli or second.stimuli
-        else [str(i + 1) for i in rows[0]]
-    )
+    named = match != "position" and first.stimuli is not None and second.stimuli is not None
+    rows, notes = by_name(first, second, match) if named else by_position(first, second)
+    labels = first.stimuli or second.stimuli
+    stimuli = [labels[i] if labels else str(i + 1) for i in rows[0]]
     check_size(first.source, len(stimuli), MAX_STIMULI, "stimuli")
     groups = _groups(stimuli, (first, second), rows, stimulus_groups, reading)
     layers = [_at(first, rows[0], stimuli, False), _at(second, rows[1], stimuli, matrix)]
@@ -93,119 +89,6 @@ def load_files(
         output_groups=second.channel_groups,
         notes=list(dict.fromkeys([*first.notes, *second.notes, *notes])),
     )
-
-
-def _by_name(first: Layer, second: Layer, match: str) -> tuple[list[list[int]], list[str]]:
-    ours, theirs = first.stimuli or [], second.stimuli or []
-    same = (
-        names.match(ours, theirs)
-        if match == "auto"
-        else {name: name for name in set(ours) & set(theirs)}
-    )
-    notes = _check_orientation(first, second, len(same))
-    if len(same) < 3:
-        raise InputError(
-            f"The layers share {len(same)} stimulus names. {first.source} has "
-            f"{names.listed(ours, 3)}, and {second.source} has {names.listed(theirs, 3)}. Name "
-            "them alike, or set data.match=position."
-        )
-    pairs = sorted(
-        ((name, other) for other, name in same.items()), key=lambda pair: names.natural(pair[0])
-    )
-    rows = []
-    for side, (layer, listed) in enumerate((("input", ours), ("output", theirs))):
-        place = {name: i for i, name in enumerate(listed)}
-        rows.append([place.pop(pair[side]) for pair in pairs])
-        if place:
-            notes.append(
-                f"Dropped {len(place)} stimuli that only the {layer} has: "
-                f"{names.listed(place, 100)}."
-            )
-        if twins := set(names.duplicates(name.casefold() for name in listed)):
-            kept_apart = [name for name in listed if name.casefold() in twins]
-            notes.append(
-                f"The {layer}'s {names.listed(kept_apart)} differ only by case, and were kept "
-                "apart."
-            )
-    if folded := [f"{name} = {other}" for name, other in pairs if name != other]:
-        notes.append(
-            f"Matched {len(folded)} stimuli regardless of letter case: {names.listed(folded, 4)}."
-        )
-    return rows, notes
-
-
-def _check_orientation(first: Layer, second: Layer, shared: int) -> list[str]:
-    """Rows are stimuli, unless the names point the other way."""
-
-    def common(ours: Sequence[str] | None, theirs: Sequence[str] | None) -> int:
-        return len(
-            {name.casefold() for name in ours or ()} & {name.casefold() for name in theirs or ()}
-        )
-
-    def like_channels(labels: Sequence[str] | None) -> bool:
-        return all(names.suggests(label, "channel") for label in labels or ["none"])
-
-    both = not (first.oriented or second.oriented)
-    columns = (
-        common(first.channels, second.channels) if both and not like_channels(first.channels) else 0
-    )
-    readings = {
-        _TURN.format("input"): 0 if first.oriented else common(first.channels, second.stimuli),
-        _TURN.format("output"): 0 if second.oriented else common(first.stimuli, second.channels),
-        "data.options.axes=[channel,stimulus]": columns,
-    }
-    turn, count = max(readings.items(), key=lambda reading: reading[1])
-    named_like_stimuli = all(names.suggests(name, "stimulus") for name in first.stimuli or ())
-    doubtful = like_channels(first.stimuli) or (
-        both and all(names.suggests(n, "stimulus") for n in first.channels or ["none"])
-    )
-    unequal = (
-        len(first.stimuli or ()) != len(second.stimuli or ())
-        and len(first.channels or ()) == len(second.channels or ()) == columns
-    )
-    if (
-        count >= 3
-        and not named_like_stimuli
-        and (shared < 3 or doubtful or (unequal and columns > shared))
-    ):
-        raise InputError(
-            f"The orientation is ambiguous: {shared} row names of {first.source} and "
-            f"{second.source} match, and {count} names match if stimuli are in columns. If they "
-            f"are, set {turn}; if they are in rows, set data.options.axes=[stimulus,channel]."
-        )
-    if columns >= 3 and not named_like_stimuli:
-        return [
-            "The layers share their column names as well as their row names. Rows were read as "
-            "stimuli; data.options.axes=[channel,stimulus] reads the columns as stimuli."
-        ]
-    return []
-
-
-def _by_position(first: Layer, second: Layer) -> tuple[list[list[int]], list[str]]:
-    a, b = first.values.shape[1:], second.values.shape[1:]
-    shapes = f"{first.source} is {a[0]} × {a[1]}, and {second.source} is {b[0]} × {b[1]}."
-    turns = {
-        _TURN.format("input"): not first.oriented and a[1] == b[0],
-        _TURN.format("output"): not second.oriented and a[0] == b[1],
-        "data.options.axes=[channel,stimulus]": not (first.oriented or second.oriented)
-        and a[1] == b[1],
-    }
-    hint = " or ".join(turn for turn, possible in turns.items() if possible)
-    if a[0] != b[0]:
-        remedy = (
-            f"If stimuli are in columns, set {hint}."
-            if hint
-            else "Name the stimuli, so that they can be matched."
-        )
-        raise InputError(
-            f"The input has {a[0]} stimuli (rows) and the output has {b[0]}: {shapes} {remedy}"
-        )
-    if hint:
-        raise InputError(
-            f"The orientation is ambiguous: {shapes} If stimuli are in rows, set "
-            f"data.options.axes=[stimulus,channel]; if in columns, {hint}."
-        )
-    return [list(range(a[0]))] * 2, [f"The {a[0]} stimuli were matched by position, not by name."]
 
 
 def _at(layer: Layer, rows: Sequence[int], stimuli: list[str], matrix: bool) -> Layer:

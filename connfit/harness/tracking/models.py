@@ -17,12 +17,14 @@ from mlflow.models import Model
 from sklearn.pipeline import Pipeline
 
 from connfit._stored import MODEL_FORMAT
+from connfit._version import __version__
 
 
 @cache
 def _requirements() -> list[str]:
-    """Stated, since MLflow takes many seconds to infer them."""
-    return [f"{name}=={version(name)}" for name in ("connfit", "scikit-learn", "skops", "mlflow")]
+    """Stated, since MLflow takes many seconds to infer them. connfit is not among them: MLflow
+    would fetch that name from a package index, where it may be someone else's."""
+    return [f"{name}=={version(name)}" for name in ("scikit-learn", "skops", "mlflow")]
 
 
 def save_model(pipeline: Pipeline, folder: Path) -> None:
@@ -33,7 +35,7 @@ def save_model(pipeline: Pipeline, folder: Path) -> None:
         serialization_format="skops",
         skops_trusted_types=skops.io.get_untrusted_types(data=skops.io.dumps(pipeline)),
         pip_requirements=_requirements(),
-        metadata={"connfit_model_format": MODEL_FORMAT},
+        metadata={"connfit_version": __version__, "connfit_model_format": MODEL_FORMAT},
     )
 
 

@@ -1,0 +1,50 @@
+"""Runs stored by a release must open in every later one. Never regenerate these folders."""
+
+import json
+import shutil
+from pathlib import Path
+
+import mlflow.pyfunc
+import mlflow.sklearn
+import numpy as np
+import pandas as pd
+import pytest
+
+from connfit import FreeConnectivity, InputError, decompose
+from connfit.harness.compare import compare
+from connfit.harness.folder import read_result
+from tests.running import connfit, tracked
+
+STORED = Path(__file__).with_name("format1")
+
+
+@pytest.mark.parametrize("name", ["free", "diagonal", "lowrank"])
+def test_a_stored_model_gives_the_stored_circuit(name):
+    X, factors = np.load(STORED / "inputs.npy"), np.load(STORED / name / "factors.npz")
+    Z = (
+        np.diag(factors["z_base"])
+        + (factors["z_modes"].T * factors["z_weights"]) @ factors["z_modes"]
+    )
+    address = str(STORED / name / "model")
+    expected = X @ Z / np.sqrt(np.mean(X**2))
+    assert mlflow.pyfunc.load_model(address).predict(X) == pytest.approx(expected)
+    assert decompose(mlflow.sklearn.load_model(address), 0).diagonal == pytest.approx(Z.diagonal())
+
+
+def test_stored_runs_can_be_compared_and_uploaded(tmp_path):
+    scores = sorted(
+        read_result(path.parent)["metrics"]["r2_test"] for path in STORED.glob("*/job.json")
+    )
+    compare([STORED], None, tmp_path)
+    assert sorted(pd.read_csv(tmp_path / "compare.csv")["r2_test"]) == pytest.approx(scores)
+    connfit(tmp_path, "upload", STORED)
+    assert sorted(run.data.metrics["r2_test"] for run in tracked(tmp_path)) == scores
+
+
+def test_a_later_format_is_refused_with_the_remedy(tmp_path):
+    folder = shutil.copytree(STORED / "free", tmp_path / "run")
+    (folder / "result.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(InputError, match="Upgrade connfit"):
+        read_result(folder)
+    with pytest.raises(InputError, match="Upgrade connfit"):
+        FreeConnectivity().__setstate__({"_connfit_format": 99})
