@@ -111,6 +111,13 @@ def test_two_turned_tables_whose_channel_names_match_are_not_misread(load, prefi
         load(*tables)
 
 
+def test_numbered_rows_under_shared_names_are_not_taken_for_stimuli(load):
+    turned = FIRST.rename_axis(None).T
+    with pytest.raises(InputError, match="orientation is ambiguous"):
+        load(turned, 2 * turned)
+    assert "Rows were read as stimuli" in load(turned.T, 2 * turned.T).notes[0]
+
+
 def test_arrays_without_names_are_read_only_where_their_shapes_decide(load):
     X, y = FIRST.to_numpy(), SECOND.to_numpy()
     assert "matched by position" in load(X, y).notes[0]

@@ -1,5 +1,6 @@
 """Which input stimulus is which output stimulus. Both ways return each layer's rows, and notes."""
 
+import re
 from collections.abc import Sequence
 
 from connfit.data.files import names
@@ -69,6 +70,12 @@ def _check_orientation(first: Layer, second: Layer, shared: int) -> list[str]:
         "data.options.axes=[channel,stimulus]": columns,
     }
     turn, count = max(readings.items(), key=lambda reading: reading[1])
+    # Channels are usually numbered, and stimuli named.
+    numbered = (
+        columns >= 3
+        and _stem(first.stimuli) not in (None, "s", "o")
+        and _stem(first.channels) is None
+    )
     named_like_stimuli = all(names.suggests(name, "stimulus") for name in first.stimuli or ())
     doubtful = like_channels(first.stimuli) or (
         both and all(names.suggests(n, "stimulus") for n in first.channels or ["none"])
@@ -80,7 +87,7 @@ def _check_orientation(first: Layer, second: Layer, shared: int) -> list[str]:
     if (
         count >= 3
         and not named_like_stimuli
-        and (shared < 3 or doubtful or (unequal and columns > shared))
+        and (shared < 3 or doubtful or numbered or (unequal and columns > shared))
     ):
         raise InputError(
             f"The orientation is ambiguous: {shared} row names of {first.source} and "
@@ -93,6 +100,12 @@ def _check_orientation(first: Layer, second: Layer, shared: int) -> list[str]:
             "stimuli; data.options.axes=[channel,stimulus] reads the columns as stimuli."
         ]
     return []
+
+
+def _stem(labels: Sequence[str] | None) -> str | None:
+    """What is left of names that differ only by their numbers."""
+    stems = {re.sub(r"[\d\W_]", "", label).lower() for label in labels or ()}
+    return stems.pop() if len(stems) == 1 else None
 
 
 def by_position(first: Layer, second: Layer) -> tuple[list[list[int]], list[str]]:
