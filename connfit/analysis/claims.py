@@ -135,11 +135,12 @@ def _mode_claims(m: dict[str, float], setting: Setting) -> list[Claim]:
     overlap = m.get("mode_overlap")
     return [
         aligned(
-            "Modes are eigenvectors",
+            "Modes are leading eigenvectors",
             "The modes are the eigenvectors of X E Xᵀ with the largest |eigenvalue|.",
             "align_u",
             f"ranked by gain instead, {_listed(m, 'align_u_gain')}; "
-            f"chance {_listed(m, 'align_chance')}",
+            f"chance {_listed(m, 'align_chance')}; "
+            f"residual of the eigenvalue equation {m.get('eigen_residual_mean', 0):.1g}",
         ),
         aligned(
             "Closing approximation",

@@ -9,8 +9,9 @@ from connfit._arrays import Array
 from connfit.evaluation.scores import PairTotals
 
 FEWEST_STIMULI = 8
-# An SSE/SST this small is rounding.
-_EXACT = 1e-15
+# Resampling fixed predictions misses how the fits would vary with the panel. In simulations that
+# left the standard error of a paired difference about 12% short.
+_REFIT_ALLOWANCE = 1.12
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Bootstrap:
     """One set of resampled panels, shared by all predictors so that differences are paired.
 
     Predictions stay those of the outer folds. An interval spans both the percentile interval and
-    Student's t times the bootstrap's standard error: few stimuli make either too short by itself.
+    Student's interval on a scale that removes skew: with few stimuli, either alone is too short.
     """
 
     def __init__(self, n_stimuli: int, n_resamples: int, seed: int) -> None:
@@ -35,23 +36,26 @@ class Bootstrap:
         self.t = float(stats.t.ppf(0.975, n_stimuli - 1))
 
     def r2(self, pairs: PairTotals) -> Interval:
+        """SSE/SST is a ratio of variances, so its scale is the logarithm."""
         unexplained = pairs.unexplained("model", self.copies)
-        return _spanning(1 - unexplained, 1 - self._t_limits(unexplained))
+        limits = np.exp(_student(np.log(np.maximum(unexplained, 1e-300)), self.t))
+        return _spanning(1 - unexplained, 1 - limits, 0.025)
 
     def difference(self, pairs: PairTotals, other: PairTotals, name: str) -> Interval:
-        """The model's R² minus that of the predictor ``name`` in ``other``."""
-        ours, theirs = pairs.unexplained("model", self.copies), other.unexplained(name, self.copies)
-        ratios = self._t_limits((theirs + _EXACT) / (ours + _EXACT))
-        # The larger error sets the size of the difference, and the ratio decides its sign.
-        limits = theirs[0] * (1 - 1 / ratios) if theirs[0] > ours[0] else ours[0] * (ratios - 1)
-        return _spanning(theirs - ours, limits)
+        """The model's R² minus that of the predictor ``name`` in ``other``.
 
-    def _t_limits(self, ratios: Array) -> Array:
-        """Student's interval for a ratio of variances, which is taken on a log scale."""
-        logs = np.log(ratios + _EXACT)
-        return np.exp(logs[0] + self.t * np.nanstd(logs) * np.array([-1, 1]))
+        Its scale is arcsinh, which is linear near 0 and logarithmic far from it.
+        """
+        gains = other.unexplained(name, self.copies) - pairs.unexplained("model", self.copies)
+        unit, t = np.nanstd(gains) or 1.0, _REFIT_ALLOWANCE * self.t
+        limits = unit * np.sinh(_student(np.arcsinh(gains / unit), t))
+        return _spanning(gains, limits, stats.norm.sf(t))
 
 
-def _spanning(values: Array, limits: Array) -> Interval:
-    ends = [*np.nanquantile(values, [0.025, 0.975]), *limits]
+def _student(values: Array, t: float) -> Array:
+    return values[0] + t * np.nanstd(values) * np.array([-1, 1])
+
+
+def _spanning(values: Array, limits: Array, tail: float) -> Interval:
+    ends = [*np.nanquantile(values, [tail, 1 - tail]), *limits]
     return Interval(float(values[0]), float(min(ends)), float(max(ends)))
