@@ -63,8 +63,8 @@ def share(hits: list[bool]) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--panels", type=int, default=400)
-    # Seeds below 1,000 served to design the intervals, so they cannot test them.
-    seeds = range(1000, 1000 + parser.parse_args().panels)
+    # Seeds below 2,000 served to design the intervals, so they cannot test them.
+    seeds = range(2000, 2000 + parser.parse_args().panels)
     print(f"Simulated, {len(seeds)} panels a row; in brackets, each share's own 95% interval.")
     cases = [("stimuli", noise, n) for noise in (0.5, 2.0) for n in (8, 20, 48)]
     for case in [*cases, ("trials", 1.0, 20), ("channels", 1.0, 20)]:

@@ -34,11 +34,19 @@ def seconds(*arguments: str) -> float:
 
 if __name__ == "__main__":
     store = "tracking.uri=sqlite:///outputs/mlflow.db"
-    direct, one = seconds("-c", FROM_PYTHON), seconds(*SWEEP, store)
+    parallel = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+    commands = (["-c", FROM_PYTHON], [*SWEEP, store], [*SWEEP, store, *parallel])
+    # A machine's speed drifts, so the three take turns and each keeps its best time.
+    rounds = [[seconds(*command) for command in commands] for _ in range(3)]
+    print(
+        "Seconds in each round:",
+        *(" / ".join(f"{x:.1f}" for x in row) for row in rounds),
+        sep="\n  ",
+    )
+    direct, one, two = map(min, zip(*rounds, strict=True))
     extra = (one - direct) / JOBS
     measured = f"{extra:.2f} s more per job ({one:.1f} s against {direct:.1f} s)"
     report(f"A {JOBS}-job sweep against Python", measured, "≤ 0.5 s", extra <= 0.5)
-    two = seconds(*SWEEP, store, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
     report(
         "Two workers against one",
         f"{one / two:.2f}× faster ({two:.1f} s)",

@@ -9,9 +9,9 @@ from connfit._arrays import Array
 from connfit.evaluation.scores import PairTotals
 
 FEWEST_STIMULI = 8
-# Resampling fixed predictions misses how the fits would vary with the panel. In simulations that
-# left the standard error of a paired difference about 12% short.
-_REFIT_ALLOWANCE = 1.12
+# Resampling fixed predictions misses how the fits would vary with the panel. These factors on the
+# width make up for that; they were set on simulations, and experiments/calibration.py tests them.
+_SCORE_ALLOWANCE, _DIFFERENCE_ALLOWANCE = 1.25, 1.12
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,9 @@ class Bootstrap:
     def r2(self, pairs: PairTotals) -> Interval:
         """SSE/SST is a ratio of variances, so its scale is the logarithm."""
         unexplained = pairs.unexplained("model", self.copies)
-        limits = np.exp(_student(np.log(np.maximum(unexplained, 1e-300)), self.t))
+        limits = np.exp(
+            _student(np.log(np.maximum(unexplained, 1e-300)), _SCORE_ALLOWANCE * self.t)
+        )
         return _spanning(1 - unexplained, 1 - limits, 0.025)
 
     def difference(self, pairs: PairTotals, other: PairTotals, name: str) -> Interval:
@@ -47,7 +49,7 @@ class Bootstrap:
         Its scale is arcsinh, which is linear near 0 and logarithmic far from it.
         """
         gains = other.unexplained(name, self.copies) - pairs.unexplained("model", self.copies)
-        unit, t = np.nanstd(gains) or 1.0, _REFIT_ALLOWANCE * self.t
+        unit, t = np.nanstd(gains) or 1.0, _DIFFERENCE_ALLOWANCE * self.t
         limits = unit * np.sinh(_student(np.arcsinh(gains / unit), t))
         return _spanning(gains, limits, stats.norm.sf(t))
 

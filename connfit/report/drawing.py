@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from math import log10
 from typing import Any
 
 import matplotlib
@@ -38,7 +39,7 @@ def panels(
 def log_axis(axis: Any) -> None:
     """Plain labels for a logarithmic axis, whose default ones need mathtext."""
     axis.set_major_formatter(
-        lambda value, _: f"{value:g}" if 0.01 <= value <= 100 else f"{value:.0e}"
+        lambda value, _: f"{value:g}" if 0.01 <= value <= 100 else f"1e{log10(value):.0f}"
     )
     axis.set_minor_formatter("")
 
