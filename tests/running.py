@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -70,6 +71,8 @@ def started(folder, command, **env):
             stdout=log,
             stderr=log,
             start_new_session=True,
+            # A test run in the background would otherwise pass on its deafness to Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         process.log = Path(log.name)
         try:
