@@ -25,7 +25,7 @@ def summary(result: Result) -> str:
             "Diagonal",
             f"{m['diag_min']:.3f} to {m['diag_max']:.3f}; {m['diag_frac_near_one']:.1%} near 1",
         ),
-        *(("Note", note) for note in dataset.notes),
+        *(("Note", note) for note in result.notes),
         *(("Warning", warning) for warning in result.warnings),
     ]
     title = f"{result.name} ({origin}: {n_stimuli} stimuli, {n_inputs} inputs)"
