@@ -123,10 +123,30 @@ def block_rows(blocks: Any, n_rows: int) -> list[Index]:
     return [np.flatnonzero(ids == block) for block in np.unique(ids)]
 
 
+def has_labels(index: Any) -> bool:
+    """Whether a pandas index holds labels, and not just the default 0, 1, 2, …"""
+    return index.name is not None or list(index) != list(range(len(index)))
+
+
 def _check_row_labels(X: Any, y: Any) -> None:
-    if not (hasattr(X, "iloc") and hasattr(y, "iloc")) or X.index.equals(y.index):
+    if not (hasattr(X, "iloc") and hasattr(y, "iloc")) or len(X) != len(y):
         return
-    if len(X) == len(y) and set(X.index) == set(y.index):
+    ours, theirs = (list(map(str, frame.index)) for frame in (X, y))
+    if ours == theirs:
+        return
+    if set(ours) == set(theirs):
         raise InputError(
             "X and y label the same stimuli in different orders. Align them: y.loc[X.index]."
         )
+    row = next(i for i, label in enumerate(ours) if label != theirs[i])
+    fault = (
+        f"X and y label their rows differently: row {row + 1} is {ours[row]!r} in X and "
+        f"{theirs[row]!r} in y."
+    )
+    remedy = (
+        "Dataset(X, y) keeps the stimuli that they share; to pair rows by position, pass "
+        "y.to_numpy()."
+    )
+    if has_labels(X.index) and has_labels(y.index) and set(ours) & set(theirs):
+        raise InputError(f"{fault} {remedy}")
+    warnings.warn(f"{fault} They were paired by position. {remedy}", ConnfitWarning, stacklevel=4)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from connfit._arrays import Array, symmetrised
+from connfit.data.frames import is_frame, unpacked
 from connfit.errors import InputError
 
 OUTPUT_KINDS = ("responses", "similarity", "dissimilarity")
@@ -14,16 +15,29 @@ OUTPUT_KINDS = ("responses", "similarity", "dissimilarity")
 
 @dataclass(frozen=True, eq=False)
 class Planted:
-    """A simulation's true circuit, ``diag(diagonal) + modes.T @ diag(weights) @ modes``."""
+    """A simulation's true circuit, ``diag(diagonal) + modes.T @ diag(weights) @ modes``.
+
+    If it has a rotation, that comes last: it turns the first row of ``plane`` toward the second
+    by ``angle`` degrees.
+    """
 
     diagonal: Array
     weights: Array
     modes: Array
+    plane: Array | None = None
+    angle: float = 0.0
+
+
+class Positions(tuple[str, ...]):
+    """The names "1", "2", … that stand in for missing ones, as opposed to real names like them."""
 
 
 @dataclass(eq=False)
 class Dataset:
-    """An input and an output population, recorded for the same stimuli in the same order.
+    """An input and an output population, recorded for the same stimuli.
+
+    Arrays must list the stimuli in the same order. Two DataFrames are matched by their row
+    labels, and their labels become the names.
 
     Attributes:
         inputs: trials × stimuli × channels. A 2-D array is taken as one trial. NaN marks a
@@ -38,6 +52,10 @@ class Dataset:
         notes: what the source did to the data, in sentences that a run reports.
         credit: whom to cite for the recordings.
         planted: the true circuit. A data set that has one is labelled as simulated.
+        input_groups: the animal of each input channel.
+        input_identities, output_identities: each channel's name without its animal, such as
+            ``DM1`` for the channel ``fly3/DM1``. By default they are the channels' names.
+        stimulus_labels: what to call each stimulus in tables and figures, if not its name.
     """
 
     inputs: Array
@@ -52,12 +70,18 @@ class Dataset:
     notes: Sequence[str] = ()
     credit: str = ""
     planted: Planted | None = None
+    input_groups: Sequence[str] | None = None
+    input_identities: Sequence[str] | None = None
+    output_identities: Sequence[str] | None = None
+    stimulus_labels: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if self.output_kind not in OUTPUT_KINDS:
             raise InputError(
                 f"Unknown output_kind {self.output_kind!r}. Choose from: {', '.join(OUTPUT_KINDS)}."
             )
+        if is_frame(self.inputs) or is_frame(self.outputs):
+            vars(self).update(unpacked(self))
         self.inputs = _with_trials(self.inputs, "input")
         self.outputs = _with_trials(self.outputs, "output")
         _, n_stimuli, n_inputs = self.inputs.shape
@@ -75,10 +99,18 @@ class Dataset:
         self.stimuli = _names(self.stimuli, n_stimuli, "stimuli")
         self.input_channels = _names(self.input_channels, n_inputs, "input_channels")
         self.output_channels = _names(self.output_channels, n_outputs, "output_channels")
-        if self.stimulus_groups is not None:
-            self.stimulus_groups = _names(self.stimulus_groups, n_stimuli, "stimulus_groups")
-        if self.output_groups is not None:
-            self.output_groups = _names(self.output_groups, n_outputs, "output_groups")
+        optional = {
+            n: count
+            for count, names in (
+                (n_stimuli, ("stimulus_groups", "stimulus_labels")),
+                (n_inputs, ("input_groups", "input_identities")),
+                (n_outputs, ("output_groups", "output_identities")),
+            )
+            for n in names
+        }
+        for field, count in optional.items():
+            if (labels := getattr(self, field)) is not None:
+                setattr(self, field, _names(labels, count, field))
         self._check_values(self.inputs, self.input_channels, "input")
         self._check_values(self.outputs, self.output_channels, "output")
         if self.output_kind != "responses":
@@ -98,6 +130,11 @@ class Dataset:
         """The trial-averaged output."""
         return trial_mean(self.outputs)
 
+    def identities(self, layer: str) -> Sequence[str] | None:
+        """The names by which the ``input`` or ``output`` channels are matched, if they have any."""
+        names = getattr(self, f"{layer}_identities") or getattr(self, f"{layer}_channels")
+        return None if isinstance(names, Positions) else names
+
     def digest(self) -> str:
         """SHA-256 of the values, names and groups, whatever file they came from."""
         digest = hashlib.sha256(self.output_kind.encode())
@@ -108,6 +145,9 @@ class Dataset:
                 digest.update(np.where(np.isnan(trial), np.inf, trial + 0.0).astype("<f8").data)
         names = (self.stimuli, self.input_channels, self.output_channels)
         digest.update(repr((names, self.stimulus_groups, self.output_groups)).encode())
+        animals = (self.input_groups, self.input_identities, self.output_identities)
+        if any(animals):
+            digest.update(repr(animals).encode())
         return digest.hexdigest()
 
     def _check_values(self, values: Array, channels: Sequence[str], layer: str) -> None:
@@ -155,6 +195,8 @@ def _with_trials(values: Array, layer: str) -> Array:
 
 
 def _names(names: Sequence[str], count: int, what: str) -> tuple[str, ...]:
-    if len(names) not in (0, count):
+    if not len(names) or isinstance(names, Positions):
+        return Positions(map(str, range(1, count + 1)))
+    if len(names) != count:
         raise InputError(f"{what} has {len(names)} names for {count} items. Give one for each.")
-    return tuple(map(str, names if len(names) else range(1, count + 1)))
+    return tuple(map(str, names))
