@@ -11,7 +11,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from connfit import FreeConnectivity, simulate
 from connfit._arrays import Array
-from connfit.evaluation.scores import r2
+from connfit.estimators.similarity import r2
 from connfit.evaluation.selection import stimulus_pairs
 from experiments.timing import timed
 

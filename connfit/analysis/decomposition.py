@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from connfit._arrays import Array, orientation
 from connfit._validation import check_count, check_finite
 from connfit.errors import InputError
+from connfit.estimators.contract import circuit_of, unwrap
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.threads import threads_for
 
@@ -44,30 +43,15 @@ class Decomposition:
         return Circuit(self.diagonal, self.weights, self.modes)
 
 
-def unwrap(model: Any) -> Any:
-    """The fitted model inside any searches and pipelines."""
-    if isinstance(model, Pipeline):
-        return unwrap(model[-1])
-    check_is_fitted(model)
-    return unwrap(model.best_estimator_) if hasattr(model, "best_estimator_") else model
-
-
 def as_circuit(model: Any) -> tuple[Circuit, float]:
     """The symmetric part of a model's Z, or of an array, and the squared norm of the rest."""
     if hasattr(model, "fit"):
-        model = unwrap(model)
-        if hasattr(model, "_circuit") and getattr(model, "_matrix", None) is None:
-            return model._circuit(), 0.0
-        model = model.connectivity_
+        return circuit_of(unwrap(model)[0]).symmetric_part()
     Z = np.asarray(model, dtype=np.float64)
     if Z.ndim != 2 or Z.shape[0] != Z.shape[1]:
         raise InputError(f"Give a fitted model or a square array; this has shape {Z.shape}.")
     check_finite("Z", Z)
-    weights, vectors = np.linalg.eigh((Z + Z.T) / 2 - np.diag(Z.diagonal()))
-    kept = weights != 0
-    return Circuit(Z.diagonal().copy(), weights[kept], vectors.T[kept]), float(
-        np.sum((Z - Z.T) ** 2)
-    ) / 4
+    return Circuit.of(Z).symmetric_part()
 
 
 def decompose(model: Any, n_components: int = 2) -> Decomposition:

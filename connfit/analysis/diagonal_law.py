@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from connfit._arrays import Array
-from connfit.evaluation.scores import r2
+from connfit.estimators.similarity import r2
 
 NEAR_ONE = 0.05
 

@@ -10,11 +10,11 @@ from connfit import _validation as checks
 from connfit._arrays import Array, unit_rows
 from connfit.analysis.alignment import Alignment, align, chance_cosine
 from connfit.analysis.approximations import dropped_terms, equation_residuals, ratio
-from connfit.analysis.decomposition import Decomposition, as_circuit, decompose_circuit, unwrap
+from connfit.analysis.decomposition import Decomposition, as_circuit, decompose_circuit
 from connfit.analysis.diagonal_law import DiagonalLaw, diagonal_statistics
 from connfit.estimators.diagonal import DiagonalConnectivity
 from connfit.estimators.low_rank import LowRankConnectivity
-from connfit.evaluation.scores import similarity
+from connfit.estimators.similarity import similarity
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.free import linear_change
 from connfit.solvers.subspace import Problem, reduce
@@ -73,7 +73,6 @@ def explain(
         if isinstance(model, Pipeline) and len(model) > 1:
             X = model[:-1].transform(X)
         model = model[-1] if isinstance(model, Pipeline) else model.best_estimator_
-    model = unwrap(model)
     inputs, problem, residual = _residual(model, X, y, blocks)
     lam = float(getattr(model, "lam_", model.lam)) / problem.unit
     low_rank = isinstance(model, LowRankConnectivity)

@@ -24,11 +24,11 @@ from connfit.estimators.diagonal import DiagonalConnectivity
 from connfit.estimators.free import FreeConnectivity
 from connfit.estimators.low_rank import LowRankConnectivity
 from connfit.estimators.pipeline import CircuitPipeline
+from connfit.estimators.similarity import r2, similarity
 from connfit.evaluation.lam_grid import LamGrid, edge_warning
 from connfit.evaluation.nested import Protocol, choose_on_all, cross_validate
 from connfit.evaluation.preparation import Prepared
 from connfit.evaluation.schemes import Panel
-from connfit.evaluation.scores import r2, similarity
 from connfit.evaluation.selection import fit_at
 
 _KINDS = {

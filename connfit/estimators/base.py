@@ -1,4 +1,4 @@
-"""What the three models share: validation, fitting at one λ or along a path, and scoring."""
+"""What the models of the post's loss share: fitting at one λ, or along a path of them."""
 
 import copy
 import warnings
@@ -7,16 +7,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from connfit import _validation as checks
 from connfit._arrays import Array, Index
-from connfit._stored import Versioned
-from connfit.evaluation.scores import matching_scale, offdiagonal_r2, similarity
-from connfit.solvers.circuit import Circuit
+from connfit.estimators.circuit_model import CircuitModel
+from connfit.estimators.contract import Equations
 from connfit.solvers.iteration import Solution
 from connfit.solvers.subspace import Problem, reduce
 
@@ -35,8 +32,8 @@ class Training:
     problem: Problem
 
 
-class BaseConnectivity(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """A model supplies ``_solve``, ``_restart`` and ``_circuit``."""
+class BaseConnectivity(CircuitModel):
+    """A model supplies ``_solve``, ``_restart`` and ``circuit``."""
 
     _tolerances = (1e-10, 1e-8)  # for newton and for lbfgs
     _error_name = "relative duality gap"
@@ -76,6 +73,7 @@ class BaseConnectivity(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEs
         lam = AUTO_LAM * data.problem.unit if self.lam == "auto" else float(self.lam)
         start = self._restart(data) if width == self.n_features_in_ else None
         self._fit_at(data, lam, start, self._tol())
+        self._warn_of_fit()
         return self
 
     def path(self, X: Any, y: Any, lams: Iterable[float], blocks: Any = None) -> Iterator[Self]:
@@ -94,38 +92,22 @@ class BaseConnectivity(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEs
             start = model._fit_at(data, float(lam), start, template._path_tol())
             yield model
 
-    def transform(self, X: Any) -> Array:
-        """The circuit's responses, X Zᵀ."""
-        check_is_fitted(self)
-        return self._apply(checks.check_inputs(self, X))
+    def _equations(self, **own: Any) -> Equations:
+        """The conditions of optimality under the free loss, but for those that a model replaces."""
+        lam = self.lam_
 
-    def predict_similarity(self, X: Any, X2: Any = None) -> Array:
-        """X ZᵀZ Xᵀ, or the cross block X ZᵀZ X2ᵀ."""
-        check_is_fitted(self)
-        X = checks.check_inputs(self, X)
-        return self._similarity(X, X if X2 is None else checks.check_inputs(self, X2))
+        def change_of_gain(mu: Array) -> Array:
+            coupling = 1 + 2 * mu / lam
+            return 1 / np.where(coupling == 0, 1e-300, coupling) - 1
 
-    def score(self, X: Any, y: Any) -> float:
-        """R² of the predicted similarity over the off-diagonal pairs of these stimuli."""
-        predicted = self.predict_similarity(X)
-        observed = similarity(checks.check_target(X, y, self.target), self.target)
-        return offdiagonal_r2(self.target_scale_ * observed, predicted)
+        free: dict[str, Any] = {
+            "eigenvalue": lambda weights: 0.5 * lam * (1 / (1 + weights) - 1),
+            "squared_weight": lambda weights: (1 + weights) ** 2 - 1,
+        }
+        return Equations(change_of_gain=change_of_gain, lam=lam, **(free | own))
 
-    @property
-    def connectivity_(self) -> Array:
-        """The dense N × N circuit Z, built anew on each access."""
-        check_is_fitted(self)
-        return self._circuit().dense()
-
-    def _apply(self, X: Array) -> Array:
-        return self._circuit().apply(X)
-
-    def _similarity(self, X: Array, X2: Array) -> Array:
-        outputs = self._apply(X)
-        return outputs @ (outputs if X2 is X else self._apply(X2)).T
-
-    def _circuit(self) -> Circuit:
-        raise NotImplementedError
+    def _warn_of_fit(self) -> None:
+        """Give the caveats that concern a final fit, and not each fit of a path."""
 
     def _solve(self, data: Training, lam: float, start: Any, tol: float) -> tuple[Solution, Any]:
         """Set the model's own attributes. Return its solution and a start for the next λ."""
@@ -157,15 +139,7 @@ class BaseConnectivity(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEs
         return self.max_iter or (5000 if self.solver == "lbfgs" else 200)
 
     def _prepare(self, X: Any, y: Any, blocks: Any) -> Training:
-        inputs = checks.check_inputs(self, X, reset=True)
-        y = checks.check_target(X, y, self.target)
-        checks.check_fittable(inputs)
-        rows = checks.block_rows(blocks, len(y))
-        similarities = [similarity(y, self.target, block) for block in rows]
-        self.target_scale_ = 1.0
-        if self.scale_target:
-            self.target_scale_ = matching_scale(inputs, sum(np.trace(C) for C in similarities))
-            similarities = [self.target_scale_ * C for C in similarities]
+        inputs, y, rows, similarities = self._checked(X, y, blocks)
         return Training(inputs, y, rows, similarities, reduce(inputs, similarities, rows))
 
     def _fit_at(self, data: Training, lam: float, start: Any, tol: float) -> Any:
@@ -186,12 +160,3 @@ class BaseConnectivity(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEs
                 stacklevel=3,
             )
         return following
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "lam_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        tags.target_tags.multi_output = True
-        return tags

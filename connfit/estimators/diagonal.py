@@ -6,6 +6,7 @@ import numpy as np
 
 from connfit._arrays import Array
 from connfit.estimators.base import BaseConnectivity, Training
+from connfit.estimators.contract import Theory
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.diagonal import DiagonalSolution, solve_diagonal
 from connfit.solvers.iteration import Solution
@@ -23,9 +24,20 @@ class DiagonalConnectivity(BaseConnectivity):
         lam_, lam_relative_, loss_, n_iter_, connectivity_, target_scale_: as for the free model.
     """
 
+    advice = (
+        "The diagonal model asks whether a gain for each channel is enough. To predict new "
+        "stimuli, try model=posterior."
+    )
     diagonal_: Array
 
-    def _circuit(self) -> Circuit:
+    def theory(self) -> Theory:
+        return Theory(
+            imposes=frozenset({"symmetry", "two_terms"}),
+            parts=lambda _: self.circuit(),
+            equations=self._equations(),
+        )
+
+    def circuit(self) -> Circuit:
         return Circuit(self.diagonal_, np.empty(0), np.empty((0, len(self.diagonal_))))
 
     def _solve(self, data: Training, lam: float, start: Any, tol: float) -> tuple[Solution, Any]:

@@ -1,13 +1,16 @@
 """The unconstrained circuit."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from connfit import _validation as checks
 from connfit._arrays import Array, orientation
 from connfit.errors import InputError
 from connfit.estimators.base import BaseConnectivity, Training
+from connfit.estimators.contract import Theory
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.dense import solve_dense
 from connfit.solvers.free import FreeSolution, solve_free, solve_free_linear
@@ -50,6 +53,10 @@ class FreeConnectivity(BaseConnectivity):
         True
     """
 
+    advice = (
+        "The free model is the post's, so use it to test the post. To predict new stimuli, use "
+        "model=posterior, which allows for noise and for a response shared by all stimuli."
+    )
     # The modes are ``_mix @ _source``. ``_matrix`` is the dense Z that lbfgs found, else None.
     _mix: Array
     _source: Array
@@ -64,15 +71,34 @@ class FreeConnectivity(BaseConnectivity):
 
     @property
     def diagonal_(self) -> Array:
-        return self._circuit().diagonal()
+        return self._symmetric().diagonal()
 
     @property
     def connectivity_(self) -> Array:
         """The dense N × N circuit Z, built anew on each access."""
         check_is_fitted(self)
-        return self._circuit().dense() if self._matrix is None else self._matrix.copy()
+        return self._symmetric().dense() if self._matrix is None else self._matrix.copy()
 
-    def _circuit(self) -> Circuit:
+    def circuit(self) -> Circuit:
+        return self._symmetric() if self._matrix is None else Circuit.of(self._matrix)
+
+    def theory(self) -> Theory:
+        unconstrained = self._matrix is not None
+        return Theory(
+            imposes=frozenset({"orthogonal_modes"} | (set() if unconstrained else {"symmetry"})),
+            tests_symmetry=unconstrained,
+            equations=self._equations(whole_circuit=True),
+        )
+
+    def predict_by_modes(self, X: Any, counts: Sequence[int]) -> Iterator[Array]:
+        """The predicted similarity with only the so many modes of largest change in gain."""
+        check_is_fitted(self)
+        X = checks.check_inputs(self, X)
+        at_rest, drives = X @ X.T, (X @ self._checked_source().T) @ self._mix.T
+        for k in counts:
+            yield at_rest + (drives[:, :k] * (self.gains_[:k] ** 2 - 1)) @ drives[:, :k].T
+
+    def _symmetric(self) -> Circuit:
         modes = self.modes_
         return Circuit(np.ones(modes.shape[1]), self.gains_ - 1, modes)
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -11,6 +11,7 @@ from connfit import _validation as checks
 from connfit._arrays import Array, orientation, unit_rows
 from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators.base import BaseConnectivity, Training
+from connfit.estimators.contract import Theory
 from connfit.solvers.boxed import BoxedLoss
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.iteration import Solution
@@ -44,6 +45,10 @@ class LowRankConnectivity(BaseConnectivity):
         lam_, lam_relative_, loss_, n_iter_, connectivity_, target_scale_: as for the free model.
     """
 
+    advice = (
+        "The low-rank model fits the post's diagonal plus rank-1 terms directly. To predict new "
+        "stimuli, try model=posterior."
+    )
     _tolerances = (1e-7, 1e-3)
     _error_name = "stationarity residual"
     diagonal_: Array
@@ -75,9 +80,31 @@ class LowRankConnectivity(BaseConnectivity):
         self.mode_penalty = mode_penalty
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, blocks: Any = None) -> Self:
-        """Fit the model; the arguments are those of ``FreeConnectivity.fit``."""
-        super().fit(X, y, blocks)
+    def theory(self) -> Theory:
+        whole, closed_form = self.circuit(), self.solver == "linear"
+        squares = _signed_squares(self.components_, self.signs_)
+        imposed = {
+            "symmetry": True,
+            "two_terms": np.count_nonzero(squares) <= 2,
+            "unit_diagonal": closed_form,
+            "orthogonal_modes": self.orthogonal or closed_form,
+        }
+
+        # A clipped weight no longer gives its σ‖u‖², so that is looked up. Parts are leading terms.
+        def squared_weight(weights: Array) -> Array:
+            return squares[: len(weights)]
+
+        return Theory(
+            imposes=frozenset(name for name, built_in in imposed.items() if built_in),
+            parts=lambda k: Circuit(whole.base, whole.weights[:k], whole.modes[:k]),
+            equations=self._equations(
+                mode_ridge=self.mode_penalty,
+                squared_weight=squared_weight,
+                eigenvalue=lambda weights: -self.mode_penalty * self.lam_ * squared_weight(weights),
+            ),
+        )
+
+    def _warn_of_fit(self) -> None:
         strongest = _signed_squares(self.components_, self.signs_).min(initial=0)
         if strongest < -1:
             warnings.warn(
@@ -85,9 +112,8 @@ class LowRankConnectivity(BaseConnectivity):
                 "these similarities. transform and connectivity_ clip that mode's gain to 0; "
                 "predict_similarity is exact. A larger λ or mode_penalty avoids this.",
                 ConnfitWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
-        return self
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -117,7 +143,7 @@ class LowRankConnectivity(BaseConnectivity):
     def _path_tol(self) -> float:
         return self.tol or (1e-3 if self.n_components else self._tol())
 
-    def _circuit(self) -> Circuit:
+    def circuit(self) -> Circuit:
         weights = _mode_weights(self.components_, self.signs_)
         return Circuit(self.diagonal_, weights, unit_rows(self.components_))
 

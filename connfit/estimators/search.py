@@ -22,8 +22,8 @@ from connfit._arrays import Array, Index
 from connfit._stored import Versioned
 from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators.free import FreeConnectivity
+from connfit.estimators.similarity import similarity
 from connfit.evaluation.lam_grid import LamGrid, edge_warning
-from connfit.evaluation.scores import similarity
 from connfit.evaluation.selection import Fold, fit_at, select, stimulus_pairs
 
 

@@ -11,8 +11,8 @@ from connfit._arrays import Array, Index
 from connfit.data.dataset import trial_mean
 from connfit.data.preprocessing import Preprocessor
 from connfit.errors import InputError
+from connfit.estimators.similarity import matching_scale
 from connfit.evaluation.schemes import Panel, Split
-from connfit.evaluation.scores import matching_scale
 from connfit.evaluation.selection import Fold, stimulus_pairs
 
 

@@ -2,48 +2,7 @@
 
 import numpy as np
 
-from connfit._arrays import Array, Index, Mask
-from connfit.errors import InputError
-
-
-def similarity(y: Array, target: str, rows: Index | None = None) -> Array:
-    """C for some rows of a target, or for all."""
-    if rows is not None and len(rows) < len(y):
-        y = y[np.ix_(rows, rows)] if target == "precomputed" else y[rows]
-    return y if target == "precomputed" else y @ y.T
-
-
-def matching_scale(X: Array, trace: float) -> float:
-    """The factor that gives a C of this trace the trace of X Xᵀ."""
-    if not trace > 0:
-        raise InputError(
-            "The output's scale cannot be matched to the input's, because the trace of its "
-            "similarity is not positive. Give inner products with their diagonal, or turn scaling "
-            "off (preprocess=none, or scale_target=False)."
-        )
-    return float(np.vdot(X, X)) / trace
-
-
-def r2(observed: Array, predicted: Array) -> float | None:
-    """1 − SSE/SST, or None where the observed values do not vary."""
-    if observed.size < 2:
-        return None
-    total = float(np.sum((observed - observed.mean()) ** 2))
-    if total <= 1e-26 * float(np.sum(observed**2)):
-        return None
-    return 1 - float(np.sum((observed - predicted) ** 2)) / total
-
-
-def offdiagonal_r2(observed: Array, predicted: Array) -> float:
-    pairs = np.triu_indices(len(observed), 1)
-    score = r2(observed[pairs], predicted[pairs])
-    if score is None:
-        raise InputError(
-            f"R² is undefined, because the off-diagonal similarities of these {len(observed)} "
-            "stimuli do not vary. Score at least 3 different stimuli, or use ConnectivityCV, "
-            "which also pairs held-out stimuli with training ones."
-        )
-    return score
+from connfit._arrays import Array, Mask
 
 
 def blind_prediction(observed: Array, train: Mask) -> Array:

@@ -1,0 +1,79 @@
+"""The scikit-learn side of a circuit, which all of connfit's own models share."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from connfit import _validation as checks
+from connfit._arrays import Array, Index
+from connfit._stored import Versioned
+from connfit.estimators.contract import target_of
+from connfit.estimators.similarity import matching_scale, offdiagonal_r2, similarity
+from connfit.solvers.circuit import Circuit
+
+
+class CircuitModel(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """A subclass has a ``scale_target`` parameter, supplies ``circuit``, and sets ``loss_``."""
+
+    scale_target: bool
+
+    def circuit(self) -> Circuit:
+        """The fitted Z, as a diagonal plus rank-1 terms."""
+        raise NotImplementedError
+
+    def transform(self, X: Any) -> Array:
+        """The circuit's responses, X Zᵀ."""
+        check_is_fitted(self)
+        return self._apply(checks.check_inputs(self, X))
+
+    def predict_similarity(self, X: Any, X2: Any = None) -> Array:
+        """X ZᵀZ Xᵀ, or the cross block X ZᵀZ X2ᵀ."""
+        check_is_fitted(self)
+        X = checks.check_inputs(self, X)
+        return self._similarity(X, X if X2 is None else checks.check_inputs(self, X2))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predicted similarity over the off-diagonal pairs of these stimuli."""
+        predicted, target = self.predict_similarity(X), target_of(self)
+        observed = similarity(checks.check_target(X, y, target), target)
+        return offdiagonal_r2(self.target_scale_ * observed, predicted, sample_weight)
+
+    @property
+    def connectivity_(self) -> Array:
+        """The dense N × N circuit Z, built anew on each access."""
+        check_is_fitted(self)
+        return self.circuit().dense()
+
+    def _apply(self, X: Array) -> Array:
+        return self.circuit().apply(X)
+
+    def _similarity(self, X: Array, X2: Array) -> Array:
+        outputs = self._apply(X)
+        return outputs @ (outputs if X2 is X else self._apply(X2)).T
+
+    def _checked(
+        self, X: Any, y: Any, blocks: Any
+    ) -> tuple[Array, Array, list[Index], list[Array]]:
+        """X, y, the rows of each block, and each block's C. This also sets ``target_scale_``."""
+        inputs, target = checks.check_inputs(self, X, reset=True), target_of(self)
+        y = checks.check_target(X, y, target)
+        checks.check_fittable(inputs)
+        rows = checks.block_rows(blocks, len(y))
+        similarities = [similarity(y, target, block) for block in rows]
+        self.target_scale_ = 1.0
+        if self.scale_target:
+            self.target_scale_ = matching_scale(inputs, sum(np.trace(C) for C in similarities))
+            similarities = [self.target_scale_ * C for C in similarities]
+        return inputs, y, rows, similarities
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "loss_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.target_tags.multi_output = True
+        return tags
