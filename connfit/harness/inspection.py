@@ -1,5 +1,6 @@
 """``connfit inspect``: what a file holds, and overrides that have been tried on it."""
 
+import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -14,6 +15,15 @@ from connfit.data.files.options import Options
 from connfit.data.files.suggestions import Reading, survey
 from connfit.errors import InputError
 from connfit.harness.overrides import as_typed, quoted
+
+
+def inspect_command(words: Sequence[str]) -> str:
+    """The answer to ``connfit inspect``, whose words are one or two files and any OPTION=VALUE."""
+    options = [word for word in words if "=" in word and not os.path.exists(word)]
+    paths = [word for word in words if word not in options]
+    if len(paths) not in (1, 2):
+        raise InputError("Name one file, or two: connfit inspect INPUT [OUTPUT] [OPTION=VALUE ...]")
+    return "\n\n".join(inspect_file(Path(path), options) for path in paths)
 
 
 def inspect_file(path: Path, arguments: Sequence[str]) -> str:
