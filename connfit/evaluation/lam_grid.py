@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from connfit._arrays import Array
-from connfit._validation import check_positive
+from connfit._validation import check_choice, check_fittable, check_positive
 from connfit.errors import InputError
-from connfit.solvers.subspace import factorise
+from connfit.solvers.subspace import leading_singular_values
 
 # Scores this close to the best count as level with it.
 PLATEAU = 1e-3
@@ -19,9 +19,15 @@ PLATEAU = 1e-3
 class LamGrid:
     """Either given ``values``, or ``per_decade`` values over the range in which λ matters.
 
-    That range runs from 10·s₁⁴, where Z is nearly I, to a hundredth of the median singular value's
-    fourth power, where the penalty no longer binds, and a decade lower for each tenfold excess of
-    channels over stimuli. ``relative`` values are multiples of s₁⁴.
+    λ scales as a power of the data's unit: the fourth for a model fitted to similarities, and the
+    second for one fitted to responses. ``relative`` values are multiples of that power of s₁, the
+    top singular value of X.
+
+    The automatic range starts where Z is nearly I, and ends where the penalty no longer binds. For
+    similarities, it runs from 10·s₁⁴ to a hundredth of the median singular value's fourth power,
+    and a decade lower for each tenfold excess of channels over stimuli. For responses, it runs
+    from 1000·s₁² to a hundredth of the smallest singular value's square. Singular values that
+    may be rounding error are not counted.
     """
 
     values: Sequence[float] | None = None
@@ -37,19 +43,25 @@ class LamGrid:
             for value in values:
                 check_positive("Each λ", value)
 
-    def build(self, X: Array, n_pairs: int = 1) -> Array:
+    def build(self, X: Array, n_pairs: int = 1, power: int = 4) -> Array:
         """The grid for this training input, in decreasing order."""
+        check_choice("The power with which λ scales (lam_power)", power, (2, 4))
         if self.values is not None and not self.relative:
             return np.unique(np.array(self.values, dtype=float))[::-1]
-        s = factorise(X)[1] / np.sqrt(n_pairs)
+        check_fittable(X)
+        s = leading_singular_values(X) / np.sqrt(n_pairs)
         if self.values is not None:
-            return s[0] ** 4 * np.unique(np.array(self.values, dtype=float))[::-1]
-        typical = np.median(s[: len(X) // n_pairs]) / s[0]
-        # A gain acts on one channel alone, so the more channels, the less λ it takes to hold it.
-        excess = np.floor(np.log10(max(X.shape[1] * n_pairs / len(X), 1)))
-        lowest = np.clip(np.round(4 * np.log10(typical)) - 2 - excess, -10, -4)
-        count = round((1 - lowest) * self.per_decade) + 1
-        return s[0] ** 4 * np.logspace(1, lowest, max(count, 2))
+            return s[0] ** power * np.unique(np.array(self.values, dtype=float))[::-1]
+        shares = s[: len(X) // n_pairs] / s[0]
+        if power == 2:
+            highest, lowest = 3, np.clip(np.floor(2 * np.log10(shares[-1])) - 2, -10, -3)
+        else:
+            typical = np.log10(np.median(shares))
+            # A gain acts on one channel alone, so the more channels, the less λ holds it.
+            excess = np.floor(np.log10(max(X.shape[1] * n_pairs / len(X), 1)))
+            highest, lowest = 1, np.clip(np.round(4 * typical) - 2 - excess, -10, -4)
+        count = round((highest - lowest) * self.per_decade) + 1
+        return s[0] ** power * np.logspace(highest, lowest, max(count, 2))
 
 
 def choose(lams: Array, scores: Array) -> tuple[int, str]:

@@ -13,6 +13,9 @@ from connfit.solvers.threads import threads_for
 # gives would be orthogonal to no better than about 1e-9.
 _GRAM_CUT = 1e-7
 _RANK_CUT = 1e-11
+# Data that were once held in float32, or printed to six digits, have singular values up to about
+# this share of the top one in directions where they should have none.
+_NOISE_CUT = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,13 @@ class Basis:
 
     def vectors(self, coordinates: Array) -> Array:
         return (coordinates @ self.mix) @ self.source
+
+
+def leading_singular_values(X: Array) -> Array:
+    """The singular values of X, largest first, without those that may be rounding error."""
+    with threads_for((min(X.shape) ** 2 * max(X.shape)) ** (1 / 3)):
+        squares = np.linalg.eigvalsh(X @ X.T if len(X) < X.shape[1] else X.T @ X)[::-1]
+    return np.sqrt(squares[squares > _NOISE_CUT**2 * squares[0]])
 
 
 def factorise(X: Array) -> tuple[Array, Array, Basis]:
