@@ -133,12 +133,12 @@ class _Execution:
         print(f"{job.name}: already done, in {os.path.relpath(earlier)}", flush=True)
 
     def _save(self, model: Any) -> list[str]:
-        from connfit.harness.tracking.models import save_model
+        from connfit.storage.model import save_model
 
         try:
             save_model(model, self.folder / "model")
-        except Exception as error:  # A user's own model may hold anything.
-            return [f"  Warning      The model could not be stored ({describe(error)})"]
+        except InputError as error:
+            return [f"  Warning      {error}"]
         return []
 
     def _track(self, action: Callable[["Recorder"], Any]) -> Any:

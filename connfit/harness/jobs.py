@@ -14,8 +14,10 @@ from typing import Any, Self
 
 import connfit
 from connfit.harness.flat import flattened
-from connfit.harness.folder import FORMAT_VERSION, read_versioned, write_json
+from connfit.storage.records import read_versioned, write_json
 
+# The format of job.json and of the index. A run's folder has a version of its own.
+FORMAT_VERSION = 1
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "hydra-core", "mlflow")
 
 
@@ -67,7 +69,7 @@ class Job:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        record = read_versioned(folder / "job.json")
+        record = read_versioned(folder / "job.json", FORMAT_VERSION)
         del record["format_version"]
         return cls(**record)
 
@@ -123,7 +125,7 @@ def remember(output_dir: Path, job: Job, folder: Path) -> None:
 def recall(output_dir: Path, job: Job) -> Path | None:
     """The folder in which this job's work was finished, if it still holds it."""
     try:
-        entry = read_versioned(output_dir / "finished" / f"{job.fingerprint}.json")
+        entry = read_versioned(output_dir / "finished" / f"{job.fingerprint}.json", FORMAT_VERSION)
         folder = (output_dir / entry["folder"]).resolve()
         earlier = Job.read(folder)
     except FileNotFoundError:

@@ -3,40 +3,13 @@
 import os
 import shutil
 import tempfile
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from unittest.mock import patch
 
-import mlflow.sklearn
-import skops.io
 from mlflow import MlflowClient
 from mlflow.entities import LoggedModelOutput, Run
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model
-from sklearn.pipeline import Pipeline
-
-from connfit._stored import MODEL_FORMAT
-from connfit._version import __version__
-
-
-@cache
-def _requirements() -> list[str]:
-    """Stated, since MLflow takes many seconds to infer them. connfit is not among them: MLflow
-    would fetch that name from a package index, where it may be someone else's."""
-    return [f"{name}=={version(name)}" for name in ("scikit-learn", "skops", "mlflow")]
-
-
-def save_model(pipeline: Pipeline, folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    mlflow.sklearn.save_model(
-        pipeline,
-        str(folder),
-        serialization_format="skops",
-        skops_trusted_types=skops.io.get_untrusted_types(data=skops.io.dumps(pipeline)),
-        pip_requirements=_requirements(),
-        metadata={"connfit_version": __version__, "connfit_model_format": MODEL_FORMAT},
-    )
 
 
 def log_model(client: MlflowClient, run: Run, folder: Path) -> str:

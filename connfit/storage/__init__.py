@@ -1,0 +1,1 @@
+"""How results and models are kept on disk. Nothing here imports Hydra or MLflow."""
