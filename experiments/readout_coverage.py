@@ -18,11 +18,11 @@ POPULATION = 3000
 
 
 def coverage(model: Any, n_channels: int, n_stimuli: int, null: bool, studies: int) -> Any:
-    """Rows are the mean fit and the planted circuit; columns are gains and listed weights."""
+    """Rows are the mean fit, the planted circuit and I; columns are gains and listed weights."""
     flat: dict[str, Any] = {"weights": (), "diagonal_spread": 0} if null else {}
     data = simulate(n_channels, POPULATION, n_trials=1, noise=0.25, **flat)
     assert data.planted is not None
-    rng, identity = np.random.default_rng(0), np.eye(n_channels)
+    rng = np.random.default_rng(0)
 
     def fit(rows: Any) -> Circuit:
         return model.fit(data.X[rows], data.y[rows]).circuit()
@@ -30,11 +30,9 @@ def coverage(model: Any, n_channels: int, n_stimuli: int, null: bool, studies: i
     draws = [rng.choice(POPULATION, n_stimuli, replace=False) for _ in range(studies + 300)]
     others = np.array([fit(rows).dense() for rows in draws[studies:]])
     planted = Circuit(data.planted.diagonal, data.planted.weights, data.planted.modes).dense()
-    targets = [
-        (Z.mean(axis=0).diagonal(), np.linalg.inv(Z).mean(axis=0) - identity)
-        for Z in (others, planted[None])
-    ]
-    covered, names = np.zeros((2, 2)), list(map(str, range(n_channels)))
+    circuits = others.mean(axis=0), planted, np.eye(n_channels)
+    targets = [(Z.diagonal(), np.linalg.inv(Z)) for Z in circuits]
+    covered, names = np.zeros((3, 2)), list(map(str, range(n_channels)))
     for rows in draws[:studies]:
         halves = [fit(rng.permutation(rows)[: n_stimuli // 2]) for _ in range(30)]
         readout = read_circuit(fit(rows), names, resamples=halves)
@@ -52,10 +50,11 @@ if __name__ == "__main__":
     studies = parser.parse_args().studies
     for model in (MatchedConnectivity(), FreeConnectivity()):
         for n_channels, n_stimuli, null in ((7, 18, 0), (10, 60, 0), (60, 20, 0), (60, 20, 1)):
-            fits, truth = coverage(model, n_channels, n_stimuli, bool(null), studies)
+            fits, truth, identity = coverage(model, n_channels, n_stimuli, bool(null), studies)
             print(
                 f"{type(model).__name__}, {n_channels} channels × {n_stimuli} stimuli"
                 f"{', no circuit' if null else ''}: gains {fits[0]:.0%}, weights {fits[1]:.0%} "
-                f"(of the planted circuit: {truth[0]:.0%} and {truth[1]:.0%})",
+                f"(of the planted circuit: {truth[0]:.0%} and {truth[1]:.0%}); "
+                f"{1 - identity[1]:.0%} of the listed weights differ from 0",
                 flush=True,
             )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from connfit._arrays import Array, Index
 from connfit._validation import check_count
@@ -59,11 +59,12 @@ def read_circuit(
         resamples: the circuit refitted on random halves of the stimuli; 50 are enough. They add
             the 95% intervals ``gain_low``, ``gain_high``, ``weight_low`` and ``weight_high``.
 
-    An interval covers the value that this fit would give on average, over new draws of as many
-    stimuli. That is not the true circuit's value, since λ pulls every fit toward the identity.
+    An interval covers the gain or weight of the average fit, over new draws of as many stimuli.
+    That is not the true circuit's value, since λ pulls every fit toward the identity.
     It is centred on the full fit, and its width comes from the s.d. of the refits, scaled up by
     as much as they are weaker than the full fit. The listed pairs were picked for being extreme,
     so their intervals are widened further, to keep 95% of the listed ones right on average.
+    With few stimuli the intervals err on the wide side.
     """
     import pandas as pd
 
@@ -97,12 +98,14 @@ def read_circuit(
 
     if len(resamples):
         boost = _boost(circuit, resamples)
-        margin = boost * _margin([refit.diagonal() for refit in resamples], 0.05)
+        margin = boost * _gain_margin(resamples)
         gains["gain_low"], gains["gain_high"] = gains["gain"] - margin, gains["gain"] + margin
         margin = np.empty(0)
         if W is not None and len(weights):
-            margin = boost * _weight_margin(W, to, source, resamples, notes)
+            margin = boost * _weight_margin(W, to, source, resamples)
         pairs["weight_low"], pairs["weight_high"] = weights - margin, weights + margin
+        if np.isnan(margin).any():
+            notes.append("The weights have no intervals, because too many refits are singular.")
         notes.append(
             f"The 95% intervals come from {len(resamples)} refits on half of the stimuli. They "
             "show how far the fit would move with other stimuli. They do not allow for its pull "
@@ -142,24 +145,28 @@ def _most_connected(W: Circuit, count: int) -> Index:
     return np.sort(np.lexsort((-np.abs(W.diagonal()), -strength))[:count])
 
 
-def _margin(refits: Sequence[Array], miss: float) -> Array:
-    """Half the width of an interval that misses so often. Halves vary as new samples would."""
-    return -stdtrit(len(refits) - 1, miss / 2) * np.std(refits, axis=0, ddof=1)
+def _gain_margin(resamples: Sequence[Circuit]) -> Array:
+    """Half the width of each interval. Halves of a sample vary as new samples would."""
+    spread = np.std([refit.diagonal() for refit in resamples], axis=0, ddof=1)
+    return stdtrit(len(resamples) - 1, 0.975) * spread
 
 
-def _weight_margin(
-    W: Circuit, to: Index, source: Index, resamples: Sequence[Circuit], notes: list[str]
-) -> Array:
-    refits = []
-    for refit in resamples:
-        if (refitted := lateral_weights(refit)) is None:
-            notes.append("The weights have no intervals, because a refitted circuit is singular.")
-            return np.full(len(to), np.nan)
-        refits.append(entries(refitted, to, source))
-    n = len(W.base)
-    candidates = n * (n - 1) / (2 if W.symmetric else 1)
+def _weight_margin(W: Circuit, to: Index, source: Index, resamples: Sequence[Circuit]) -> Array:
+    """The same for the listed weights; NaN if more than a fifth of the refits are singular.
+
+    A refit that is singular, or nearly so, has enormous weights. So the s.d. is taken from the
+    range that holds four fifths of the refits.
+    """
+    inverted = (lateral_weights(refit) for refit in resamples)
+    refits = np.array([entries(each, to, source) for each in inverted if each is not None])
+    inside = int(np.ceil(0.8 * len(resamples)))
+    if len(refits) < inside:
+        return np.full(len(to), np.nan)
+    spread = np.sort(np.abs(refits - np.median(refits, axis=0)), axis=0)[inside - 1] / ndtri(0.9)
     # This is Benjamini and Yekutieli's rule for intervals on selected values.
-    return _margin(refits, 0.05 * len(to) / candidates)
+    n = len(W.base)
+    miss = 0.05 * len(to) / (n * (n - 1) / (2 if W.symmetric else 1))
+    return -stdtrit(len(resamples) - 1, miss / 2) * spread
 
 
 def _boost(circuit: Circuit, resamples: Sequence[Circuit]) -> float:

@@ -145,11 +145,17 @@ def test_the_strongest_pairs_of_pure_noise_are_not_declared_real():
     assert (pairs["from"][0], pairs["to"][0]) == ("g8", "g3")
 
 
-def test_a_singular_refit_leaves_the_weights_without_intervals():
-    circuit = random_circuit(3, True)
-    readout = read_circuit(circuit, names(3), resamples=[circuit, diagonal(1, 0, 1)])
-    assert readout.strongest_pairs["weight_low"].isna().all()
-    assert any("refitted circuit is singular" in note for note in readout.notes)
+def test_the_weights_intervals_survive_a_few_singular_refits_but_not_many():
+    inverse = np.array([[1, 0.5], [-0.3, 1]])
+    inverses = inverse + np.random.default_rng(0).normal(0, 0.01, size=(400, 2, 2))
+    circuit, *refits = map(Circuit.of, np.linalg.inv([inverse, *inverses]))
+    few, many = (
+        read_circuit(circuit, names(2), resamples=given)
+        for given in (refits + [diagonal(1, 0)] * 4, refits[:7] + [diagonal(1, 0)] * 2)
+    )
+    assert np.allclose(few.strongest_pairs["weight_high"], [0.5196, -0.2804], atol=0.003)
+    assert many.strongest_pairs["weight_low"].isna().all()
+    assert "too many refits are singular" in many.notes[0]
 
 
 @pytest.mark.parametrize(
