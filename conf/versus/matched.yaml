@@ -1,0 +1,2 @@
+defaults:
+  - /model/matched@_here_

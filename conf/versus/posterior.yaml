@@ -1,0 +1,2 @@
+defaults:
+  - /model/posterior@_here_
