@@ -13,6 +13,11 @@ from connfit.errors import InputError as InputError
 if TYPE_CHECKING:
     from connfit.analysis.decomposition import decompose as decompose
     from connfit.analysis.explanation import explain as explain
+    from connfit.api import Result as Result
+    from connfit.api import analyse as analyse
+    from connfit.api import load_model as load_model
+    from connfit.api import load_run as load_run
+    from connfit.comparison import compare as compare
     from connfit.data.dataset import Dataset as Dataset
     from connfit.data.files import load_files as load_files
     from connfit.data.files import read_layer as read_layer
@@ -20,23 +25,38 @@ if TYPE_CHECKING:
     from connfit.data.public import load_chae2019 as load_chae2019
     from connfit.data.public import load_pashkovski2020 as load_pashkovski2020
     from connfit.data.simulated import simulate as simulate
+    from connfit.estimators.checking import check_model as check_model
+    from connfit.estimators.contract import Theory as Theory
     from connfit.estimators.diagonal import DiagonalConnectivity as DiagonalConnectivity
     from connfit.estimators.free import FreeConnectivity as FreeConnectivity
     from connfit.estimators.low_rank import LowRankConnectivity as LowRankConnectivity
+    from connfit.estimators.matched import MatchedConnectivity as MatchedConnectivity
+    from connfit.estimators.posterior import PosteriorConnectivity as PosteriorConnectivity
     from connfit.estimators.search import ConnectivityCV as ConnectivityCV
+    from connfit.solvers.circuit import Circuit as Circuit
 
 _MODULES = {
+    "Circuit": "solvers.circuit",
     "ConnectivityCV": "estimators.search",
     "Dataset": "data.dataset",
     "DiagonalConnectivity": "estimators.diagonal",
     "FreeConnectivity": "estimators.free",
     "LowRankConnectivity": "estimators.low_rank",
+    "MatchedConnectivity": "estimators.matched",
+    "PosteriorConnectivity": "estimators.posterior",
     "Preprocessor": "data.preprocessing",
+    "Result": "api",
+    "Theory": "estimators.contract",
+    "analyse": "api",
+    "check_model": "estimators.checking",
+    "compare": "comparison",
     "decompose": "analysis.decomposition",
     "explain": "analysis.explanation",
     "load_chae2019": "data.public",
     "load_files": "data.files",
+    "load_model": "api",
     "load_pashkovski2020": "data.public",
+    "load_run": "api",
     "read_layer": "data.files",
     "simulate": "data.simulated",
 }

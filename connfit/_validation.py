@@ -1,6 +1,7 @@
 """Checks on arrays and settings, with messages that name the cause and the remedy."""
 
 import warnings
+from collections import Counter
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -126,6 +127,32 @@ def block_rows(blocks: Any, n_rows: int) -> list[Index]:
 def has_labels(index: Any) -> bool:
     """Whether a pandas index holds labels, and not just the default 0, 1, 2, …"""
     return index.name is not None or list(index) != list(range(len(index)))
+
+
+def in_column_order(X: Any, y: Any) -> Any:
+    """y with its columns in the order of X's, if both name them."""
+    if not all(hasattr(f, "iloc") and f.ndim == 2 and has_labels(f.columns) for f in (X, y)):
+        return y
+    ours, theirs = ([str(name) for name in frame.columns] for frame in (X, y))
+    for layer, names in (("X", ours), ("y", theirs)):
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise InputError(
+                f"{layer} has several channels named {repeated[0]!r}, so they cannot be matched "
+                "by name. Average them, or give each its own name."
+            )
+    lacking = [
+        f"{layer} lacks {', '.join(map(repr, names[:5]))}"
+        + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+        for layer, names in (("y", sorted({*ours} - {*theirs})), ("X", sorted({*theirs} - {*ours})))
+        if names
+    ]
+    if lacking:
+        raise InputError(
+            f"X and y name different channels: {'; '.join(lacking)}. Keep the columns that both "
+            "have or, to match them by position, pass y.to_numpy()."
+        )
+    position = {name: i for i, name in enumerate(theirs)}
+    return y.iloc[:, [position[name] for name in ours]]
 
 
 def _check_row_labels(X: Any, y: Any) -> None:

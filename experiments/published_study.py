@@ -12,7 +12,6 @@ from sklearn.utils.parallel import Parallel, delayed
 from connfit import FreeConnectivity, simulate
 from connfit._arrays import Array
 from connfit.estimators.similarity import r2
-from connfit.evaluation.selection import stimulus_pairs
 from experiments.timing import timed
 
 RELATIVE_LAMS = np.logspace(0, -5, 21)
@@ -25,7 +24,8 @@ def one_seed(seed: int) -> tuple[Array, float]:
     X, y = (layer[:, train].reshape(-1, 148) for layer in (data.inputs, data.outputs))
     lams = RELATIVE_LAMS * (np.linalg.norm(X, 2) ** 2 / 10) ** 2
     models = list(FreeConnectivity(tol=1e-9).path(X, y, lams, np.repeat(range(10), len(train))))
-    scored = stimulus_pairs(np.isin(np.arange(48), test))[0]
+    held_out = np.isin(np.arange(48), test)
+    scored = np.triu(held_out[:, None] | held_out, 1)
     observed = (data.y @ data.y.T)[scored]
     scores = [r2(observed, model.predict_similarity(data.X)[scored]) for model in models]
     return np.array(scores), max(model.dual_gap_ for model in models)

@@ -1,27 +1,34 @@
 """The post's equations, checked at a fit, and the size of each term that it drops."""
 
-from typing import Any
-
 import numpy as np
 
 from connfit._arrays import Array
+from connfit.analysis.metrics import ratio
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.subspace import Problem
 
 
-def ratio(part: Any, whole: Any) -> float | None:
-    return float(part / whole) if whole > 0 else None
+def eigen_residuals(
+    problem: Problem, parts: Circuit, pull: Array, eigenvalues: Array
+) -> list[float | None]:
+    """For each mode u, ‖XᵀEXu − μu‖/|μ|, where ``pull`` is XᵀEX and μ is its implied eigenvalue."""
+    norm, found = np.linalg.norm, []
+    for mode, value in zip(parts.modes, eigenvalues, strict=True):
+        u = problem.basis.coordinates(mode)
+        outside = norm(mode - problem.basis.vectors(u))
+        found.append(ratio(np.hypot(norm(pull @ u - value * u), value * outside), abs(value)))
+    return found
 
 
-def equation_residuals(
-    problem: Problem, parts: Circuit, squares: Array, pull: Array, eigenvalues: Array
+def not_quite_terms(
+    problem: Problem, parts: Circuit, squares: Array, eigenvalues: Array
 ) -> dict[str, list[float | None]]:
-    """Per mode, each as a share of the eigenvalue's side of its equation.
+    """For each mode, the residual of the post's "not-quite" relation and the three terms that its
+    closing approximation drops, each as a share of the side that it keeps.
 
     Args:
         parts: D and the unit modes.
         squares: each mode's σ‖u‖².
-        pull: X E Xᵀ at the fit, in the problem's basis.
         eigenvalues: the eigenvalue that the model implies for each mode.
     """
     norm = np.linalg.norm
@@ -41,11 +48,7 @@ def equation_residuals(
         gains = in_stimuli(from_gains)
         right = value * problem.s * mode
         left = in_stimuli(problem.identity_residual) + gains + own + coupling
-        outside = norm(parts.modes[i] - problem.basis.vectors(mode))
         sizes = {
-            "eigen_residual": ratio(
-                np.hypot(norm(pull @ mode - value * mode), value * outside), abs(value)
-            ),
             "notquite_residual": ratio(norm(left - right), norm(right)),
             "dropped_coupling": ratio(norm(coupling), norm(right)),
             "dropped_self": ratio(norm(own), norm(right)),

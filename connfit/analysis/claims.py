@@ -1,197 +1,262 @@
-"""The post's claims, each held against a run's metrics by a criterion fixed in advance."""
+"""The post's claims, each tested by a criterion fixed in advance, and held against chance."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-HOLDS, FAILS, IMPOSED, UNTESTED = "holds", "fails", "imposed", "not tested"
-_ALIGNED = 0.9
+import numpy as np
+
+from connfit.analysis.evidence import Comparison, Evidence
+from connfit.analysis.metrics import each_mode
+from connfit.estimators.contract import Theory
+from connfit.evaluation.intervals import Interval
+
+HOLDS, FAILS, INCONCLUSIVE = "holds", "fails", "inconclusive"
+UNINFORMATIVE, IMPOSED, UNTESTED = "uninformative", "imposed", "not tested"
+# Chance does as well as the data if this share of the shuffles meets a criterion too.
+_BY_CHANCE = 0.2
+_ALIGNED, _LEAST_R2 = 0.9, 0.3
+
+Values = Mapping[str, float]
 
 
 @dataclass(frozen=True)
 class Claim:
+    """
+    Attributes:
+        post, measured, criterion: what the post says, what this run found, and the test.
+        verdict: ``holds``, ``fails``, ``inconclusive`` (its interval allows both),
+            ``uninformative`` (the data give it no meaning), ``imposed`` or ``not tested``.
+        value: the number that the criterion tests.
+        chance: its median over refits with the stimulus labels shuffled.
+        reason: why the verdict is not simply whether the value meets the criterion.
+    """
+
     name: str
     post: str
     measured: str
     criterion: str
     verdict: str
+    value: float | None = None
+    chance: float | None = None
+    reason: str = ""
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What a run fixed, and so cannot have found.
+class Rule:
+    """A claim about the circuit's structure.
 
-    ``two_terms`` is the overall and the off-diagonal R² of Z's decomposition at k = 2.
+    Attributes:
+        value: the number tested, from the values of a fit; None if the fit does not have it.
+        passes: whether that number meets the criterion.
+        measured: the finding in words.
+        lacking: what a run needs in order to test the claim.
+        built_in: the entry of ``Theory.imposes`` that makes the claim true by construction.
     """
 
-    model: str
-    solver: str
-    lam_fixed: bool
-    orthogonal: bool
-    n_modes: int
-    two_terms: tuple[float, float | None] | None
+    name: str
+    post: str
+    criterion: str
+    value: Callable[[Values], float | None]
+    passes: Callable[[float], bool]
+    measured: Callable[[Values], str]
+    lacking: str
+    built_in: str = ""
+
+    def met(self, values: Values) -> bool:
+        return (value := self.value(values)) is not None and self.passes(value)
 
 
-def judge(metrics: dict[str, float], setting: Setting) -> list[Claim]:
-    return [
-        *_fit_claims(metrics, setting),
-        *_structure_claims(metrics, setting),
-        *_mode_claims(metrics, setting),
-        *_assumption_claims(metrics),
-    ]
+def _listed(m: Values, name: str) -> str:
+    return ", ".join(f"{value:.2f}" for value in each_mode(m, name))
 
 
-def _verdict(holds: bool, imposed: bool = False) -> str:
-    return IMPOSED if imposed else HOLDS if holds else FAILS
+def _least(name: str) -> Callable[[Values], float | None]:
+    return lambda m: min(each_mode(m, name), default=None)
 
 
-def _each(metrics: dict[str, float], name: str) -> list[float]:
-    values: list[float] = []
-    while (key := f"{name}_{len(values) + 1}") in metrics:
-        values.append(metrics[key])
-    return values
-
-
-def _listed(metrics: dict[str, float], name: str) -> str:
-    return ", ".join(f"{value:.2f}" for value in _each(metrics, name))
-
-
-def _fit_claims(m: dict[str, float], setting: Setting) -> list[Claim]:
-    free_to_differ = setting.model == "custom" or (setting.model, setting.solver) == (
-        "free",
-        "lbfgs",
-    )
-    asymmetry = m.get("symmetry_error", 0.0)
-    return [
-        Claim(
-            "Held-out fit",
-            "Held-out R² is about 0.4.",
-            f"R² {m['r2_test']:.3f}; identity {m['r2_identity']:.3f}; "
-            f"input-blind {m['r2_blind']:.3f}",
-            "R² ≥ 0.3, and above both baselines",
-            _verdict(m["r2_test"] >= 0.3 and m["r2_test"] > max(m["r2_identity"], m["r2_blind"])),
+_NO_EQUATIONS = "needs modes, and a model whose theory states their equation"
+STRUCTURE = (
+    Rule(
+        "Symmetry",
+        "The fitted Z is symmetric.",
+        "‖Z − Zᵀ‖/‖Z − I‖ ≤ 0.001",
+        lambda m: m.get("asymmetry"),
+        lambda value: value <= 1e-3,
+        lambda m: f"‖Z − Zᵀ‖/‖Z − I‖ = {m['asymmetry']:.1e}",
+        "Z is symmetric, but the model does not say whether it builds that in",
+        "symmetry",
+    ),
+    Rule(
+        "Two terms, overall",
+        "A diagonal plus two rank-1 terms fits Z with R² above 0.95.",
+        "R² > 0.95",
+        lambda m: m.get("two_terms_r2"),
+        lambda value: value > 0.95,
+        lambda m: f"R² {m['two_terms_r2']:.4f}",
+        "needs two channels",
+        "two_terms",
+    ),
+    Rule(
+        "Two terms, off-diagonal",
+        "Off the diagonal, that R² is about 0.8.",
+        "R² > 0.75",
+        lambda m: m.get("two_terms_r2_offdiag"),
+        lambda value: value > 0.75,
+        lambda m: f"R² {m['two_terms_r2_offdiag']:.4f}",
+        "Z is diagonal",
+        "two_terms",
+    ),
+    Rule(
+        "Diagonal mostly 1",
+        "Most gains are 1, and a few differ a little.",
+        "at least 90% of the gains within 5% of the resting gain, which is 1 in the post",
+        lambda m: m.get("near_rest"),
+        lambda value: value >= 0.9,
+        lambda m: (
+            f"{m['near_rest']:.1%} within 5% of {m['resting_gain']:.3g}; "
+            f"from {m['diag_min']:.3f} to {m['diag_max']:.3f}"
         ),
-        Claim(
-            "High λ",
-            "Cross-validation picks a high λ, above 10⁶.",
-            f"λ = {m['lam']:.3g}; λ/s₁⁴ = {m['lam_relative']:.2g}",
-            "λ/s₁⁴ ≥ 0.1, since λ itself depends on the data's units and size",
-            _verdict(m["lam_relative"] >= 0.1, setting.lam_fixed),
+        "needs gains",
+        "unit_diagonal",
+    ),
+    Rule(
+        "Modes are leading eigenvectors",
+        "The modes are the eigenvectors of X E Xᵀ with the largest |eigenvalue|.",
+        f"every |cos| ≥ {_ALIGNED}",
+        _least("align_u"),
+        lambda value: value >= _ALIGNED,
+        lambda m: (
+            f"|cos| {_listed(m, 'align_u')}; ranked by gain instead, {_listed(m, 'align_u_gain')}; "
+            f"residual of the eigenvalue equation {m.get('eigen_residual_mean', 0):.1g}"
         ),
-        Claim(
-            "Symmetry",
-            "The fitted Z is symmetric.",
-            f"‖Z − Zᵀ‖/‖Z − I‖ = {asymmetry:.1e}"
-            if free_to_differ
-            else "built in; model=free solver=lbfgs tests it",
-            "‖Z − Zᵀ‖/‖Z − I‖ ≤ 0.001",
-            _verdict(asymmetry <= 1e-3, not free_to_differ),
-        ),
-    ]
-
-
-def _structure_claims(m: dict[str, float], setting: Setting) -> list[Claim]:
-    built_in = setting.model == "diagonal" or (setting.model == "lowrank" and setting.n_modes <= 2)
-    overall, off = setting.two_terms or (None, None)
-    rows = (
-        (
-            "Two terms, overall",
-            "A diagonal plus two rank-1 terms fits Z with R² above 0.95.",
-            overall,
-            0.95,
-        ),
-        ("Two terms, off-diagonal", "Off the diagonal, that R² is about 0.8.", off, 0.75),
-    )
-    claims = [
-        Claim(
-            name,
-            post,
-            "Z is diagonal" if value is None else f"R² {value:.4f}",
-            f"R² > {least}",
-            UNTESTED if value is None else _verdict(value > least, built_in),
-        )
-        for name, post, value, least in rows
-    ]
-    unfitted = (setting.model, setting.solver) == ("lowrank", "linear")
-    return [
-        *claims,
-        Claim(
-            "Diagonal mostly 1",
-            "Most gains are 1, and a few differ a little.",
-            f"{m['diag_frac_near_one']:.1%} within 0.05 of 1; "
-            f"from {m['diag_min']:.3f} to {m['diag_max']:.3f}",
-            "at least 90% of D within 0.05 of 1",
-            _verdict(m["diag_frac_near_one"] >= 0.9, unfitted),
-        ),
-    ]
-
-
-def _mode_claims(m: dict[str, float], setting: Setting) -> list[Claim]:
-    def aligned(name: str, post: str, metric: str, context: str) -> Claim:
-        criterion = f"every |cos| ≥ {_ALIGNED}"
-        if not setting.n_modes:
-            return Claim(name, post, "this run has no modes", criterion, UNTESTED)
-        measured = f"|cos| {_listed(m, metric)}; {context}"
-        return Claim(name, post, measured, criterion, _verdict(min(_each(m, metric)) >= _ALIGNED))
-
-    overlap = m.get("mode_overlap")
-    return [
-        aligned(
-            "Modes are leading eigenvectors",
-            "The modes are the eigenvectors of X E Xᵀ with the largest |eigenvalue|.",
-            "align_u",
-            f"ranked by gain instead, {_listed(m, 'align_u_gain')}; "
-            f"chance {_listed(m, 'align_chance')}; "
-            f"residual of the eigenvalue equation {m.get('eigen_residual_mean', 0):.1g}",
-        ),
-        aligned(
-            "Closing approximation",
-            "Over stimuli, the modes are roughly eigenvectors of XᵀX(C − XᵀX).",
-            "align_approx",
-            f"chance {_listed(m, 'align_v_chance')}",
-        ),
-        Claim(
-            "Orthogonal modes",
-            "The modes are orthogonal.",
-            "this run has fewer than two modes"
-            if overlap is None
-            else f"largest |cos| {overlap:.3f}",
-            "every |cos| between modes ≤ 0.1",
-            UNTESTED if overlap is None else _verdict(overlap <= 0.1, setting.orthogonal),
-        ),
-    ]
-
-
-def _assumption_claims(m: dict[str, float]) -> list[Claim]:
-    literal, same = (
-        "needs two modes and analysis.boxed=true",
-        "needs a mode and analysis.boxed=true",
-    )
-    literal_verdict = same_verdict = UNTESTED
-    if "literal_overlap" in m:
-        literal = (
+        _NO_EQUATIONS,
+        "eigenvectors",
+    ),
+    Rule(
+        "Closing approximation",
+        "Over stimuli, the modes are roughly eigenvectors of XᵀX(C − XᵀX).",
+        f"every |cos| ≥ {_ALIGNED}",
+        _least("align_approx"),
+        lambda value: value >= _ALIGNED,
+        lambda m: f"|cos| {_listed(m, 'align_approx')}",
+        _NO_EQUATIONS,
+    ),
+    Rule(
+        "Orthogonal modes",
+        "The modes are orthogonal.",
+        "every |cos| between modes ≤ 0.1",
+        lambda m: m.get("mode_overlap"),
+        lambda value: value <= 0.1,
+        lambda m: f"largest |cos| {m['mode_overlap']:.3f}",
+        "this run has fewer than two modes",
+        "orthogonal_modes",
+    ),
+)
+# These need the post's boxed loss to be fitted too, which is slow.
+BOXED = (
+    Rule(
+        "Orthogonality for free",
+        "The boxed loss gives orthogonal modes with no constraint.",
+        "every |cos| ≤ 0.1 when that loss is fitted as written, at its best signs",
+        lambda m: m.get("literal_overlap"),
+        lambda value: value <= 0.1,
+        lambda m: (
             f"largest |cos| {m['literal_overlap']:.2f} at the best signs; "
             f"{m['literal_overlap_worst']:.2f} at the worst"
-        )
-        literal_verdict = _verdict(m["literal_overlap"] <= 0.1)
-    if "boxed_diag_corr" in m:
-        same = (
-            f"modes |cos| {_listed(m, 'boxed_cos')}; "
-            f"diagonals correlate at {m['boxed_diag_corr']:.2f}; "
-            f"at w = ¼, |cos| {_listed(m, 'boxed_fair_cos')}"
-        )
-        same_verdict = _verdict(min(*_each(m, "boxed_cos"), m["boxed_diag_corr"]) >= _ALIGNED)
-    return [
-        Claim(
-            "Orthogonality for free",
-            "The boxed loss gives orthogonal modes with no constraint.",
-            literal,
-            "every |cos| ≤ 0.1 when that loss is fitted as written, at its best signs",
-            literal_verdict,
         ),
-        Claim(
-            "Same solution",
-            "Fitting the boxed loss finds the free fit's diagonal and modes.",
-            same,
-            f"every |cos|, and the diagonals' correlation, ≥ {_ALIGNED} at the same λ",
-            same_verdict,
+        "needs two modes, a model of the post's loss, and analysis.boxed=true",
+    ),
+    Rule(
+        "Same solution",
+        "Fitting the boxed loss finds the free fit's diagonal and modes.",
+        f"every |cos|, and the diagonals' correlation, ≥ {_ALIGNED} at the same λ",
+        lambda m: (
+            min(m["boxed_diag_corr"], *each_mode(m, "boxed_cos"))
+            if "boxed_diag_corr" in m
+            else None
         ),
+        lambda value: value >= _ALIGNED,
+        lambda m: (
+            f"modes |cos| {_listed(m, 'boxed_cos')}; diagonals correlate at "
+            f"{m['boxed_diag_corr']:.2f}; at w = ¼, |cos| {_listed(m, 'boxed_fair_cos')}"
+        ),
+        "needs a mode, a model of the post's loss, and analysis.boxed=true",
+    ),
+)
+
+
+def fit_claim(score: Interval, comparisons: Sequence[Comparison], evidence: Evidence) -> Claim:
+    """The claim about prediction follows the intervals, and so agrees with the evidence."""
+    hurdles = [
+        each
+        for each in comparisons
+        if each.scope == evidence.scope and each.opponent in ("blind", "strength", "identity")
     ]
+    verdict, reason = INCONCLUSIVE, evidence.sentence
+    if score.high is not None and score.high < _LEAST_R2:
+        verdict, reason = FAILS, f"The interval lies below {_LEAST_R2}."
+    elif any(each.verdict == "worse" for each in hurdles):
+        verdict = FAILS
+    elif evidence.outcome == "circuit":
+        high_enough = score.low is not None and score.low >= _LEAST_R2
+        verdict = HOLDS if high_enough else INCONCLUSIVE
+        reason = "" if high_enough else f"A circuit is shown, but R² may be below {_LEAST_R2}."
+    return Claim(
+        "Held-out fit",
+        "Held-out R² is about 0.4.",
+        f"R² {score.text()}",
+        f"the interval on R² lies above {_LEAST_R2}, and the data show a circuit",
+        verdict,
+        score.value,
+        reason=reason,
+    )
+
+
+def lam_claim(m: Values, theory: Theory, searched: bool, evidence: Evidence) -> Claim:
+    name, post = "High λ", "Cross-validation picks a high λ, at which Z stays near the identity."
+    criterion = "λ/s₁⁴ ≥ 0.1; the post gives λ > 10⁶, but λ itself depends on the data's units"
+    if theory.equations is None or theory.equations.lam is None:
+        return Claim(name, post, "this model has no λ of the post's kind", criterion, UNTESTED)
+    value = m["lam_relative"]
+    verdict, reason = _meaning(value >= 0.1, evidence)
+    if not searched:
+        verdict, reason = IMPOSED, "λ was fixed, not chosen."
+    return Claim(name, post, f"λ/s₁⁴ = {value:.2g}", criterion, verdict, value, reason=reason)
+
+
+def structure_claims(
+    values: Values, shuffles: Sequence[Values], theory: Theory, evidence: Evidence
+) -> list[Claim]:
+    # The modes that come from decomposing Z are orthogonal whatever the model.
+    imposed = theory.imposes | ({"orthogonal_modes"} if theory.parts is None else set())
+    claims = []
+    for rule in (*STRUCTURE, *BOXED):
+        if (value := rule.value(values)) is None:
+            claims.append(Claim(rule.name, rule.post, rule.lacking, rule.criterion, UNTESTED))
+            continue
+        null = [x for shuffle in shuffles if (x := rule.value(shuffle)) is not None]
+        verdict, reason = _meaning(rule.passes(value), evidence)
+        if rule.built_in in imposed:
+            verdict, reason = IMPOSED, "The model or its solver builds this in."
+        elif verdict == HOLDS and not null:
+            verdict, reason = INCONCLUSIVE, "There were no shuffles to show what chance gives."
+        elif verdict == HOLDS and by_chance(rule, shuffles):
+            verdict, reason = UNINFORMATIVE, "Shuffled stimulus labels meet the criterion too."
+        chance = float(np.median(null)) if null else None
+        text = (rule.name, rule.post, rule.measured(values), rule.criterion)
+        claims.append(Claim(*text, verdict, value, chance, reason))
+    return claims
+
+
+def by_chance(rule: Rule, shuffles: Sequence[Values]) -> bool:
+    met = [rule.met(shuffle) for shuffle in shuffles if rule.value(shuffle) is not None]
+    return bool(met) and bool(np.mean(met) >= _BY_CHANCE)
+
+
+def _meaning(met: bool, evidence: Evidence) -> tuple[str, str]:
+    if evidence.predicts:
+        return (HOLDS if met else FAILS), ""
+    return UNINFORMATIVE, (
+        f"The criterion is {'met' if met else 'not met'}, but the fit is not shown to predict "
+        "from the input's pattern."
+    )

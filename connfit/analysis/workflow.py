@@ -1,198 +1,220 @@
-"""One analysis from start to end: evaluate, refit on everything, explain, and judge."""
+"""One analysis from start to end: assess, refit on everything, read the circuit, and judge."""
 
-import time
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 
+from connfit._progress import Stage
+from connfit.analysis import animals, claims, resampling
 from connfit.analysis.alignment import align
-from connfit.analysis.boxed import compare_losses
-from connfit.analysis.claims import Setting, judge
-from connfit.analysis.decomposition import Decomposition, as_circuit, decompose_circuit
+from connfit.analysis.assessment import Assessment, assess
 from connfit.analysis.diagonal_law import correlation
-from connfit.analysis.explanation import Explanation, Metrics, applicable, explain, per_mode
-from connfit.analysis.resampling import choose_rank
-from connfit.analysis.result import Result
-from connfit.analysis.uncertainty import Effort, Stage, Statistics
+from connfit.analysis.explanation import Explanation
+from connfit.analysis.layout import laid_out
+from connfit.analysis.metrics import Metrics, applicable, per_mode
+from connfit.analysis.readouts import Readout, read_circuit
+from connfit.analysis.refit import Refit, refit
+from connfit.analysis.result import DataSummary, Findings
+from connfit.analysis.rotation import compare_with_similarity
+from connfit.analysis.settings import Settings
+from connfit.analysis.structure import chance_values, rank_curve, structure_of
+from connfit.data import channels
 from connfit.data.dataset import Dataset
 from connfit.errors import ConnfitWarning, InputError
-from connfit.estimators.diagonal import DiagonalConnectivity
+from connfit.estimators import contract
 from connfit.estimators.free import FreeConnectivity
-from connfit.estimators.low_rank import LowRankConnectivity
-from connfit.estimators.pipeline import CircuitPipeline
-from connfit.estimators.similarity import r2, similarity
-from connfit.evaluation.lam_grid import LamGrid, edge_warning
-from connfit.evaluation.nested import Protocol, choose_on_all, cross_validate
-from connfit.evaluation.preparation import Prepared
+from connfit.evaluation.held_out import cross_validate
+from connfit.evaluation.intervals import FEWEST_STIMULI
+from connfit.evaluation.nested import choose_on_all
 from connfit.evaluation.schemes import Panel
-from connfit.evaluation.selection import fit_at
-
-_KINDS = {
-    FreeConnectivity: "free",
-    DiagonalConnectivity: "diagonal",
-    LowRankConnectivity: "lowrank",
-}
-_RANK_CURVE = 6
+from connfit.evaluation.selection import Search
+from connfit.solvers.circuit import Circuit
+from connfit.solvers.threads import threads_for
 
 
-@dataclass(frozen=True)
-class Plan:
-    """What to run.
-
-    Attributes:
-        candidates: the model, once for each number of components if it has them.
-        rivals: likewise, a second model to score on the same folds; or none.
-        counts: the numbers of components to choose among.
-        boxed: whether to fit the post's two losses side by side.
-    """
-
-    candidates: Sequence[Any]
-    rivals: Sequence[Any]
-    counts: Sequence[int]
-    protocol: Protocol
-    effort: Effort
-    boxed: bool
-
-
-def analyse(
-    dataset: Dataset, plan: Plan, name: str, config: dict[str, Any], stage: Stage
-) -> Result:
-    """Carry out the plan. Warnings on the way are gathered in the result."""
-    with warnings.catch_warnings(record=True) as caught:
+def carry_out(dataset: Dataset, settings: Settings, name: str, stage: Stage) -> Findings:
+    """Warnings on the way are gathered in the findings, and not raised."""
+    _, n_stimuli, n_channels = dataset.inputs.shape
+    with (
+        warnings.catch_warnings(record=True) as caught,
+        # The steps pass arrays to each other, whatever output the user's pipelines ask for.
+        config_context(transform_output="default"),
+        threads_for((n_stimuli**2 * n_channels) ** (1 / 3)),
+    ):
         warnings.simplefilter("always", ConnfitWarning)
         warnings.simplefilter("always", ConvergenceWarning)
-        result = _analyse(dataset, plan, name, config, stage)
-    result.warnings.extend(_condensed(caught))
-    return result
+        findings = _findings(dataset, settings, name, stage)
+    return replace(findings, warnings=_condensed(caught))
 
 
-def _analyse(
-    dataset: Dataset, plan: Plan, name: str, config: dict[str, Any], stage: Stage
-) -> Result:
-    panel, protocol = Panel.of(dataset), plan.protocol
-    protocol.scheme.check(panel)
-    n_channels = panel.inputs.shape[2]
-    counts = [k for k in plan.counts if k <= n_channels]
+def _findings(given: Dataset, settings: Settings, name: str, stage: Stage) -> Findings:
+    dataset, panel, animal_names = laid_out(given, settings)
+    data, validation = DataSummary.of(dataset, given.digest()), settings.validation
+    validation.scheme.check(panel)
+    settings = _within(settings, len(data.input_channels))
+
+    assessed = assess(panel, data.stimulus_labels, settings, stage)
+    tick = stage("Final fit", validation.n_outer(panel) + 1)
+    fit = refit(panel, settings.search, validation, assessed.held_out, tick)
+    model, sample = fit.model, fit.prepared.sample
+    circuit, theory = contract.circuit_of(model), contract.theory_of(model)
+    _check_circuit(model, circuit, len(data.input_channels))
+    k = _n_modes(panel, settings, fit)
+    structure = structure_of(model, sample, k, settings.boxed)
+    explanation = structure.explanation
+    metrics = fit.metrics | {"n_modes": len(explanation.modes)} | structure.metrics
+    metrics |= assessed.metrics | _recovery(dataset, explanation)
+    if contract.fits_responses(model):
+        metrics |= compare_with_similarity(circuit, _from_similarity(panel, settings, fit))
+    ranks = rank_curve(circuit, explanation)
+    tick()
+
+    count, evidence = settings.resampling.shuffles, assessed.evidence
+    tick = stage("Shuffled labels", count)
+    chance = chance_values(
+        panel, validation, model, k, structure.values, evidence.predicts, count, tick
+    )
+    refits, stability, limits = _stability(panel, settings, fit, explanation, stage)
+    readout = read_circuit(circuit, data.input_channels, settings.max_channels, resamples=refits)
+    across, own_models = _animals(given, settings, assessed, animal_names, readout, stage)
+    final = applicable(metrics | stability | (across.metrics() if across else {}))
+    return Findings(
+        name=name,
+        config=settings.described(data.name),
+        data=data,
+        metrics=final,
+        evidence=evidence,
+        comparisons=assessed.comparisons,
+        claims=[
+            claims.fit_claim(assessed.score, assessed.comparisons, evidence),
+            claims.lam_claim(final, theory, "lam" in fit.selection.searched, evidence),
+            *claims.structure_claims(structure.values, chance, theory, evidence),
+        ],
+        notes=[
+            *dataset.notes,
+            *_notes(panel, settings, fit, explanation),
+            *assessed.notes,
+            *limits,
+            *(across.notes if across else ()),
+        ],
+        warnings=[],
+        circuit=circuit,
+        readout=readout,
+        explanation=explanation,
+        held_out=assessed.held_out,
+        selection=fit.selection,
+        influence=assessed.influence,
+        mode_curve=assessed.mode_curve,
+        rank_curve=ranks,
+        sign_losses=structure.sign_losses,
+        null_scores=assessed.null_scores,
+        animals=across,
+        advice=getattr(model, "advice", "") if contract.declared(model, "theory") else "",
+        model=fit.for_raw_data(dataset),
+        animal_models=own_models,
+        dataset=dataset,
+    )
+
+
+def _within(settings: Settings, n_channels: int) -> Settings:
+    """The settings without numbers of modes that exceed the channels."""
+    counts = [k for k in settings.counts if k <= n_channels]
     if not counts:
         raise InputError(
             f"n_components exceeds the {n_channels} input channels. Use at most {n_channels}."
         )
-    n_folds = protocol.scheme.n_folds(panel) * protocol.scheme.n_repeats
-    candidates = plan.candidates[: len(counts)]
-    held_out = cross_validate(panel, candidates, protocol, stage("Nested folds", n_folds))
-    rival = (
-        cross_validate(panel, plan.rivals, protocol, stage("Second model", n_folds))
-        if plan.rivals
-        else None
+    more = {name: counts for name in settings.search.more}
+    return replace(settings, counts=counts, search=replace(settings.search, more=more))
+
+
+def _check_circuit(model: Any, circuit: Circuit, n_channels: int) -> None:
+    if len(circuit.base) != n_channels:
+        raise InputError(
+            f"{type(model).__name__}'s circuit has {len(circuit.base)} channels, and the input has "
+            f"{n_channels}. Z must be square, with a row for each input channel."
+        )
+
+
+def _n_modes(panel: Panel, settings: Settings, fit: Refit) -> int:
+    """How many modes to explain: the model's own number, or the one that predicts best."""
+    if contract.has_parameter(fit.model, "n_components"):
+        return fit.model.n_components
+    if len(settings.counts) == 1 or not contract.circuit_of(fit.model).weights.any():
+        return settings.counts[0]
+    folds = settings.validation.folds(settings.validation.outer(panel))
+    return resampling.choose_rank(fit.model, folds, settings.counts)
+
+
+def _from_similarity(panel: Panel, settings: Settings, fit: Refit) -> Circuit:
+    """The post's circuit for the same data, which sees their similarities alone."""
+    search = Search(FreeConnectivity())
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConnfitWarning)
+        chosen = choose_on_all(panel, fit.prepared, search, settings.validation)
+        return contract.circuit_of(fit.prepared.sample.fit(search.model, chosen.params))
+
+
+def _stability(
+    panel: Panel, settings: Settings, fit: Refit, explanation: Explanation, stage: Stage
+) -> tuple[list[Circuit], Metrics, list[str]]:
+    if not (count := settings.resampling.stability):
+        return [], {}, []
+    if panel.n_stimuli < FEWEST_STIMULI:
+        limit = (
+            f"No mode stability, and no intervals on gains or weights: refitting on halves needs "
+            f"at least {FEWEST_STIMULI} stimuli, and there are {panel.n_stimuli}."
+        )
+        return [], {}, [limit]
+    relative, tick = fit.metrics.get("lam_relative"), stage("Refits on halves", count)
+    circuits, metrics = resampling.half_refits(
+        panel, settings.validation, fit.model, explanation.modes, relative, count, tick
     )
-
-    data = protocol.prepare(panel)
-    selection = choose_on_all(panel, data, candidates, protocol, stage("λ curve", n_folds))
-    done = stage("Refit and explain", 1)
-    started = time.perf_counter()
-    model = fit_at(
-        data.adapt(candidates[selection.candidate]), selection.lam, data.X, data.y, data.blocks
-    )
-    metrics = {"fit_seconds": time.perf_counter() - started, **_fit_metrics(model, data)}
-    kind = next((kind for cls, kind in _KINDS.items() if isinstance(model, cls)), "custom")
-    k = counts[selection.candidate]
-    if len(counts) > len(candidates) and kind != "diagonal":
-        k = choose_rank(model, protocol.folds(protocol.scheme.outer(panel, protocol.seed)), counts)
-    explanation = explain(model, data.X, data.y, k, data.blocks)
-    circuit, asymmetry = as_circuit(model)
-    ranks: dict[int, Decomposition] = {
-        rank: explanation.decomposition
-        if rank == k
-        else decompose_circuit(circuit, asymmetry, rank)
-        for rank in range(1, min(max(_RANK_CURVE, k), n_channels) + 1)
-    }
-    sign_losses = getattr(model, "sign_losses_", {})
-    if plan.boxed and len(explanation.modes):
-        boxed = compare_losses(data.X, data.y, selection.lam, k, data.target, data.blocks)
-        metrics |= boxed.metrics
-        sign_losses = sign_losses or boxed.sign_losses
-    done()
-
-    statistics = Statistics(panel, protocol, plan.effort, stage)
-    statistics.scores(held_out, rival)
-    statistics.ceiling()
-    null = statistics.permutation_test(candidates, held_out)
-    statistics.stability(model, explanation.modes, float(metrics["lam_relative"] or 0))
-    metrics |= {"n_modes": len(explanation.modes), **explanation.metrics(), **statistics.metrics}
-    final = applicable(metrics | _recovery(dataset, explanation))
-
-    if message := edge_warning(selection.lam, selection.place):
-        warnings.warn(message, ConnfitWarning, stacklevel=2)
-    setting = Setting(
-        model=kind,
-        solver=getattr(model, "solver", ""),
-        lam_fixed=selection.place == "fixed",
-        orthogonal=getattr(model, "orthogonal", True) or getattr(model, "solver", "") == "linear",
-        n_modes=len(explanation.modes),
-        two_terms=(ranks[2].r2, ranks[2].r2_offdiag) if 2 in ranks else None,
-    )
-    return Result(
-        name=name,
-        config=config,
-        dataset=dataset,
-        model=_for_raw_data(model, data, dataset),
-        circuit=circuit,
-        held_out=held_out,
-        selection=selection,
-        explanation=explanation,
-        rank_curve={
-            rank: part.r2_offdiag for rank, part in ranks.items() if part.r2_offdiag is not None
-        },
-        sign_losses=sign_losses,
-        null_scores=null,
-        metrics=final,
-        claims=judge(final, setting),
-        notes=[
-            *dataset.notes,
-            *_notes(panel, protocol, selection.place, explanation),
-            *statistics.notes,
-        ],
-        warnings=[],
-    )
+    return (circuits if count > 1 else []), metrics, []
 
 
-def _for_raw_data(model: Any, data: Prepared, dataset: Dataset) -> CircuitPipeline:
-    """The model behind its preprocessing, to be used on the data as they were recorded."""
-    scaler, of_output = data.input_scaler, data.output_scaler
-    if dataset.input_channels[:2] not in (("1",), ("1", "2")):
-        scaler.channels_ = list(dataset.input_channels)
-    if scaler.rms and hasattr(model, "target_scale_"):
-        # So that score, explain and a refit put an unscaled y on the scale of this fit.
-        model.scale_target = True
-        model.target_scale_ = data.scale
-        if of_output is not None and (scaler.center, scaler.scale) == ("none", "none"):
-            model.target_scale_ /= float(of_output.scale_[0]) ** 2
-    return CircuitPipeline([("preprocess", scaler), ("model", model)])
-
-
-def _fit_metrics(model: Any, data: Prepared) -> Metrics:
-    unit = LamGrid([1.0], relative=True).build(data.X, data.n_pairs)[0]
-    pairs = np.triu(np.ones((len(data.X),) * 2, dtype=bool), 1)
-    if data.blocks is not None:
-        pairs &= data.blocks[:, None] == data.blocks
-    return {
-        "lam": model.lam,
-        "lam_relative": model.lam / unit,
-        "log10_lam_relative": np.log10(model.lam / unit),
-        "r2_train": r2(
-            similarity(data.y, data.target)[pairs], model.predict_similarity(data.X)[pairs]
-        ),
-        **{name: getattr(model, f"{name}_", None) for name in ("loss", "dual_gap", "n_iter")},
-    }
+def _animals(
+    given: Dataset,
+    settings: Settings,
+    assessed: Assessment,
+    names: list[str],
+    readout: Readout,
+    stage: Stage,
+) -> tuple[animals.Animals | None, dict[str, Any]]:
+    """The scores across animals, and each animal's own model if it has one."""
+    scope, baselines = assessed.evidence.scope, settings.baselines
+    if settings.animals != "separate":
+        held = {names[i]: scores for i, scores in assessed.held_out.animal_scores.items()}
+        return animals.across("held out", scope, held, baselines), {}
+    both = channels.animals_with_both(given)
+    tick, alone = stage("Animals", len(both)), replace(settings, animals="pool")
+    scores, circuits, models = {}, {}, {}
+    for animal in both:
+        try:
+            dataset, panel, _ = laid_out(channels.of_animal(given, animal), alone)
+            search = _within(alone, len(dataset.input_channels)).search
+            held_out = cross_validate(panel, search, settings.validation, baselines)
+            fit = refit(panel, search, settings.validation, held_out)
+        except InputError as error:
+            raise InputError(f"In {animal}: {error}") from error
+        scores[animal], models[animal] = held_out.scores(), fit.for_raw_data(dataset)
+        circuits[animal] = (contract.circuit_of(fit.model), dataset.input_channels)
+        tick()
+    found = animals.across("separate", scope, scores, baselines)
+    if found is None:
+        return None, models
+    gains, pairs = animals.circuits_across(circuits, readout.strongest_pairs)
+    every = (name for layer in channels.LAYERS for name in channels.animals_of(given, layer))
+    notes = [f"{name} has only one layer, and so no circuit." for name in every if name not in both]
+    return replace(found, gains=gains, pairs=pairs, notes=found.notes + notes), models
 
 
 def _recovery(dataset: Dataset, explanation: Explanation) -> Metrics:
     planted = dataset.planted
-    if planted is None:
+    if planted is None or len(planted.diagonal) != len(explanation.diagonal):
         return {}
     found: Metrics = {"planted_diag_corr": correlation(planted.diagonal, explanation.diagonal)}
     if len(planted.modes) and len(explanation.modes):
@@ -200,9 +222,11 @@ def _recovery(dataset: Dataset, explanation: Explanation) -> Metrics:
     return found
 
 
-def _notes(panel: Panel, protocol: Protocol, place: str, explanation: Explanation) -> list[str]:
-    scheme, scaler = protocol.scheme, protocol.preprocessor
+def _notes(panel: Panel, settings: Settings, fit: Refit, explanation: Explanation) -> list[str]:
+    validation = settings.validation
+    scheme, scaler = validation.scheme, validation.preprocessor
     by_channel = scaler.scale != "none" or scaler.center in ("stimulus", "both")
+    gaps = validation.joint and bool(np.isnan(panel.inputs).any() or np.isnan(panel.outputs).any())
     notes = {
         f"There are only enough {scheme.name.replace('_', ' ')} for {scheme.n_folds(panel)} folds.":
             scheme.n_folds(panel) < scheme.n_splits,
@@ -211,8 +235,15 @@ def _notes(panel: Panel, protocol: Protocol, place: str, explanation: Explanatio
         "The output is a matrix, so only the input was z-scored, or centred by stimulus.":
             panel.kind != "responses" and by_channel,
         "In the joint fit, each missing trial was filled with the mean of the trials present.":
-            protocol.joint and bool(np.isnan(panel.inputs).any() or np.isnan(panel.outputs).any()),
-        "The λ curve ends in a plateau, whose largest λ was taken.": place == "plateau",
+            gaps,
+        "Each stimulus was normalised, so predicted responses are not in the recorded units.":
+            contract.offers(fit.model, "predict_responses") and panel.kind == "responses"
+            and fit.prepared.recorded_units() is None,
+        "The λ curve ends in a plateau, whose largest λ was taken.":
+            fit.selection.place == "plateau",
+        "Z is not symmetric. The modes describe its symmetric part; the gains and lateral weights "
+        "are those of the whole Z.":
+            explanation.values.get("symmetry_error", 0) > 1e-3,
         "Some eigenvalues nearly tie, so those alignments are angles to their joint subspace.":
             any(match.tied.any() for match in explanation.alignments.values()),
         "The decomposition was still drifting when stopped: its modes and diagonal trade off.":
@@ -222,7 +253,7 @@ def _notes(panel: Panel, protocol: Protocol, place: str, explanation: Explanatio
 
 
 def _condensed(caught: list[warnings.WarningMessage]) -> list[str]:
-    """One line for each kind of warning, since every fold may repeat it."""
+    """One line for each place that warned, since every fold may repeat a warning."""
     kinds: dict[tuple[type, str], list[str]] = {}
     for warning in caught:
         text = str(warning.message)

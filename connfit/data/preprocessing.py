@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from connfit._arrays import Array
@@ -36,8 +36,21 @@ class Preprocessor(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstima
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._check_params()
-        self.channels_ = None
-        X = self._by_stimulus(check_inputs(self, X, reset=True))
+        return self._learn(check_inputs(self, X, reset=True))
+
+    def learnt_from(self, X: Array) -> "Preprocessor":
+        """A fitted copy, for an array that has been checked already."""
+        return clone(self)._learn(X)
+
+    def applied_to(self, X: Array) -> Array:
+        """``transform``, for an array that has been checked already. It always gives an array."""
+        X = self._by_stimulus(X) - self.mean_
+        X /= self.scale_
+        return X
+
+    def _learn(self, X: Array) -> Self:
+        self.channels_, self.n_features_in_ = None, X.shape[1]
+        X = self._by_stimulus(X)
         self.mean_ = X.mean(axis=0) if self.center in ("channel", "both") else np.zeros(1)
         self.scale_ = np.ones(1)
         if self.scale == "channel":
@@ -51,9 +64,7 @@ class Preprocessor(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstima
 
     def transform(self, X: Any) -> Array:
         check_is_fitted(self)
-        X = self._by_stimulus(check_inputs(self, self._by_name(X))) - self.mean_
-        X /= self.scale_
-        return X
+        return self.applied_to(check_inputs(self, self._by_name(X)))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         check_is_fitted(self)
@@ -63,9 +74,16 @@ class Preprocessor(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstima
         labels = list(getattr(X, "columns", ()))
         if not labels or hasattr(self, "feature_names_in_"):
             return X
-        if self.channels_ is None or labels == list(range(len(labels))):
-            return np.asarray(X)
         position = {str(label): i for i, label in enumerate(labels)}
+        # Columns numbered from 0 are pandas' default, unless the channels have just those names.
+        numbered = labels == list(range(len(labels))) and set(position) != set(self.channels_ or ())
+        if self.channels_ is None or numbered or list(map(str, labels)) == self.channels_:
+            return np.asarray(X)
+        if len(position) < len(labels) or len(set(self.channels_)) < len(self.channels_):
+            raise InputError(
+                "Several channels share a name, so they cannot be taken by name. Pass an array "
+                "with the channels in the order of the fit."
+            )
         if missing := [name for name in self.channels_ if name not in position]:
             raise InputError(
                 f"X lacks {len(missing)} of the model's channels, such as {missing[0]!r}. Name its "

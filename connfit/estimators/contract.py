@@ -19,6 +19,7 @@ It may also have:
 - ``predict_by_modes(X, counts)``: the predicted similarity with only so many modes kept.
 - ``path(X, y, lams, blocks)``: a fitted copy for each λ, more quickly than separate fits.
 - ``theory()``: a ``Theory`` of why the fitted circuit looks as it does.
+- ``reported()``: fitted numbers to log, by name; each becomes the metric ``fit_NAME``.
 - ``advice``: a sentence on when to pick this model.
 - the parameters ``n_components``, ``target`` and ``solver``, which a run then sets, and
   ``fit(X, y, blocks)`` for several trials.
@@ -138,7 +139,15 @@ def theory_of(model: Any) -> Theory:
 
 def circuit_of(model: Any) -> Circuit:
     circuit = declared(model, "circuit", since="connectivity_")
-    return circuit() if circuit else Circuit.of(np.asarray(model.connectivity_, dtype=float))
+    if circuit:
+        return circuit()
+    Z = np.asarray(getattr(model, "connectivity_", np.nan), dtype=float)
+    if Z.ndim != 2 or Z.shape[0] != Z.shape[1] or not np.isfinite(Z).all():
+        raise InputError(
+            f"{type(model).__name__} gives no circuit. Give it a circuit method, or set "
+            "connectivity_ in fit to the square array Z, with finite entries."
+        )
+    return Circuit.of(Z)
 
 
 def fitted(model: Any, params: Mapping[str, Any], X: Any, y: Any, blocks: Any = None) -> Any:
@@ -166,7 +175,7 @@ def unwrap(model: Any, X: Any = None) -> tuple[Any, Any]:
     return unwrap(model.best_estimator_, X) if hasattr(model, "best_estimator_") else (model, X)
 
 
-def require_methods(model: Any) -> None:
+def require_methods(model: Any, check_parameters: bool = True) -> None:
     """Refuse, before any fit, an object that cannot be a model."""
     if isinstance(model, type | str):
         raise InputError(f"Give an instance of a model, such as FreeConnectivity(), not {model!r}.")
@@ -182,7 +191,7 @@ def require_methods(model: Any) -> None:
             "estimator with fit, predict_similarity, transform and its circuit; "
             "connfit.check_model names all that is missing."
         )
-    if check := getattr(model, "_check_params", None):
+    if check_parameters and (check := getattr(model, "_check_params", None)):
         check()
 
 

@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -144,7 +143,7 @@ class MatchedConnectivity(CircuitModel):
         checks.check_flag("scale_target", self.scale_target)
 
     def _prepare(self, X: Any, y: Any, blocks: Any) -> MatchedProblem:
-        inputs, outputs, rows, _ = self._checked(X, _in_order_of(X, y), blocks)
+        inputs, outputs, rows, _ = self._checked(X, checks.in_column_order(X, y), blocks)
         if inputs.shape[1] != outputs.shape[1]:
             raise InputError(
                 f"X has {inputs.shape[1]} channels and y has {outputs.shape[1]}, but the matched "
@@ -168,29 +167,3 @@ class MatchedConnectivity(CircuitModel):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-
-
-def _in_order_of(X: Any, y: Any) -> Any:
-    """y with its columns in the order of X's, if both name them."""
-    if not all(hasattr(f, "iloc") and f.ndim == 2 and checks.has_labels(f.columns) for f in (X, y)):
-        return y
-    ours, theirs = ([str(name) for name in frame.columns] for frame in (X, y))
-    for layer, names in (("X", ours), ("y", theirs)):
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise InputError(
-                f"{layer} has several channels named {repeated[0]!r}, so they cannot be matched "
-                "by name. Average them, or give each its own name."
-            )
-    lacking = [
-        f"{layer} lacks {', '.join(map(repr, names[:5]))}"
-        + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-        for layer, names in (("y", sorted({*ours} - {*theirs})), ("X", sorted({*theirs} - {*ours})))
-        if names
-    ]
-    if lacking:
-        raise InputError(
-            f"X and y name different channels: {'; '.join(lacking)}. Keep the columns that both "
-            "have or, to match them by position, pass y.to_numpy()."
-        )
-    position = {name: i for i, name in enumerate(theirs)}
-    return y.iloc[:, [position[name] for name in ours]]

@@ -2,21 +2,51 @@
 
 from typing import Any
 
+import numpy as np
+from sklearn import config_context
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metaestimators import available_if
 
 from connfit._arrays import Array
+from connfit.estimators import contract
 
 
 class CircuitPipeline(Pipeline):
-    """Preprocessing and a circuit, for raw inputs."""
+    """Preprocessing and a circuit, for raw inputs.
+
+    Attributes:
+        output_units_: the factor and the offset that turn the model's predicted responses into
+            the units in which the output was recorded. A run sets them.
+    """
+
+    output_units_: list[Array] | None = None
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> "CircuitPipeline":
+        self.output_units_ = None
+        return super().fit(X, y, **params)
 
     def predict(self, X: Any) -> Array:
-        """The same as ``transform``. ``mlflow.pyfunc`` calls this."""
-        return self.transform(X)
+        """The same as ``transform``, as an array. ``mlflow.pyfunc`` calls this."""
+        return np.asarray(self[-1].transform(self._inputs(X)))
 
     def predict_similarity(self, X: Any, X2: Any = None) -> Array:
         """The model's ``predict_similarity``, after preprocessing."""
-        inputs = [X] if X2 is None else [X, X2]
-        for _, step in self.steps[:-1]:
-            inputs = [step.transform(values) for values in inputs]
-        return self[-1].predict_similarity(*inputs)
+        return self[-1].predict_similarity(*map(self._inputs, [X] if X2 is None else [X, X2]))
+
+    @available_if(lambda self: contract.offers(self[-1], "predict_responses"))
+    def predict_responses(self, X: Any, return_variance: bool = False) -> Any:
+        """The predicted responses in the recorded units, unless each stimulus was normalised.
+
+        With ``return_variance``, also each stimulus's variance, summed over the channels.
+        """
+        factor, offset = self.output_units_ or (np.ones(1), np.zeros(1))
+        if not return_variance:
+            return self[-1].predict_responses(self._inputs(X)) * factor + offset
+        responses, variance = self[-1].predict_responses(self._inputs(X), return_variance=True)
+        return responses * factor + offset, variance * np.mean(factor**2)
+
+    def _inputs(self, X: Any) -> Any:
+        with config_context(transform_output="default"):
+            for _, step in self.steps[:-1]:
+                X = step.transform(X)
+        return X if hasattr(self[-1], "feature_names_in_") else np.asarray(X)

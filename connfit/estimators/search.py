@@ -1,7 +1,10 @@
-"""Cross-validation of λ, and of the number of components."""
+"""Cross-validation of a model's parameters, as a scikit-learn estimator.
+
+This class stands on ``evaluation``, unlike its neighbours. Stored models name it by this module.
+"""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,47 +14,54 @@ from sklearn.base import (
     MetaEstimatorMixin,
     OneToOneFeatureMixin,
     TransformerMixin,
-    clone,
 )
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from connfit import _validation as checks
 from connfit._arrays import Array, Index
 from connfit._stored import Versioned
 from connfit.errors import ConnfitWarning, InputError
+from connfit.estimators import contract
 from connfit.estimators.free import FreeConnectivity
-from connfit.estimators.similarity import similarity
+from connfit.evaluation.folds import Fold, Sample, make_fold
 from connfit.evaluation.lam_grid import LamGrid, edge_warning
-from connfit.evaluation.selection import Fold, fit_at, select, stimulus_pairs
+from connfit.evaluation.selection import Search, select
 
 
 class ConnectivityCV(
     Versioned, OneToOneFeatureMixin, MetaEstimatorMixin, TransformerMixin, BaseEstimator
 ):
-    """Choose λ on held-out stimuli, then refit on all of them.
+    """Choose λ, and any other searched parameters, on held-out stimuli; then refit on all.
 
     Each fold is factorised once and follows a warm-started path. Its score takes every pair with
     at least one held-out stimulus, and R² is pooled over folds, so leave-one-out works. A
     precomputed C is sliced along both axes.
 
     Args:
-        estimator: a connfit model, ``FreeConnectivity()`` by default, or any estimator with a
-            ``lam`` parameter and ``predict_similarity``.
+        estimator: a connfit model, ``FreeConnectivity()`` by default, or one of your own.
+            A model of matched channels is scored on its predicted responses.
         lams: ``"auto"``, two values per decade over the range that X's singular values make
             useful, or a list.
         cv: a number of folds, a scikit-learn splitter, or a list of (train, test) rows.
         n_jobs: folds to run at once.
         n_components_grid: numbers of components to choose among, for an estimator that has them.
+        param_grid: values to try for other parameters, by name, the simplest first.
 
     Attributes:
         lam_, best_estimator_: the choice, and the model refitted with it. Of a plateau, the
             largest λ is taken. A best λ at the edge of the grid gives a warning.
         best_score_: its cross-validated R². This is optimistic, since it chose λ.
         cv_results_: columns for a DataFrame: ``lam``, ``r2_test``, ``r2_test_unseen`` (pairs of
-            two held-out stimuli, where the folds have them) and any ``n_components``.
+            two held-out stimuli, where the folds have them) and any other searched parameter. For
+            a model of matched channels, the score is ``r2_responses``.
+        best_params_: the values chosen.
     """
+
+    # For a search that was stored without this parameter.
+    param_grid: Mapping[str, Sequence[Any]] | None = None
 
     def __init__(
         self,
@@ -61,12 +71,14 @@ class ConnectivityCV(
         n_jobs: int | None = None,
         *,
         n_components_grid: Sequence[int] | None = None,
+        param_grid: Mapping[str, Sequence[Any]] | None = None,
     ) -> None:
         self.estimator = estimator
         self.lams = lams
         self.cv = cv
         self.n_jobs = n_jobs
         self.n_components_grid = n_components_grid
+        self.param_grid = param_grid
 
     def fit(self, X: Any, y: Any, groups: Any = None, blocks: Any = None) -> Self:
         """Search and refit.
@@ -77,36 +89,34 @@ class ConnectivityCV(
                 it must at least name each row's stimulus. It can be left out if every block
                 lists the same stimuli in the same order.
         """
-        candidates = self._candidates()
-        target = getattr(candidates[0], "target", "responses")
-        checks.check_choice("target", target, checks.TARGETS)
+        search = self._search()
+        model, target = search.model, contract.target_of(search.model)
         inputs = checks.check_inputs(self, X, reset=True)
+        if contract.fits_responses(model):
+            y = checks.in_column_order(X, y)
         outputs = checks.check_target(X, y, target)
         checks.check_fittable(inputs)
         checks.check_structure(outputs, target)
         rows = checks.block_rows(blocks, len(inputs))
-        automatic = isinstance(self.lams, str) and self.lams == "auto"
-        given: Any = None if automatic else self.lams
-        lams = LamGrid(given).build(inputs, len(rows))
-        ids = np.empty(len(inputs), dtype=np.intp)
-        for number, block in enumerate(rows):
-            ids[block] = number
-        folds = (
-            _fold(inputs, outputs, target, None if blocks is None else ids, train, test)
-            for train, test in self._splits(inputs, outputs, groups, rows)
-        )
-        found = select(candidates, folds, lams, self.n_jobs)
-        if message := edge_warning(found.lam, found.place):
-            warnings.warn(message, ConnfitWarning, stacklevel=2)
-        self.best_estimator_ = fit_at(candidates[found.candidate], found.lam, X, y, blocks)
-        self.lam_ = found.lam
+        ids = None if blocks is None else np.unique(blocks, return_inverse=True)[1]
+        sample = Sample(inputs, outputs, target, ids)
+        splits = self._splits(inputs, outputs, groups, rows)
+        folds = (_fold(sample, groups, train, test) for train, test in splits)
+        grid = search.grid(sample)
+        found = select(model, grid, folds, self.n_jobs)
+        if found.lam is not None:
+            self.lam_ = found.lam
+            if message := edge_warning(found.lam, found.place):
+                warnings.warn(message, ConnfitWarning, stacklevel=2)
+        self.best_params_ = found.params
+        self.best_estimator_ = contract.fitted(model, found.params, X, y, blocks)
         self.best_score_ = float(found.scores[found.candidate, found.index])
-        self.cv_results_ = {"lam": np.tile(lams, len(candidates)), "r2_test": found.scores.ravel()}
+        points = [grid.point(*place) for place in np.ndindex(grid.shape)]
+        self.cv_results_ = {name: _column([p[name] for p in points]) for name in found.params}
+        score = "r2_responses" if contract.fits_responses(model) else "r2_test"
+        self.cv_results_[score] = found.scores.ravel()
         if not np.isnan(found.unseen_scores).all():
             self.cv_results_["r2_test_unseen"] = found.unseen_scores.ravel()
-        if self.n_components_grid is not None:
-            counts = [candidate.n_components for candidate in candidates]
-            self.cv_results_["n_components"] = np.repeat(counts, len(lams))
         return self
 
     def transform(self, X: Any) -> Array:
@@ -119,31 +129,35 @@ class ConnectivityCV(
         check_is_fitted(self)
         return self.best_estimator_.predict_similarity(*((X,) if X2 is None else (X, X2)))
 
-    def score(self, X: Any, y: Any) -> float:
+    @available_if(lambda self: contract.offers(self.estimator, "predict_responses"))
+    def predict_responses(self, X: Any, **options: Any) -> Any:
+        """The refitted model's predicted responses."""
+        check_is_fitted(self)
+        return self.best_estimator_.predict_responses(X, **options)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the refitted circuit over the off-diagonal pairs of these stimuli."""
         check_is_fitted(self)
-        return self.best_estimator_.score(X, y)
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self.best_estimator_.score(X, y, **weights)
 
-    def _candidates(self) -> list[Any]:
-        estimator = FreeConnectivity() if self.estimator is None else self.estimator
-        params = estimator.get_params(deep=False)
-        name = type(estimator).__name__
-        if "lam" not in params or not hasattr(estimator, "predict_similarity"):
-            raise InputError(
-                f"ConnectivityCV needs a model with a lam parameter and predict_similarity, which "
-                f"{name} is not. To use a pipeline, make ConnectivityCV its last step."
-            )
-        if self.n_components_grid is None:
-            return [estimator]
-        if "n_components" not in params:
-            raise InputError(f"{name} has no n_components to choose. Use LowRankConnectivity.")
-        if not np.iterable(self.n_components_grid) or not len(self.n_components_grid):
-            raise InputError(
-                f"n_components_grid must be a list of numbers, not {self.n_components_grid!r}."
-            )
-        return [
-            clone(estimator).set_params(n_components=k) for k in sorted(set(self.n_components_grid))
-        ]
+    def _search(self) -> Search:
+        model = FreeConnectivity() if self.estimator is None else self.estimator
+        contract.require_methods(model)
+        more = dict(self.param_grid or {})
+        if self.n_components_grid is not None:
+            if not contract.has_parameter(model, "n_components"):
+                raise InputError(
+                    f"{type(model).__name__} has no n_components to choose. Use "
+                    "LowRankConnectivity."
+                )
+            if not np.iterable(self.n_components_grid) or not len(self.n_components_grid):
+                raise InputError(
+                    f"n_components_grid must be a list of numbers, not {self.n_components_grid!r}."
+                )
+            more["n_components"] = sorted(set(self.n_components_grid))
+        given: Any = None if isinstance(self.lams, str) and self.lams == "auto" else self.lams
+        return Search(model, LamGrid(given), more)
 
     def _splits(
         self, X: Array, y: Array, groups: Any, blocks: list[Index]
@@ -165,6 +179,8 @@ class ConnectivityCV(
             for train, test in self._splits(X[blocks[0]], y[blocks[0]], None, blocks[:1]):
                 yield table[:, train].ravel(), table[:, test].ravel()
             return
+        if groups is not None and np.shape(groups) != (len(X),):
+            raise InputError(f"groups must give one label for each of the {len(X)} rows of X.")
         if groups is not None and (self.cv is None or isinstance(self.cv, Integral)):
             splitter = GroupKFold(splitter.get_n_splits())
         count, what = (len(X), "stimuli") if groups is None else (len(np.unique(groups)), "groups")
@@ -173,7 +189,11 @@ class ConnectivityCV(
                 f"There are too few {what} for the folds: {count} {what} (n_samples={len(X)}) for "
                 f"{splitter.n_splits} folds. Use fewer folds."
             )
-        yield from splitter.split(X, y, groups)
+        with warnings.catch_warnings():
+            # Each fold is checked against the groups, which says more than this warning does.
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")
+            splits = list(splitter.split(X, y, groups))
+        yield from splits
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -182,17 +202,28 @@ class ConnectivityCV(
         return tags
 
 
-def _fold(X: Array, y: Array, target: str, blocks: Index | None, train: Index, test: Index) -> Fold:
-    train, test = np.arange(len(X))[train], np.arange(len(X))[test]
+def _fold(sample: Sample, groups: Any, train: Index, test: Index) -> Fold:
+    train, test = (np.arange(len(sample.X))[rows] for rows in (train, test))
     if len(train) < 2 or not len(test) or np.intersect1d(train, test).size:
         raise InputError(
             f"A fold has {len(train)} training and {len(test)} held-out stimuli. Each needs at "
             "least 2 to train on and 1 other to hold out: use more stimuli or another splitter."
         )
+    if groups is not None:
+        labels = np.asarray(groups)
+        if len(both := np.intersect1d(labels[train], labels[test])):
+            raise InputError(
+                f"cv puts the group {both.tolist()[0]!r} on both sides of a fold, which would leak "
+                "it into training. Give a number of folds, or a splitter that uses the groups, "
+                "such as GroupKFold."
+            )
     used = np.union1d(train, test)
-    scored, unseen = stimulus_pairs(np.isin(used, test))
-    if blocks is not None:
-        together = blocks[used, None] == blocks[used]
-        scored, unseen, blocks = scored & together, unseen & together, blocks[train]
-    y_train = y[np.ix_(train, train)] if target == "precomputed" else y[train]
-    return Fold(X[train], y_train, blocks, X[used], similarity(y, target, used), scored, unseen)
+    tested = sample.rows(used)
+    responses = tested.y if sample.target == "responses" else None
+    return make_fold(
+        sample.rows(train), tested.X, tested.similarity(), responses, np.isin(used, test)
+    )
+
+
+def _column(values: list[Any]) -> Any:
+    return np.array(values) if all(map(np.isscalar, values)) else values

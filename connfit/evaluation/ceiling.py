@@ -1,46 +1,94 @@
 """The noise ceiling: the R² that the noise-free similarity would score on the held-out data."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from connfit._arrays import Array
 from connfit.data.dataset import trial_mean
-from connfit.evaluation.nested import Protocol
+from connfit.evaluation.nested import CrossValidation
 from connfit.evaluation.preparation import Prepared, matrix_similarity, prepare
 from connfit.evaluation.schemes import Panel
 
-_HALVINGS = 20
+SOURCES = ("auto", "channels", "none")
 FEWEST_CHANNELS = 4
+_HALVINGS = 20
+_FLIPS = 199
 
 
-def noise_ceiling(panel: Panel, protocol: Protocol) -> tuple[float, str] | None:
-    """The ceiling and its source, ``trials`` or ``channels``; None if the data allow neither.
+@dataclass(frozen=True)
+class Ceiling:
+    """The ceiling with what it assumes, or no value and the reason."""
 
-    Where trials or channels are held out, the noise is that of one fold's share of them.
+    value: float | None
+    note: str
+
+
+def noise_ceiling(panel: Panel, validation: CrossValidation, source: str = "auto") -> Ceiling:
+    """Estimate the noise from repeated trials or, where that is sound, from the channels.
+
+    Channels are noisy copies of each other only if they are independent draws from one
+    population. That is so by construction when a random share of them is held out, and otherwise
+    only the user can know it, and says so with ``source="channels"``.
     """
-    unit = protocol.scheme.unit
-    share = 1.0 if unit == "stimuli" else 1 / protocol.scheme.n_folds(panel)
-    fitted = prepare(panel, protocol.preprocessor, joint=False)
-    mean = trial_mean(panel.outputs)
-    pairs = np.triu_indices(panel.n_stimuli, 1)
-    repeated = np.mean((~np.isnan(panel.outputs)).sum(axis=0) > 1) > 0.5
-    if unit != "channels" and repeated:
-        source, rng = "trials", np.random.default_rng([protocol.seed, 4])
+    scheme = validation.scheme
+    if source == "none":
+        return _none("uncertainty.ceiling is none")
+    if scheme.name == "channel_groups":
+        return _none("animals differ by more than noise, so nothing here measures the noise alone")
+    # Held-out trials or channels are only one fold's share of the data, and so are noisier.
+    share = 1.0 if scheme.unit == "stimuli" else 1 / scheme.n_folds(panel)
+    fitted, mean = prepare(panel, validation.preprocessor, joint=False), trial_mean(panel.outputs)
+    pairs, rng = np.triu_indices(panel.n_stimuli, 1), np.random.default_rng([validation.seed, 4])
+    if scheme.name == "channels" or (source == "channels" and scheme.name != "trials"):
+        if fitted.output_scaler is None or mean.shape[1] < FEWEST_CHANNELS:
+            return _none(f"halving the channels needs responses of {FEWEST_CHANNELS} or more")
+        linear, quadratic = _channel_noise(fitted.output_scaler.applied_to(mean))[pairs].mean(), 0.0
+        note = "The noise ceiling comes from halves of the output's channels. " + (
+            "It is what the similarity of a much larger population of such channels would score, "
+            "with any noise that they share."
+            if scheme.name == "channels"
+            else "It assumes that they are a random sample of similar cells, with independent "
+            "noise. It is too low for identified cell types, and too high if noise is shared."
+        )
+    elif np.mean((~np.isnan(panel.outputs)).sum(axis=0) > 1) > 0.5:
         noises = [_trial_noise(panel, fitted, mean, rng) for _ in range(_HALVINGS)]
         linear, quadratic = np.mean(noises, axis=0)
-    elif unit != "trials" and fitted.output_scaler is not None and mean.shape[1] >= FEWEST_CHANNELS:
-        source, quadratic = "channels", 0.0
-        linear = _channel_noise(fitted.output_scaler.transform(mean))[pairs].mean()
+        if panel.kind == "responses" and _shared_by_stimuli(panel.outputs - mean, mean, rng):
+            return _none(
+                "the stimuli of one trial share a part of their noise, such as an offset, so "
+                "halves of the trials do not measure it"
+            )
+        note = (
+            "The noise ceiling comes from halves of the output's trials. It assumes that the "
+            "noise is independent between trials and between stimuli, and ignores the input's."
+        )
     else:
-        return None
+        return _none("it needs repeated trials of the output")
     signal = max(np.var(_similarity(mean, panel, fitted)[pairs]) - linear - quadratic, 0.0)
     total = signal + linear / share + quadratic / share**2
-    return (float(signal / total), source) if total > 0 else None
+    return Ceiling(float(signal / total), note) if total > 0 else _none("the output does not vary")
+
+
+def _none(reason: str) -> Ceiling:
+    return Ceiling(None, f"No noise ceiling: {reason}.")
+
+
+def _shared_by_stimuli(residuals: Array, mean: Array, rng: np.random.Generator) -> bool:
+    """Whether a trial's noise adds up over its stimuli more than it does with their signs flipped
+    at random, at the 1% level. The noise is measured by what it does to the similarities."""
+    signs = np.vstack([np.ones(len(mean)), rng.choice([-1.0, 1.0], (_FLIPS, len(mean)))])
+    sizes = np.zeros(len(signs))
+    for trial in residuals:
+        sizes += np.sum((signs @ np.nan_to_num(trial) @ mean.T) ** 2, axis=1)
+    noisy = np.nanmax(np.abs(residuals)) > 1e-12 * np.abs(mean).max()
+    return bool(noisy and np.mean(sizes >= sizes[0]) <= 0.01)
 
 
 def _similarity(outputs: Array, panel: Panel, fitted: Prepared) -> Array:
     if fitted.output_scaler is None:
         return matrix_similarity(outputs, panel.kind, fitted.input_scaler)
-    y = fitted.output_scaler.transform(outputs)
+    y = fitted.output_scaler.applied_to(outputs)
     return y @ y.T
 
 

@@ -1,63 +1,109 @@
-"""95% intervals on held-out R², and on differences of it, by resampling stimuli."""
+"""95% intervals on held-out R² and on its differences: over stimuli, and across animals."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
-from connfit._arrays import Array
-from connfit.evaluation.scores import PairTotals
+from connfit._arrays import Array, Index
+from connfit.evaluation.scores import Totals, weighted
 
 FEWEST_STIMULI = 8
-# Resampling fixed predictions misses how the fits would vary with the panel. These factors on the
-# width make up for that; they were set on simulations, and experiments/calibration.py tests them.
-_SCORE_ALLOWANCE, _DIFFERENCE_ALLOWANCE = 1.25, 1.12
+FEWEST_GROUPS = 4
+FEWEST_ANIMALS = 3
+# Resampling fixed predictions misses how the fits themselves would vary with the stimuli. These
+# factors on the width make up for that, and experiments/calibration.py tests them.
+SCORE_ALLOWANCE, DIFFERENCE_ALLOWANCE = 1.25, 1.12
 
 
 @dataclass(frozen=True)
 class Interval:
+    """A value with its 95% interval, or without one where there are too few data."""
+
     value: float
-    low: float
-    high: float
+    low: float | None = None
+    high: float | None = None
+
+    def metrics(self, name: str) -> dict[str, float | None]:
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
+    def text(self, form: str = ".3f") -> str:
+        ends = (
+            "" if self.low is None else f" (95% interval {self.low:{form}} to {self.high:{form}})"
+        )
+        return f"{self.value:{form}}{ends}"
+
+
+def why_no_intervals(units: Index) -> str | None:
+    n_stimuli, n_units = len(units), len(np.unique(units))
+    if n_stimuli < FEWEST_STIMULI:
+        return f"resampling needs at least {FEWEST_STIMULI} stimuli, and there are {n_stimuli}"
+    if n_units < FEWEST_GROUPS:
+        return f"resampling needs at least {FEWEST_GROUPS} groups, and there are {n_units}"
+    return None
 
 
 class Bootstrap:
     """One set of resampled panels, shared by all predictors so that differences are paired.
 
-    Predictions stay those of the outer folds. An interval spans both the percentile interval and
-    Student's interval on a scale that removes skew: with few stimuli, either alone is too short.
+    Stimuli with the same number in ``units`` are drawn together. Predictions stay those of the
+    outer folds. With few stimuli, both the percentile interval and Student's are too short at one
+    end or the other, so an interval spans the two.
     """
 
-    def __init__(self, n_stimuli: int, n_resamples: int, seed: int) -> None:
-        chances = np.full(n_stimuli, 1 / n_stimuli)
-        draws = np.random.default_rng([seed, 2]).multinomial(n_stimuli, chances, n_resamples)
+    def __init__(self, units: Index, n_resamples: int, seed: int) -> None:
+        units = np.unique(units, return_inverse=True)[1]
+        n = int(units.max()) + 1
+        self.enough = n_resamples > 0 and why_no_intervals(units) is None
+        rng = np.random.default_rng([seed, 2])
+        draws = rng.multinomial(n, np.full(n, 1 / n), n_resamples if self.enough else 0)
         # The first row is the panel as recorded.
-        self.copies = np.vstack([np.ones(n_stimuli), draws])
-        self.t = float(stats.t.ppf(0.975, n_stimuli - 1))
+        self.copies = np.vstack([np.ones(n), draws])[:, units]
+        self.t = float(special.stdtrit(n - 1, 0.975))
+        self._spreads: dict[Totals, Array] = {}
+        self._unexplained: dict[tuple[Totals, str], Array] = {}
 
-    def r2(self, pairs: PairTotals) -> Interval:
-        """SSE/SST is a ratio of variances, so its scale is the logarithm."""
-        unexplained = pairs.unexplained("model", self.copies)
-        limits = np.exp(
-            _student(np.log(np.maximum(unexplained, 1e-300)), _SCORE_ALLOWANCE * self.t)
-        )
-        return _spanning(1 - unexplained, 1 - limits, 0.025)
+    def r2(self, totals: Totals, name: str = "model") -> Interval:
+        """SSE/SST is a ratio of variances, so Student's interval is taken on its logarithm."""
+        unexplained = self.unexplained(totals, name)
+        logs = np.log(np.maximum(unexplained, 1e-300))
+        limits = np.exp(_student(logs, SCORE_ALLOWANCE * self.t))
+        return self._spanning(1 - unexplained, 1 - limits, 0.025)
 
-    def difference(self, pairs: PairTotals, other: PairTotals, name: str) -> Interval:
-        """The model's R² minus that of the predictor ``name`` in ``other``.
+    def difference(self, totals: Totals, name: str, others: Totals, other: str) -> Interval:
+        """The R² of ``name`` in ``totals`` minus that of ``other`` in ``others``.
 
-        Its scale is arcsinh, which is linear near 0 and logarithmic far from it.
+        Student's interval is taken on its arcsinh, which is linear near 0 and logarithmic beyond.
         """
-        gains = other.unexplained(name, self.copies) - pairs.unexplained("model", self.copies)
-        unit, t = np.nanstd(gains) or 1.0, _DIFFERENCE_ALLOWANCE * self.t
+        gains = self.unexplained(others, other) - self.unexplained(totals, name)
+        unit, t = np.nanstd(gains) or 1.0, DIFFERENCE_ALLOWANCE * self.t
         limits = unit * np.sinh(_student(np.arcsinh(gains / unit), t))
-        return _spanning(gains, limits, stats.norm.sf(t))
+        return self._spanning(gains, limits, special.ndtr(-t))
+
+    def unexplained(self, totals: Totals, name: str) -> Array:
+        """SSE/SST in each resample."""
+        if totals not in self._spreads:
+            self._spreads[totals] = totals.spread(self.copies)
+        if (totals, name) not in self._unexplained:
+            errors = weighted(totals.errors[name], self.copies)
+            self._unexplained[totals, name] = errors / self._spreads[totals]
+        return self._unexplained[totals, name]
+
+    def _spanning(self, values: Array, limits: Array, tail: float) -> Interval:
+        if not self.enough:
+            return Interval(float(values[0]))
+        ends = [*np.nanquantile(values, [tail, 1 - tail]), *limits]
+        return Interval(float(values[0]), float(min(ends)), float(max(ends)))
 
 
 def _student(values: Array, t: float) -> Array:
     return values[0] + t * np.nanstd(values) * np.array([-1, 1])
 
 
-def _spanning(values: Array, limits: Array, tail: float) -> Interval:
-    ends = [*np.nanquantile(values, [tail, 1 - tail]), *limits]
-    return Interval(float(values[0]), float(min(ends)), float(max(ends)))
+def across_animals(values: Array) -> Interval:
+    """The mean of one value from each animal, with Student's interval."""
+    n, mean = len(values), float(np.mean(values))
+    if n < FEWEST_ANIMALS:
+        return Interval(mean)
+    reach = float(special.stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(n))
+    return Interval(mean, mean - reach, mean + reach)

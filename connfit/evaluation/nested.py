@@ -1,36 +1,26 @@
-"""Nested cross-validation: inner folds choose λ, and outer folds score that choice."""
+"""Nested cross-validation: inner folds choose the parameters, and outer folds score that choice."""
 
-import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from connfit._arrays import Array
+from connfit._progress import Tick, no_tick
 from connfit._validation import check_choice, check_count
 from connfit.data.preprocessing import Preprocessor
-from connfit.errors import InputError
-from connfit.evaluation.lam_grid import LamGrid
-from connfit.evaluation.preparation import Prepared, make_fold, prepare
+from connfit.evaluation.folds import Fold
+from connfit.evaluation.preparation import Prepared, prepare, tested
 from connfit.evaluation.schemes import Panel, Scheme, Split
-from connfit.evaluation.scores import PairTotals, blind_prediction
-from connfit.evaluation.selection import Fold, Selection, fit_at, select
-
-Tick = Callable[[], None]
-
-
-def no_tick() -> None:
-    """Stands in for a progress bar."""
+from connfit.evaluation.selection import Search, Selection, select
 
 
 @dataclass(frozen=True)
-class Protocol:
-    """Everything about an evaluation but the data and the model."""
+class CrossValidation:
+    """How data are split and preprocessed, whatever the model."""
 
     scheme: Scheme = field(default_factory=Scheme)
     preprocessor: Preprocessor = field(default_factory=Preprocessor)
-    grid: LamGrid = field(default_factory=LamGrid)
     trials: str = "average"
     seed: int = 0
 
@@ -46,85 +36,57 @@ class Protocol:
     def prepare(self, panel: Panel) -> Prepared:
         return prepare(panel, self.preprocessor, self.joint)
 
-    def folds(self, splits: Iterator[Split], tick: Tick = no_tick) -> Iterator[Fold]:
-        for split in splits:
-            yield make_fold(split, self.preprocessor, self.joint)[0]
-            tick()
+    def outer(self, panel: Panel) -> Iterator[Split]:
+        return self.scheme.outer(panel, self.seed)
+
+    def n_outer(self, panel: Panel) -> int:
+        return self.scheme.n_folds(panel) * self.scheme.n_repeats
+
+    def folds(self, splits: Iterable[Split]) -> Iterator[Fold]:
+        return (tested(split, self.prepare(split.train), self.joint) for split in splits)
+
+    def inner_folds(self, split: Split, number: int) -> Iterator[Fold]:
+        return self.folds(self.scheme.inner(split.train, self.seed, number))
 
 
 @dataclass(frozen=True, eq=False)
 class OuterFit:
+    number: int
     split: Split
-    fold: Fold
     prepared: Prepared
+    fold: Fold
+    params: dict[str, Any]
     model: Any
 
 
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """The outer folds' results. ``pairs`` has the predictors model, identity and blind."""
+def outer_fits(
+    panel: Panel, search: Search, validation: CrossValidation, tick: Tick = no_tick
+) -> Iterator[OuterFit]:
+    """Each outer fold's model. Its scalers, grid, parameters and fit see training data alone.
 
-    pairs: PairTotals
-    unseen: PairTotals
-    fold_lams: Array
-    folds_digest: str
-
-
-def outer_fits(panel: Panel, candidates: Sequence[Any], protocol: Protocol) -> Iterator[OuterFit]:
-    """Each outer fold's model. Its scalers, grid, λ and circuit see the training part alone."""
-    for number, split in enumerate(protocol.scheme.outer(panel, protocol.seed)):
-        fold, prepared = make_fold(split, protocol.preprocessor, protocol.joint)
-        adapted = [prepared.adapt(candidate) for candidate in candidates]
-        lams = protocol.grid.build(prepared.X, prepared.n_pairs)
-        chosen, lam = adapted[0], lams[0]
-        if len(lams) > 1 or len(adapted) > 1:
-            inner = protocol.scheme.inner(split.train, protocol.seed, number)
-            found = select(adapted, protocol.folds(inner), lams)
-            chosen, lam = adapted[found.candidate], found.lam
-        yield OuterFit(split, fold, prepared, fit_at(chosen, lam, fold.X, fold.y, fold.blocks))
-
-
-def cross_validate(
-    panel: Panel, candidates: Sequence[Any], protocol: Protocol, tick: Tick = no_tick
-) -> HeldOut:
-    pairs, unseen = PairTotals(panel.n_stimuli), PairTotals(panel.n_stimuli)
-    lams, digest = [], hashlib.sha256(protocol.scheme.unit.encode())
-    for fit in outer_fits(panel, candidates, protocol):
-        fold = fit.fold
-        predictions = {
-            "model": fit.model.predict_similarity(fold.X_test),
-            "identity": fold.X_test @ fold.X_test.T,
-            "blind": _blind(fit),
-        }
-        pairs.add(fold.observed, predictions, fold.scored)
-        unseen.add(fold.observed, predictions, fold.unseen)
-        lams.append(fit.model.lam)
-        digest.update(fit.split.held_out.tobytes())
+    There is a tick for each inner fold, done or not needed, and one for each outer fit.
+    """
+    for number, split in enumerate(validation.outer(panel)):
+        prepared = validation.prepare(split.train)
+        model, grid = prepared.adapt(search.model), search.grid(prepared.sample)
+        params = grid.point(0, 0)
+        if np.prod(grid.shape) > 1:
+            params = select(model, grid, validation.inner_folds(split, number), tick=tick).params
+        else:
+            for _ in range(validation.scheme.n_inner):
+                tick()
+        fold = tested(split, prepared, validation.joint)
+        yield OuterFit(number, split, prepared, fold, params, fold.train.fit(model, params))
         tick()
-    if pairs.r2("model") is None:
-        raise InputError(
-            "The held-out similarities do not vary, so they cannot be scored. Check the output "
-            "responses, or use more stimuli or trials."
-        )
-    return HeldOut(pairs, unseen, np.array(lams), digest.hexdigest())
 
 
 def choose_on_all(
     panel: Panel,
     prepared: Prepared,
-    candidates: Sequence[Any],
-    protocol: Protocol,
+    search: Search,
+    validation: CrossValidation,
     tick: Tick = no_tick,
 ) -> Selection:
-    """The λ curve over the outer folds, which chooses the λ of the refit on everything."""
-    folds = protocol.folds(protocol.scheme.outer(panel, protocol.seed), tick)
-    lams = protocol.grid.build(prepared.X, prepared.n_pairs)
-    return select([prepared.adapt(candidate) for candidate in candidates], folds, lams)
-
-
-def _blind(fit: OuterFit) -> Array:
-    """Without held-out stimuli, the prediction that ignores the input is the training C itself."""
-    if fit.split.unit == "stimuli":
-        return blind_prediction(fit.fold.observed, ~fit.split.held_out)
-    y, n = fit.prepared.y, len(fit.fold.observed)
-    return y @ y.T if fit.prepared.target == "responses" else y[:n, :n]
+    """The whole grid's scores on the outer folds, which choose the parameters of the final fit."""
+    folds = validation.folds(validation.outer(panel))
+    return select(prepared.adapt(search.model), search.grid(prepared.sample), folds, tick=tick)

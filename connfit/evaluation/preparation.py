@@ -1,4 +1,4 @@
-"""Turn a split into arrays to fit and to score, with every scaler learnt from training data."""
+"""Preprocess a split for fitting and scoring, with every scaler learnt from training data alone."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,41 +7,48 @@ import numpy as np
 from scipy.linalg import block_diag
 from sklearn.base import clone
 
-from connfit._arrays import Array, Index
+from connfit._arrays import Array
 from connfit.data.dataset import trial_mean
 from connfit.data.preprocessing import Preprocessor
 from connfit.errors import InputError
+from connfit.estimators.contract import has_parameter
 from connfit.estimators.similarity import matching_scale
+from connfit.evaluation.folds import Fold, Sample, make_fold
 from connfit.evaluation.schemes import Panel, Split
-from connfit.evaluation.selection import Fold, stimulus_pairs
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """A training panel as arguments of ``fit``, with the scalers that produced them.
+    """A training panel as a sample to fit, with the scalers that produced it.
 
     ``scale`` is the factor on C that matches its trace to the input's.
     """
 
-    X: Array
-    y: Array
-    blocks: Index | None
-    target: str
+    sample: Sample
     input_scaler: Preprocessor
     output_scaler: Preprocessor | None
     scale: float
 
-    @property
-    def n_pairs(self) -> int:
-        return 1 if self.blocks is None else int(self.blocks[-1]) + 1
+    def adapt(self, model: Any) -> Any:
+        """The model, told whether ``y`` is C itself."""
+        if has_parameter(model, "target"):
+            return clone(model).set_params(target=self.sample.target)
+        if self.sample.target != "responses":
+            raise InputError(
+                f"{type(model).__name__} has no target parameter, so it cannot be fitted to a "
+                "similarity matrix. Give it output responses, with trials=average."
+            )
+        return model
 
-    def adapt(self, estimator: Any) -> Any:
-        """The estimator, told whether ``y`` is C itself."""
-        return (
-            estimator
-            if self.target == "responses"
-            else clone(estimator).set_params(target=self.target)
-        )
+    def recorded_units(self) -> tuple[Array, Array] | None:
+        """The factor and the offset that turn fitted responses back into recorded ones.
+
+        None if each stimulus was centred or scaled by its own responses, which cannot be undone.
+        """
+        scaler = self.output_scaler
+        if scaler is None or scaler.scale == "stimulus" or scaler.center in ("stimulus", "both"):
+            return None
+        return scaler.scale_ / np.sqrt(self.scale), scaler.mean_
 
 
 def prepare(panel: Panel, preprocessor: Preprocessor, joint: bool) -> Prepared:
@@ -67,11 +74,12 @@ def prepare(panel: Panel, preprocessor: Preprocessor, joint: bool) -> Prepared:
         C = matrix_similarity(trial_mean(panel.outputs), panel.kind, preprocessor)
     X = inputs.reshape(-1, inputs.shape[2])
     scale = matching_scale(X, len(inputs) * np.trace(C)) if preprocessor.rms else 1.0
-    scalers = (input_scaler, output_scaler, scale)
     if panel.kind == "responses" and not joint:
-        return Prepared(X, np.sqrt(scale) * outputs[0], None, "responses", *scalers)
-    blocks = np.repeat(np.arange(len(inputs)), len(C)) if len(inputs) > 1 else None
-    return Prepared(X, block_diag(*[scale * C] * len(inputs)), blocks, "precomputed", *scalers)
+        sample = Sample(X, np.sqrt(scale) * outputs[0])
+    else:
+        blocks = np.repeat(np.arange(len(inputs)), len(C)) if len(inputs) > 1 else None
+        sample = Sample(X, block_diag(*[scale * C] * len(inputs)), "precomputed", blocks)
+    return Prepared(sample, input_scaler, output_scaler, scale)
 
 
 def matrix_similarity(
@@ -86,24 +94,20 @@ def matrix_similarity(
     return C - means[:, None] - means + means @ weights / weights.sum()
 
 
-def make_fold(split: Split, preprocessor: Preprocessor, joint: bool) -> tuple[Fold, Prepared]:
-    fitted = prepare(split.train, preprocessor, joint)
+def tested(split: Split, fitted: Prepared, joint: bool) -> Fold:
+    """The fold of a split, with its test part put on the scale of its prepared training part."""
     inputs = split.test.inputs
-    if split.unit == "trials":
-        # An input with no held-out trial is represented by its training mean.
+    if split.unit in ("trials", "animals"):
+        # An input that the test part lacks is represented by its training mean.
         inputs = np.where(np.isnan(inputs).all(axis=0), trial_mean(split.train.inputs), inputs)
     X_test = _mean_transformed(fitted.input_scaler, inputs, joint)
-    observed = observed_similarity(split, fitted, joint)
-    if split.unit == "stimuli":
-        scored, unseen = stimulus_pairs(split.held_out)
-    else:
-        scored = np.triu(~np.isnan(observed), 1)
-        unseen, observed = np.zeros_like(scored), np.nan_to_num(observed)
-    return Fold(fitted.X, fitted.y, fitted.blocks, X_test, observed, scored, unseen), fitted
+    observed, responses = _observed(split, fitted, joint)
+    held_out = split.held_out if split.unit == "stimuli" else None
+    return make_fold(fitted.sample, X_test, observed, responses, held_out)
 
 
-def observed_similarity(split: Split, fitted: Prepared, joint: bool) -> Array:
-    """The test part's similarity on the training scale; NaN for a pair with no held-out data."""
+def _observed(split: Split, fitted: Prepared, joint: bool) -> tuple[Array, Array | None]:
+    """The test part's similarity and responses, with NaN where it has no data."""
     outputs, scaler = split.test.outputs, fitted.output_scaler
     absent = np.isnan(outputs).all(axis=0)
     if absent.any():
@@ -111,15 +115,18 @@ def observed_similarity(split: Split, fitted: Prepared, joint: bool) -> Array:
     if scaler is None:
         train = (~split.held_out).astype(float) if split.unit == "stimuli" else None
         C = matrix_similarity(trial_mean(outputs), split.test.kind, fitted.input_scaler, train)
-        return np.where(absent, np.nan, fitted.scale * C)
+        return np.where(absent, np.nan, fitted.scale * C), None
     n_trained = scaler.n_features_in_
     if split.unit == "channels":
         # Held-out channels have no training statistics, so they are scaled by their own.
         scaler = _scaled(scaler, _trials(outputs, joint))[0]
-    y = _mean_transformed(scaler, outputs, joint) * ~absent
+    y = np.sqrt(fitted.scale) * _mean_transformed(scaler, outputs, joint) * ~absent
     present = np.where(absent, 0.0, 1.0)
+    shared = present @ present.T if absent.any() else y.shape[1]
     with np.errstate(invalid="ignore"):
-        return fitted.scale * n_trained * (y @ y.T) / (present @ present.T)
+        C = (y @ y.T) * (n_trained / np.where(shared, shared, np.nan))
+    predictable = split.unit != "channels" and not joint
+    return C, np.where(absent, np.nan, y) if predictable else None
 
 
 def _trials(values: Array, joint: bool) -> Array:
@@ -132,10 +139,11 @@ def _trials(values: Array, joint: bool) -> Array:
 
 
 def _scaled(preprocessor: Preprocessor, trials: Array) -> tuple[Preprocessor, Array]:
-    scaler = clone(preprocessor)
-    return scaler, scaler.fit_transform(trials.reshape(-1, trials.shape[2])).reshape(trials.shape)
+    rows = trials.reshape(-1, trials.shape[2])
+    scaler = preprocessor.learnt_from(rows)
+    return scaler, scaler.applied_to(rows).reshape(trials.shape)
 
 
 def _mean_transformed(scaler: Preprocessor, values: Array, joint: bool) -> Array:
     trials = _trials(values, joint)
-    return trial_mean(scaler.transform(trials.reshape(-1, trials.shape[2])).reshape(trials.shape))
+    return trial_mean(scaler.applied_to(trials.reshape(-1, trials.shape[2])).reshape(trials.shape))

@@ -1,5 +1,6 @@
 """Ways to hold data out: stimuli, trials or output channels, singly or in groups."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,7 +9,7 @@ import numpy as np
 
 from connfit._arrays import Array, Index, Mask
 from connfit._validation import check_choice, check_count, check_flag
-from connfit.data.dataset import Dataset
+from connfit.data.dataset import Dataset, trial_mean
 from connfit.errors import InputError
 
 SCHEMES = ("stimuli", "groups", "trials", "channels", "channel_groups")
@@ -17,18 +18,27 @@ _FEWEST_STIMULI = 3
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """The arrays of a data set, or of a part of one. Groups are numbered from 0."""
+    """The arrays of a data set, or of a part of one. Groups are numbered from 0.
+
+    Attributes:
+        channel_order: each output channel's rank by name, so that folds ignore the columns' order.
+        animals: if the first axis of both layers runs over animals and not trials, their numbers.
+    """
 
     inputs: Array
     outputs: Array
     kind: str
     stimulus_groups: Index | None
     output_groups: Index | None
+    channel_order: Index
+    animals: Index | None = None
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
         groups = (_numbered(data.stimulus_groups), _numbered(data.output_groups))
-        return cls(data.inputs, data.outputs, data.output_kind, *groups)
+        return cls(
+            data.inputs, data.outputs, data.output_kind, *groups, _ranks(data.output_channels)
+        )
 
     @property
     def n_stimuli(self) -> int:
@@ -45,14 +55,21 @@ class Panel:
 
     def output_channels(self, columns: Mask) -> Self:
         groups = None if self.output_groups is None else self.output_groups[columns]
-        return replace(self, outputs=self.outputs[:, :, columns], output_groups=groups)
+        outputs, order = self.outputs[:, :, columns], self.channel_order[columns]
+        return replace(self, outputs=outputs, output_groups=groups, channel_order=order)
+
+    def of_animals(self, chosen: Mask) -> Self:
+        assert self.animals is not None
+        layers = {"inputs": self.inputs[chosen], "outputs": self.outputs[chosen]}
+        return replace(self, **layers, animals=self.animals[chosen])  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """``held_out`` marks the stimuli, trials or channels that ``train`` lacks.
+    """A training and a test part. ``held_out`` marks the units that ``train`` lacks.
 
-    When stimuli are held out, ``test`` has them all, since they are paired with training ones.
+    The unit is ``stimuli``, ``channels``, ``trials`` or ``animals``. When stimuli are held out,
+    ``test`` has them all, since held-out stimuli are also paired with training ones.
     """
 
     train: Panel
@@ -60,13 +77,21 @@ class Split:
     unit: str
     held_out: Mask
 
+    def by_animal(self) -> Iterator[tuple[int, Self]]:
+        """The split again for each group of output channels that it tests, with that one alone."""
+        if self.test.animals is not None:
+            yield int(self.test.animals[0]), self
+        elif (groups := self.test.output_groups) is not None:
+            for group in np.unique(groups):
+                yield int(group), replace(self, test=self.test.output_channels(groups == group))
+
 
 @dataclass(frozen=True)
 class Scheme:
     """Nested K-fold cross-validation over one kind of unit.
 
-    Without ``shuffle``, unit i is in fold i mod K. Trials and groups are often few, so there
-    are then as many folds as there are of them.
+    Without ``shuffle``, unit i is in fold i mod K. If there are fewer than K trials or groups,
+    each is a fold of its own.
     """
 
     name: str = "stimuli"
@@ -93,14 +118,20 @@ class Scheme:
     def outer(self, panel: Panel, seed: int) -> Iterator[Split]:
         self.check(panel)
         for repeat in range(self.n_repeats):
-            yield from self._splits(panel, self.n_splits, np.random.default_rng([seed, 0, repeat]))
+            rng = np.random.default_rng([seed, 0, repeat])
+            yield from self._splits(panel, self.n_folds(panel), rng)
 
     def inner(self, panel: Panel, seed: int, fold: int) -> Iterator[Split]:
         return self._splits(panel, self.n_inner, np.random.default_rng([seed, 1, fold]))
 
     def n_folds(self, panel: Panel) -> int:
-        """The outer folds of one repeat."""
-        return min(self.n_splits, len(np.unique(self._labels(panel))))
+        """The outer folds of one repeat. Animals that have both layers are held out one by one."""
+        count = len(np.unique(self._labels(panel)))
+        return count if panel.animals is not None else min(self.n_splits, count)
+
+    def resampled_units(self, panel: Panel) -> Index:
+        """For each stimulus, the number of the unit with which an interval resamples it."""
+        return self._labels(panel) if self.name == "groups" else np.arange(panel.n_stimuli)
 
     def check(self, panel: Panel) -> None:
         count = len(np.unique(self._labels(panel)))
@@ -125,11 +156,13 @@ class Scheme:
                 f"cv={self.name} holds out output channels, and a {panel.kind} matrix has none. "
                 "Use cv=stimuli."
             )
+        if panel.animals is not None:
+            return _recorded(panel.outputs)
         labels = {
             "stimuli": np.arange(panel.n_stimuli),
             "groups": panel.stimulus_groups,
             "trials": _recorded(panel.outputs),
-            "channels": np.arange(panel.outputs.shape[2]),
+            "channels": panel.channel_order,
             "channel_groups": panel.output_groups,
         }[self.name]
         if labels is None:
@@ -156,7 +189,10 @@ class Scheme:
         input_folds = self._deal(input_trials, n_folds, rng)
         for fold in range(n_folds):
             held = folds == fold
-            if self.unit == "stimuli":
+            if panel.animals is not None:
+                held = np.isin(np.arange(len(panel.animals)), labels[held])
+                yield _without_animals(panel, held)
+            elif self.unit == "stimuli":
                 if (~held).sum() < 2:
                     raise InputError(
                         "There are too few stimuli for the folds: one would train on a single "
@@ -199,9 +235,26 @@ def _numbered(labels: Sequence[str] | None) -> Index | None:
     return None if labels is None else np.unique(labels, return_inverse=True)[1]
 
 
+def _ranks(names: Sequence[str]) -> Index:
+    """Each name's place in alphabetical order, with cell2 before cell10."""
+    keys = [(re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name) for name in names]
+    return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
+
+
 def _recorded(values: Array) -> Index:
     """The trials that hold any value."""
     return np.flatnonzero([not np.isnan(trial).all() for trial in values])
+
+
+def _without_animals(panel: Panel, held: Mask) -> Split:
+    """A channel that only held-out animals have stays in training, and is not tested. Each channel
+    is in two animals or more, so that happens only in an inner fold."""
+    train, test = panel.of_animals(~held), panel.of_animals(held)
+    for ours, theirs in ((train.inputs, test.inputs), (train.outputs, test.outputs)):
+        alone = np.isnan(ours).all(axis=0)
+        ours[0, alone] = trial_mean(theirs)[alone]
+        theirs[:, alone] = np.nan
+    return Split(train, test, "animals", held)
 
 
 def _divide(values: Array, trials: Index) -> tuple[Array, Array]:

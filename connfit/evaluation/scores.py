@@ -1,59 +1,82 @@
-"""R² over pairs of stimuli. The diagonal of C is inflated by noise, and is never scored."""
+"""R² pooled over folds, kept as sums from which any resample of the stimuli can be scored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
 from connfit._arrays import Array, Mask
 
 
-def blind_prediction(observed: Array, train: Mask) -> Array:
-    """The baseline that ignores the input, for pairs with a held-out stimulus.
+@dataclass(eq=False)
+class Totals:
+    """Sums over folds: one for each pair of stimuli or, for responses, one for each stimulus.
 
-    With a training stimulus it predicts that one's mean similarity to the other training
-    stimuli; for two held-out stimuli, the grand mean.
+    Attributes:
+        count, observed, squares: how many values were scored, their sum, and that of their squares.
+        errors: each predictor's sum of squared errors.
     """
-    known = observed[np.ix_(train, train)]
-    means = (known.sum(axis=1) - known.diagonal()) / max(len(known) - 1, 1)
-    prediction = np.full(observed.shape, means.mean())
-    prediction[np.ix_(train, ~train)] = means[:, None]
-    prediction[np.ix_(~train, train)] = means
-    return prediction
 
+    count: Array
+    observed: Array
+    squares: Array
+    errors: dict[str, Array] = field(default_factory=dict)
 
-class PairTotals:
-    """Sums over folds for each pair of stimuli, from which pooled R² follows for any resample."""
+    @classmethod
+    def empty(cls, *shape: int) -> Self:
+        return cls(np.zeros(shape), np.zeros(shape), np.zeros(shape))
 
-    def __init__(self, n_stimuli: int) -> None:
-        self.count, self.observed, self.squares = np.zeros((3, n_stimuli, n_stimuli))
-        self.predicted: dict[str, Array] = {}
-        self.errors: dict[str, Array] = {}
+    def add(self, observed: Array, predictions: Mapping[str, Array], scored: Mask) -> None:
+        def summed(values: Array | float) -> Array:
+            values = np.where(scored, values, 0.0)
+            return values if self.count.ndim == 2 else values.sum(axis=1)
 
-    def add(self, observed: Array, predictions: dict[str, Array], scored: Mask) -> None:
-        self.count += scored
-        self.observed += scored * observed
-        self.squares += scored * observed**2
+        self.count += summed(1.0)
+        self.observed += summed(observed)
+        self.squares += summed(observed**2)
         for name, predicted in predictions.items():
-            self.predicted[name] = self.predicted.get(name, 0) + scored * predicted
-            self.errors[name] = self.errors.get(name, 0) + scored * (observed - predicted) ** 2
+            self.errors[name] = self.errors.get(name, 0) + summed((observed - predicted) ** 2)
 
     def r2(self, name: str) -> float | None:
-        """Pooled R², or None if no pairs were scored or they do not vary."""
-        unexplained = self.unexplained(name, np.ones((1, len(self.count))))[0]
+        """Pooled R², or None if nothing was scored or the scored values do not vary."""
+        if name not in self.errors:
+            return None
+        copies = np.ones((1, len(self.count)))
+        unexplained = weighted(self.errors[name], copies)[0] / self.spread(copies)[0]
         return float(1 - unexplained) if np.isfinite(unexplained) else None
 
-    def unexplained(self, name: str, copies: Array) -> Array:
-        """SSE/SST for each resample, given as a row with each stimulus's number of copies.
-
-        Only pairs of two different stimuli are in the totals, so none meets its own copy.
-        """
-        count, total, squares, errors = (
-            np.einsum("bi,bi->b", copies @ sums, copies)
-            for sums in (self.count, self.observed, self.squares, self.errors[name])
+    def spread(self, copies: Array) -> Array:
+        """SST for each resample; NaN where the values do not vary."""
+        count, total, squares = (
+            weighted(sums, copies) for sums in (self.count, self.observed, self.squares)
         )
         with np.errstate(all="ignore"):
             spread = squares - total**2 / count
-            return np.where(spread > 1e-13 * squares, errors / spread, np.nan)
+            return np.where(spread > 1e-13 * squares, spread, np.nan)
 
-    def mean(self, sums: Array) -> Array:
-        """A symmetric matrix of each pair's mean over folds; NaN where it was never scored."""
+
+def weighted(sums: Array, copies: Array) -> Array:
+    """The grand total for each resample, given as a row with each stimulus's number of copies.
+
+    Only pairs of two different stimuli are ever scored, so no stimulus meets its own copy.
+    """
+    return copies @ sums if sums.ndim == 1 else np.einsum("bi,bi->b", copies @ sums, copies)
+
+
+class Mean:
+    """The mean over folds of each entry of a matrix; NaN where it was never scored."""
+
+    def __init__(self) -> None:
+        self._sum: Array | float = 0.0
+        self._count: Array | float = 0.0
+
+    def add(self, values: Array, scored: Mask) -> None:
+        self._sum = self._sum + np.where(scored, values, 0.0)
+        self._count = self._count + np.asarray(scored, dtype=float)
+
+    def value(self) -> Array | None:
+        if not np.any(self._count):
+            return None
         with np.errstate(invalid="ignore"):
-            return (sums + sums.T) / (self.count + self.count.T)
+            return np.asarray(self._sum / self._count)

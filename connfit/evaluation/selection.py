@@ -1,109 +1,188 @@
-"""Score a model along a λ path on prepared folds, and choose λ."""
+"""Search a grid of parameters: score each point on some folds, and choose one."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import inspect
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
-from connfit._arrays import Array, Index, Mask
-from connfit.errors import InputError
-from connfit.evaluation.lam_grid import PLATEAU, choose
+from connfit._arrays import Array
+from connfit._progress import Tick, no_tick
+from connfit._validation import check_choice
+from connfit.errors import ConnfitWarning, InputError
+from connfit.estimators import contract
+from connfit.evaluation.folds import Fold, Sample
+from connfit.evaluation.lam_grid import PLATEAU, LamGrid, choose
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
-    """Training data, ready to fit, and the pairs on which the fit is then scored.
+class Grid:
+    """The points to try: each candidate, simplest first, at each λ.
 
-    Attributes:
-        X, y, blocks: the arguments of ``fit``.
-        X_test: the inputs whose similarity is predicted.
-        observed: their observed output similarity.
-        scored: the pairs that count, above the diagonal.
-        unseen: those among them with two held-out stimuli.
+    A candidate is one setting of the searched parameters other than λ. The λ decrease, and there
+    are none for a model whose λ is not searched.
     """
 
-    X: Array
-    y: Array
-    blocks: Index | None
-    X_test: Array
-    observed: Array
-    scored: Mask
-    unseen: Mask
+    candidates: list[dict[str, Any]]
+    lams: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.candidates), max(len(self.lams), 1)
+
+    def point(self, candidate: int, index: int) -> dict[str, Any]:
+        lam = {"lam": float(self.lams[index])} if len(self.lams) else {}
+        return self.candidates[candidate] | lam
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """A model, the λ grid that it is offered, and values for any other parameters to search."""
+
+    model: Any
+    lam_grid: LamGrid = field(default_factory=LamGrid)
+    more: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+
+    @property
+    def uses_lam_grid(self) -> bool:
+        return contract.has_parameter(self.model, "lam") or hasattr(self.model, "search_grid")
+
+    def grid(self, sample: Sample) -> Grid:
+        lams = np.empty(0)
+        if self.uses_lam_grid:
+            lams = self.lam_grid.build(sample.X, sample.n_blocks, contract.lam_power(self.model))
+        searched = contract.search_grid(self.model, lams) | dict(self.more)
+        for name, values in searched.items():
+            what = f"A searched parameter of {type(self.model).__name__}"
+            check_choice(what, name, self.model.get_params())
+            if isinstance(values, str) or not np.iterable(values) or not len(values):
+                raise InputError(f"Give a list of values to try for {name}, not {values!r}.")
+        if "lam" in searched:
+            lams = np.unique(np.array(searched.pop("lam"), dtype=float))[::-1]
+        else:
+            lams = np.empty(0)
+        points = product(*searched.values())
+        return Grid([dict(zip(searched, point, strict=True)) for point in points], lams)
+
+
+def given_lam(model: Any) -> float | None:
+    """The λ that the user gave a model in place of its default, if any."""
+    default = inspect.signature(type(model)).parameters.get("lam")
+    if default is None or isinstance(model.lam, str) or model.lam == default.default:
+        return None
+    return model.lam
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """Pooled held-out R² for each candidate (rows) and λ (columns), and the choice made."""
+    """Pooled held-out R² for each candidate (rows) and λ (columns), and the choice made.
 
+    ``place`` is where the chosen λ lies on its curve; see ``lam_grid.choose``.
+    """
+
+    candidates: list[dict[str, Any]]
     lams: Array
     scores: Array
     unseen_scores: Array
-    candidate: int
-    index: int
-    place: str
+    candidate: int = 0
+    index: int = 0
+    place: str = "fixed"
 
     @property
-    def lam(self) -> float:
-        return float(self.lams[self.index])
+    def params(self) -> dict[str, Any]:
+        return Grid(self.candidates, self.lams).point(self.candidate, self.index)
 
+    @property
+    def lam(self) -> float | None:
+        return self.params.get("lam")
 
-def fit_at(estimator: Any, lam: float, X: Any, y: Any, blocks: Any) -> Any:
-    """A copy of the estimator fitted at ``lam``. A user's own model need not know of blocks."""
-    model = clone(estimator).set_params(lam=float(lam))
-    return model.fit(X, y) if blocks is None else model.fit(X, y, blocks=blocks)
-
-
-def fit_path(estimator: Any, fold: Fold, lams: Array) -> Iterator[Any]:
-    if hasattr(estimator, "path"):
-        return estimator.path(fold.X, fold.y, lams, blocks=fold.blocks)
-    return (fit_at(estimator, lam, fold.X, fold.y, fold.blocks) for lam in lams)
+    @property
+    def searched(self) -> list[str]:
+        """The parameters for which there was a choice."""
+        first = self.candidates[0]
+        others = [name for name in first if any(c[name] != first[name] for c in self.candidates)]
+        return ["lam"] * (len(self.lams) > 1) + others
 
 
 def select(
-    candidates: Sequence[Any], folds: Iterable[Fold], lams: Array, n_jobs: int | None = None
+    model: Any, grid: Grid, folds: Iterable[Fold], n_jobs: int | None = None, tick: Tick = no_tick
 ) -> Selection:
-    """Choose a candidate, listed simplest first, and its λ, by R² pooled over the folds."""
-    parts = Parallel(n_jobs)(delayed(_fold_errors)(candidates, fold, lams) for fold in folds)
+    """Choose by R² pooled over the folds: of the responses if the model is fitted to those, and
+    else of the similarities. Of candidates that score alike, the first is taken."""
+    parts = []
+    work = (delayed(_fold_errors)(model, grid, fold) for fold in folds)
+    for part in Parallel(n_jobs, return_as="generator")(work):
+        parts.append(part)
+        tick()
     if not parts:
         raise InputError("cv gave no folds. Pass a splitter, or a list and not a used generator.")
-    scores, unseen_scores = (
-        _pooled(
-            np.concatenate([part[kind][0] for part in parts]), sum(part[kind][1] for part in parts)
-        )
-        for kind in (0, 1)
-    )
-    if np.isnan(scores).all():
+    observed = [np.concatenate([part[kind][0] for part in parts]) for kind in (0, 1)]
+    if not _varies(observed[0]):
         raise InputError(
             "The held-out similarities do not vary, so they cannot be scored. Check the output "
             "responses, or use more stimuli."
         )
-    best = scores.max(axis=1)
+    scores, unseen_scores = (
+        _pooled(observed[kind], sum(part[kind][1] for part in parts)) for kind in (0, 1)
+    )
+    ranked = _ranked(scores, type(model).__name__)
+    best = ranked.max(axis=1)
     candidate = int(np.argmax(best >= best.max() - PLATEAU))
-    return Selection(lams, scores, unseen_scores, candidate, *choose(lams, scores[candidate]))
+    index, place = choose(grid.lams, ranked[candidate]) if len(grid.lams) else (0, "fixed")
+    return Selection(grid.candidates, grid.lams, scores, unseen_scores, candidate, index, place)
 
 
-def _fold_errors(candidates: Sequence[Any], fold: Fold, lams: Array) -> list[tuple[Array, Array]]:
-    """The observed values and the squared errors, for the scored pairs and for the unseen ones."""
-    masks = (fold.scored, fold.unseen)
-    errors = np.empty((2, len(candidates), len(lams)))
-    observed = fold.observed
-    for row, estimator in enumerate(candidates):
-        for column, model in enumerate(fit_path(estimator, fold, lams)):
-            observed = getattr(model, "target_scale_", 1.0) * fold.observed
-            squares = (model.predict_similarity(fold.X_test) - observed) ** 2
+def _fold_errors(model: Any, grid: Grid, fold: Fold) -> list[tuple[Array, Array]]:
+    """The observed values and the grid's squared errors: for all that is scored, and for the
+    pairs of two held-out stimuli."""
+    if contract.fits_responses(model):
+        assert fold.responses is not None
+        method, observed = "predict_responses", fold.responses
+        masks = (~np.isnan(observed), np.zeros(observed.shape, dtype=bool))
+    else:
+        method, observed, masks = "predict_similarity", fold.observed, (fold.scored, fold.unseen)
+    errors, scale, train = np.empty((2, *grid.shape)), 1.0, fold.train
+    lams = grid.lams if len(grid.lams) else None
+    for row, params in enumerate(grid.candidates):
+        candidate = clone(model).set_params(**params)
+        fits = contract.fitted_along(candidate, lams, train.X, train.y, train.blocks)
+        for column, fit in enumerate(fits):
+            # A model that rescales its target predicts similarities on that new scale.
+            scale = contract.target_scale(fit) if observed is fold.observed else 1.0
+            squares = (np.asarray(getattr(fit, method)(fold.X_test)) - scale * observed) ** 2
             errors[:, row, column] = [squares[mask].sum() for mask in masks]
-    return [(observed[mask], error) for mask, error in zip(masks, errors, strict=True)]
+    return [(scale * observed[mask], error) for mask, error in zip(masks, errors, strict=True)]
+
+
+def _varies(observed: Array) -> bool:
+    return len(observed) > 1 and np.ptp(observed) > 1e-12 * np.abs(observed).max()
 
 
 def _pooled(observed: Array, errors: Any) -> Array:
-    if len(observed) < 2 or np.ptp(observed) <= 1e-12 * np.abs(observed).max():
+    if not _varies(observed):
         return np.full(errors.shape, np.nan)
-    return 1 - errors / np.sum((observed - observed.mean()) ** 2)
+    scores = 1 - errors / np.sum((observed - observed.mean()) ** 2)
+    return np.where(np.isfinite(scores), scores, np.nan)
 
 
-def stimulus_pairs(held_out: Mask) -> tuple[Mask, Mask]:
-    """The pairs with at least one held-out stimulus, and those with two."""
-    return np.triu(held_out[:, None] | held_out, 1), np.triu(held_out[:, None] & held_out, 1)
+def _ranked(scores: Array, name: str) -> Array:
+    """The scores, with any that could not be computed ranked last."""
+    failed = np.isnan(scores)
+    if failed.all():
+        raise InputError(
+            f"{name} predicted NaN or infinity at every point of its grid. Check its fit, with "
+            "connfit.check_model, or give it another grid."
+        )
+    if failed.any():
+        warnings.warn(
+            f"{name} predicted NaN or infinity at {failed.sum()} of the {failed.size} points of "
+            "its grid. They were left out of the choice.",
+            ConnfitWarning,
+            stacklevel=4,
+        )
+    return np.where(failed, -np.inf, scores)

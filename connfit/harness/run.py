@@ -1,21 +1,15 @@
-"""One run, callable without the command line. It writes a folder and does not touch MLflow."""
+"""One run from a config: load the data, analyse them, and save. It does not touch MLflow."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
-from connfit.analysis.result import Result
-from connfit.analysis.uncertainty import Stage
-from connfit.analysis.workflow import analyse
+from connfit.api import Result, analyse
 from connfit.data.dataset import Dataset
-from connfit.errors import InputError
-from connfit.evaluation.nested import Tick, no_tick
-from connfit.harness.folder import write_result
-from connfit.harness.settings import build, make_plan, resolved
+from connfit.errors import ConnfitWarning, InputError
+from connfit.harness.settings import analysis_arguments, build, report_arguments, resolved
 
 
 def load_data(cfg: DictConfig) -> Dataset:
@@ -30,54 +24,43 @@ def load_data(cfg: DictConfig) -> Dataset:
 
 def run_name(cfg: DictConfig, dataset: Dataset) -> str:
     """The main choices, and the others where they are not the default."""
-    counts = cfg.model.get("n_components", cfg.n_components)
+    config, counts = resolved(cfg), cfg.model.get("n_components", cfg.n_components)
     counts = "/".join(map(str, counts)) if OmegaConf.is_list(counts) else counts
-    grid = (
-        cfg.lam_grid.name
-        if cfg.lam_grid.get("value", "auto") == "auto"
-        else f"{cfg.lam_grid.value:g}"
-    )
+    value = cfg.lam_grid.get("value", "auto")
+    grid = cfg.lam_grid.name if value == "auto" else f"{value:g}"
+    parts = [dataset.name, cfg.model.name, *[cfg.solver.name] * ("solver" in config), f"k={counts}"]
+    parts += [f"λ={grid}"] * ("lam_grid" in config)
     others = (
         (cfg.preprocess.name, "rms"), (cfg.cv.name, "stimuli"), (cfg.trials, "average"),
-        (f"seed={cfg.seed}", "seed=0"),
+        (f"animals={cfg.animals}", "animals=auto"), (f"seed={cfg.seed}", "seed=0"),
     )  # fmt: skip
-    parts = [dataset.name, cfg.model.name, cfg.solver.name, f"k={counts}", f"λ={grid}"]
     return " ".join(parts + [value for value, default in others if value != default])
 
 
 def run(
-    cfg: DictConfig, folder: str | Path, dataset: Dataset | None = None, progress: bool = False
+    cfg: DictConfig,
+    folder: str | Path,
+    dataset: Dataset | None = None,
+    progress: bool = False,
+    command: str | None = None,
 ) -> Result:
-    """Evaluate, refit, explain and report, as the config says, and write it all into ``folder``."""
+    """Analyse as the config says, and write the result into ``folder``.
+
+    Args:
+        dataset: data to use in place of ``cfg.data``. The run then records their name instead.
+        command: the command that reruns this, to be stored with the result. That command loads
+            ``cfg.data``, so any ``dataset`` must then be what ``load_data(cfg)`` gave.
+    """
     config = resolved(cfg)
-    plan = make_plan(config)
-    dataset = load_data(cfg) if dataset is None else dataset
-    with _stages(progress) as stage:
-        result = analyse(dataset, plan, run_name(cfg, dataset), config, stage)
-        done = stage("Report", 1)
-        write_result(result, Path(folder))
-        done()
-    return result
-
-
-@contextmanager
-def _stages(shown: bool) -> Iterator[Stage]:
-    """Progress bars on a terminal, and a line per stage in a log."""
-    console = Console(stderr=True)
-
-    def announce(name: str, steps: int) -> Tick:
-        if shown:
-            console.print(f"{name} ({steps} steps)" if steps > 1 else name, highlight=False)
-        return no_tick
-
-    if not (shown and console.is_terminal):
-        yield announce
-        return
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True) as bars:
-
-        def add_bar(name: str, steps: int) -> Tick:
-            task = bars.add_task(name, total=steps)
-            return lambda: bars.advance(task)
-
-        yield add_bar
+    arguments = analysis_arguments(config)
+    if dataset is None:
+        dataset = load_data(cfg)
+    elif command is None:
+        config["data"] = {"name": dataset.name}
+    result = analyse(dataset, **arguments, name=run_name(cfg, dataset), progress=progress)
+    with warnings.catch_warnings():
+        # The stored result lists its warnings itself.
+        warnings.simplefilter("ignore", ConnfitWarning)
+        return replace(result, config=config, command=command).save(
+            folder, **report_arguments(config)
+        )

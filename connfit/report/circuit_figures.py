@@ -3,7 +3,7 @@
 import numpy as np
 
 from connfit._arrays import Array, Index
-from connfit.analysis.result import Result
+from connfit.analysis.result import Findings
 from connfit.report.drawing import BLUE, GREEN, GREY, ORANGE, panels, short
 from connfit.report.score_figures import Drawn
 
@@ -18,14 +18,14 @@ def _spread_over(values: Array, most: int) -> Index:
     return order[np.linspace(0, len(order) - 1, min(most, len(order))).round().astype(int)]
 
 
-def _channels(result: Result, mode: Array) -> tuple[Index, str]:
+def _channels(result: Findings, mode: Array) -> tuple[Index, str]:
     shown = _spread_over(mode, result.config["report"]["max_channels"])
     if len(shown) == len(mode):
         return shown, f"all {len(mode):,} channels"
     return shown, f"{len(shown)} of {len(mode):,} channels, evenly spaced"
 
 
-def offdiagonal(result: Result) -> Drawn:
+def offdiagonal(result: Findings) -> Drawn:
     parts = result.explanation.decomposition
     if not result.circuit.weights.any():
         return None
@@ -48,7 +48,7 @@ def offdiagonal(result: Result) -> Drawn:
     )
 
 
-def sorted_diagonal(result: Result) -> Drawn:
+def sorted_diagonal(result: Findings) -> Drawn:
     figure, (ax,) = panels(height=2.8)
     curves = (
         (result.circuit.diagonal(), "Z's own diagonal", GREY),
@@ -68,10 +68,10 @@ def sorted_diagonal(result: Result) -> Drawn:
     )
 
 
-def modes_and_eigenvectors(result: Result) -> Drawn:
+def modes_and_eigenvectors(result: Findings) -> Drawn:
     logic = result.explanation
     modes = logic.modes[:_MOST_MODES]
-    if not len(modes):
+    if not len(modes) or "linear" not in logic.alignments:
         return None
     figure, axes = panels(len(modes), 3, height=2.1, sharey="row")
     predictions = (
@@ -95,9 +95,9 @@ def modes_and_eigenvectors(result: Result) -> Drawn:
     )
 
 
-def modes_over_stimuli(result: Result) -> Drawn:
-    logic, names = result.explanation, result.dataset.stimuli
-    if not len(logic.modes):
+def modes_over_stimuli(result: Findings) -> Drawn:
+    logic, names = result.explanation, result.data.stimuli
+    if not logic.alignments or logic.stimulus_modes is None:
         return None
     # A joint fit has a row for each trial of each stimulus.
     fitted, predicted = (
@@ -122,9 +122,9 @@ def modes_over_stimuli(result: Result) -> Drawn:
     )
 
 
-def diagonal_law(result: Result) -> Drawn:
+def diagonal_law(result: Findings) -> Drawn:
     law, m = result.explanation.diagonal_law, result.metrics
-    if "diag_law_r2" not in m:
+    if law is None or "diag_law_r2" not in m:
         return None
     predictions = [
         (values, title, m[metric])
@@ -151,7 +151,7 @@ def diagonal_law(result: Result) -> Drawn:
     )
 
 
-def rank_curve(result: Result) -> Drawn:
+def rank_curve(result: Findings) -> Drawn:
     if not result.rank_curve:
         return None
     figure, (ax,) = panels(height=2.6)
@@ -169,7 +169,7 @@ def rank_curve(result: Result) -> Drawn:
     return figure, "A bend at some k would show that so many modes stand out from the others."
 
 
-def sign_losses(result: Result) -> Drawn:
+def sign_losses(result: Findings) -> Drawn:
     losses = {signs: loss for signs, loss in result.sign_losses.items() if signs}
     if not losses:
         return None

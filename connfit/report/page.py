@@ -1,6 +1,7 @@
 """A run's figures, and its report: one HTML file that needs nothing beside it."""
 
 import base64
+import html
 from functools import cache
 from pathlib import Path
 
@@ -9,8 +10,10 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from connfit._version import __version__
-from connfit.analysis.result import Result
-from connfit.report.statements import comparison, interval
+from connfit.analysis.result import Findings
+from connfit.report.options import ReportOptions
+from connfit.report.statements import interval
+from connfit.report.summary import summary
 
 _MODE_ROWS = {
     "mode_weight": "Weight in Z",
@@ -40,8 +43,8 @@ def _template() -> Template:
     return environment.get_template("report.html")
 
 
-def write_report(result: Result, folder: Path) -> None:
-    m, dataset = result.metrics, result.dataset
+def write_report(result: Findings, folder: Path, options: ReportOptions) -> None:
+    m, dataset = result.metrics, result.data
     modes = range(1, len(result.explanation.modes) + 1)
     page = _template().render(
         result=result,
@@ -49,10 +52,8 @@ def write_report(result: Result, folder: Path) -> None:
         dataset=dataset,
         version=__version__,
         held_out=interval(m, "r2_test"),
-        comparisons=[
-            comparison(m, x) for x in ("blind", "identity", "versus") if f"delta_{x}" in m
-        ],
-        figures=_figures(result, folder / "figures") if result.config["report"]["figures"] else [],
+        comparisons=[each.sentence for each in result.comparisons if each.scope == "pairs"],
+        figures=_figures(result, folder / "figures") if options.figures else [],
         modes=modes,
         mode_rows={
             label: [m.get(f"{name}_{i}") for i in modes]
@@ -65,31 +66,22 @@ def write_report(result: Result, folder: Path) -> None:
     (folder / "report.html").write_text(page, encoding="utf-8")
 
 
-def _figures(result: Result, folder: Path) -> list[dict[str, str]]:
-    # Matplotlib is slow to import, and a sweep may want no figures.
-    from connfit.report import circuit_figures as circuit
-    from connfit.report import score_figures as score
-    from connfit.report.drawing import png, style
+def for_notebook(result: Findings) -> str:
+    return f"<pre>{html.escape(summary(result))}</pre>"
 
-    drawings = {
-        "heldout_similarity": ("Held-out similarity", score.heldout_similarity),
-        "lambda_curve": ("The choice of λ", score.lambda_curve),
-        "permutation_test": ("The permutation test", score.permutation_test),
-        "offdiagonal": ("Z off its diagonal", circuit.offdiagonal),
-        "sorted_diagonal": ("The diagonal, sorted", circuit.sorted_diagonal),
-        "modes_and_eigenvectors": ("Modes and eigenvectors", circuit.modes_and_eigenvectors),
-        "modes_over_stimuli": ("Modes over the stimuli", circuit.modes_over_stimuli),
-        "diagonal_law": ("The diagonal against its law", circuit.diagonal_law),
-        "rank_curve": ("How many modes Z needs", circuit.rank_curve),
-        "sign_losses": ("The boxed loss for each sign count", circuit.sign_losses),
-    }
+
+def _figures(result: Findings, folder: Path) -> list[dict[str, str]]:
+    # Matplotlib is slow to import, and a sweep may want no figures.
+    from connfit.report.drawing import png, style
+    from connfit.report.figures import DRAWINGS
+
     folder.mkdir(exist_ok=True)
     figures = []
     with style():
-        for name, (title, draw) in drawings.items():
+        for name, (title, draw) in DRAWINGS.items():
             if drawn := draw(result):
                 figure, reading = drawn
-                if result.dataset.simulated:
+                if result.data.simulated:
                     figure.suptitle("Simulated data", x=0.995, ha="right", fontsize=8)
                 image = png(figure)
                 (folder / f"{name}.png").write_bytes(image)
@@ -99,11 +91,16 @@ def _figures(result: Result, folder: Path) -> list[dict[str, str]]:
     return figures
 
 
-def _extremes(result: Result) -> dict[str, list[tuple[str, float]]]:
+def _extremes(result: Findings) -> dict[str, list[tuple[str, float]]]:
     """The channels that matter most to the diagonal and to each mode, and the stimuli likewise."""
-    logic, dataset = result.explanation, result.dataset
+    logic, dataset = result.explanation, result.data
     rows = {"D, furthest from 1": (dataset.input_channels, logic.diagonal, logic.diagonal - 1)}
-    for i, (mode, drive) in enumerate(zip(logic.modes, logic.stimulus_modes, strict=True), 1):
+    for i, (mode, drive) in enumerate(
+        zip(
+            logic.modes, [] if logic.stimulus_modes is None else logic.stimulus_modes, strict=False
+        ),
+        1,
+    ):
         drive = drive.reshape(-1, len(dataset.stimuli)).mean(axis=0)
         rows[f"Mode {i}, channels"] = (dataset.input_channels, mode, mode)
         rows[f"Mode {i}, stimuli"] = (dataset.stimuli, drive, drive)

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from connfit.analysis.result import Result
+from connfit.analysis.result import Findings
 from connfit.report.drawing import BLUE, GREY, ORANGE, log_axis, panels, short
 
 Drawn = tuple[Figure, str] | None
@@ -11,9 +11,9 @@ _MOST_NAMES = 24
 _MOST_POINTS = 20_000
 
 
-def heldout_similarity(result: Result) -> Drawn:
-    pairs, names = result.held_out.pairs, result.dataset.stimuli
-    observed, predicted = pairs.mean(pairs.observed), pairs.mean(pairs.predicted["model"])
+def heldout_similarity(result: Findings) -> Drawn:
+    held_out, names = result.held_out, result.data.stimulus_labels
+    observed, predicted = held_out.observed, held_out.predicted
     low, high = np.nanquantile(observed, [0.01, 0.99])
     figure, axes = panels(1, 3, height=3.3)
     for ax, matrix, title in zip(
@@ -41,8 +41,10 @@ def heldout_similarity(result: Result) -> Drawn:
     )
 
 
-def lambda_curve(result: Result) -> Drawn:
+def lambda_curve(result: Findings) -> Drawn:
     selection, m = result.selection, result.metrics
+    if not len(selection.lams):
+        return None
     scores, unseen = (
         selection.scores[selection.candidate],
         selection.unseen_scores[selection.candidate],
@@ -67,7 +69,7 @@ def lambda_curve(result: Result) -> Drawn:
     )
 
 
-def permutation_test(result: Result) -> Drawn:
+def permutation_test(result: Findings) -> Drawn:
     if not len(result.null_scores):
         return None
     figure, (ax,) = panels(height=2.6)

@@ -1,0 +1,44 @@
+"""Progress of long work: bars with the time left on a terminal, and a line per stage in a log."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+# What to call after each step of a stage.
+Tick = Callable[[], None]
+# Opens a stage with a name and a number of steps.
+Stage = Callable[[str, int], Tick]
+
+
+def no_tick() -> None:
+    """Stands in where no progress is shown."""
+
+
+@contextmanager
+def stages(shown: bool) -> Iterator[Stage]:
+    def announce(name: str, steps: int) -> Tick:
+        if shown:
+            print(f"{name} ({steps} steps)" if steps > 1 else name, file=sys.stderr, flush=True)
+        return no_tick
+
+    if not (shown and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
+        yield announce
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns: Any = (*Progress.get_default_columns(), "left", MofNCompleteColumn())
+    # A step may take minutes, and the time left is estimated from the steps within this period.
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, speed_estimate_period=86_400
+    ) as bars:
+
+        def add_bar(name: str, steps: int) -> Tick:
+            for earlier in bars.tasks:
+                bars.update(earlier.id, completed=earlier.total)
+            task = bars.add_task(name, total=steps)
+            bars.advance(task, 0)
+            return lambda: bars.advance(task)
+
+        yield add_bar

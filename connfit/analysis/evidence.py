@@ -1,0 +1,165 @@
+"""What the held-out scores show. The summary, the report and the claims all take it from here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from connfit.analysis.metrics import Metrics
+from connfit.estimators import contract
+from connfit.evaluation.baselines import Baseline
+from connfit.evaluation.held_out import HeldOut
+from connfit.evaluation.intervals import Bootstrap, Interval
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One way to score: which totals, which of the model's predictions, and the metrics' names."""
+
+    totals: str
+    predictor: str
+    title: str
+    score: str
+    theirs: str
+    delta: str
+
+
+SCOPES = {
+    "pairs": Scope("pairs", "model", "held-out pairs", "r2_test", "r2_{}", "delta_{}"),
+    "anchored": Scope(
+        "pairs", "anchored", "held-out pairs, anchored to the recorded output",
+        "r2_test_anchored", "r2_{}", "delta_{}_anchored",
+    ),
+    "unseen": Scope(
+        "unseen", "model", "pairs of two held-out stimuli",
+        "r2_test_unseen", "r2_{}_unseen", "delta_{}_unseen",
+    ),
+    "responses": Scope(
+        "responses", "model", "held-out responses",
+        "r2_responses", "r2_responses_{}", "delta_responses_{}",
+    ),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The circuit against one opponent, on the same held-out values.
+
+    Attributes:
+        scope: a key of ``SCOPES``.
+        opponent, title: its name in metrics, and in a sentence.
+        theirs: its R².
+        difference: the circuit's R² minus that.
+    """
+
+    scope: str
+    opponent: str
+    title: str
+    theirs: float
+    difference: Interval
+
+    @property
+    def verdict(self) -> str:
+        """``better``, ``worse`` or ``inconclusive``, by the interval alone."""
+        low, high = self.difference.low, self.difference.high
+        if low is None or high is None or low <= 0 <= high:
+            return "inconclusive"
+        return "better" if low > 0 else "worse"
+
+    @property
+    def sentence(self) -> str:
+        opening = {
+            "better": "The fit beats",
+            "worse": "The fit is worse than",
+            "inconclusive": "The fit is not shown to beat",
+        }[self.verdict]
+        if self.difference.low is None:
+            opening = "There is no interval to say whether the fit beats"
+        return f"{opening} {self.title}: ΔR² = {self.difference.text('+.3f')}."
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Whether the held-out data show a circuit.
+
+    Attributes:
+        outcome: ``circuit`` if the fit beats the input-blind, strength-only and identity
+            baselines. Otherwise the first that it does not beat gives ``nothing``, ``strength``
+            or ``unchanged``. Without intervals it is ``untested``.
+        scope: the scores on which this rests; a key of ``SCOPES``.
+    """
+
+    outcome: str
+    scope: str
+    sentence: str
+
+    @property
+    def predicts(self) -> bool:
+        """Whether the fit is shown to predict from the input's pattern."""
+        return self.outcome in ("circuit", "unchanged")
+
+
+def compared(
+    held_out: HeldOut, rival: HeldOut | None, baselines: Sequence[Baseline], bootstrap: Bootstrap
+) -> tuple[dict[str, Interval], list[Comparison]]:
+    """The model's score in each scope that it has, and its comparison with each opponent there."""
+    scores, comparisons = {}, []
+    for name, scope in SCOPES.items():
+        totals = held_out.totals.get(scope.totals)
+        if totals is None or totals.r2(scope.predictor) is None:
+            continue
+        scores[name] = bootstrap.r2(totals, scope.predictor)
+        opponents = [(b.name, b.title, totals, b.name) for b in baselines]
+        if rival is not None and scope.totals in rival.totals:
+            theirs = rival.totals[scope.totals]
+            predictor = scope.predictor if scope.predictor in theirs.errors else "model"
+            opponents.append(("versus", "the second model", theirs, predictor))
+        for opponent, title, theirs, predictor in opponents:
+            if (score := theirs.r2(predictor)) is not None:
+                difference = bootstrap.difference(totals, scope.predictor, theirs, predictor)
+                comparisons.append(Comparison(name, opponent, title, score, difference))
+    return scores, comparisons
+
+
+def score_metrics(scores: Mapping[str, Interval], comparisons: Sequence[Comparison]) -> Metrics:
+    metrics: Metrics = {}
+    for name, score in scores.items():
+        metrics |= score.metrics(SCOPES[name].score)
+    for each in comparisons:
+        scope = SCOPES[each.scope]
+        # A baseline has one score on the pairs, but a second model may have an anchored one too.
+        twice = (each.scope, each.opponent) == ("anchored", "versus")
+        metrics["r2_versus_anchored" if twice else scope.theirs.format(each.opponent)] = each.theirs
+        metrics |= each.difference.metrics(scope.delta.format(each.opponent))
+    return metrics
+
+
+def deciding_scope(model: Any, scopes: Sequence[str]) -> str:
+    """The responses for a model fitted to them. Otherwise the pairs: anchored, as the baselines'
+    are, if the model can predict so."""
+    wanted = "responses" if contract.fits_responses(model) else "anchored"
+    return wanted if wanted in scopes else "pairs"
+
+
+def weigh(comparisons: Sequence[Comparison], scope: str) -> Evidence:
+    against = {each.opponent: each for each in comparisons if each.scope == scope}
+    if against["blind"].difference.low is None:
+        outcome = "untested"
+    else:
+        hurdles = {"blind": "nothing", "strength": "strength", "identity": "unchanged"}
+        missed = (end for name, end in hurdles.items() if against[name].verdict != "better")
+        outcome = next(missed, "circuit")
+    worse = against["blind"].verdict == "worse"
+    sentence = {
+        "untested": "Without intervals, these data cannot say whether there is a circuit.",
+        "nothing": "No circuit is shown: the fit "
+        + ("predicts worse than" if worse else "does not clearly beat")
+        + " a guess that ignores the input.",
+        "strength": "No circuit is shown: the fit shows no more than shared strength. It beats a "
+        "guess that ignores the input, but not one that knows only how strongly the input "
+        "responds.",
+        "unchanged": "No circuit is shown: the input's pattern predicts the output, but the fit "
+        "does not clearly beat passing the input on unchanged.",
+        "circuit": "These data show a circuit: the fit beats a guess that ignores the input, one "
+        "that knows only how strongly the input responds, and the input passed on unchanged.",
+    }[outcome]
+    return Evidence(outcome, scope, sentence)

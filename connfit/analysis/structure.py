@@ -1,0 +1,109 @@
+"""The structure of a fitted circuit, and what the same measures give for shuffled labels."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from connfit._progress import Tick
+from connfit.analysis import claims
+from connfit.analysis.boxed import compare_losses
+from connfit.analysis.decomposition import decompose_circuit
+from connfit.analysis.diagonal_law import NEAR_ONE
+from connfit.analysis.explanation import Explanation, explain
+from connfit.analysis.metrics import Metrics, applicable
+from connfit.estimators import contract
+from connfit.evaluation.folds import Sample
+from connfit.evaluation.nested import CrossValidation
+from connfit.evaluation.permutation import shuffled
+from connfit.evaluation.schemes import Panel
+from connfit.solvers.circuit import Circuit
+
+_RANKS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """
+    Attributes:
+        metrics: the explanation's, with those of the boxed loss if it was fitted.
+        values: the metrics, and the further numbers that the claims test.
+        sign_losses: the boxed loss for each count of signs.
+    """
+
+    explanation: Explanation
+    metrics: dict[str, float]
+    values: dict[str, float]
+    sign_losses: dict[str, float]
+
+
+def structure_of(model: Any, sample: Sample, k: int, boxed: bool) -> Structure:
+    theory = contract.theory_of(model)
+    explanation = explain(model, sample.X, sample.y, k, sample.blocks)
+    metrics, sign_losses = explanation.metrics(), {}
+    lam = theory.equations and theory.equations.lam
+    if boxed and lam and len(explanation.modes):
+        found = compare_losses(sample.X, sample.y, lam, k, sample.target, sample.blocks)
+        metrics, sign_losses = metrics | applicable(found.metrics), found.sign_losses
+    asymmetry = metrics.get("symmetry_error", 0.0)
+    relative = explanation.diagonal / theory.resting_gain
+    stated = theory.tests_symmetry or "symmetry" in theory.imposes
+    values: Metrics = {
+        "asymmetry": asymmetry if stated or asymmetry > 1e-3 else None,
+        "resting_gain": theory.resting_gain,
+        "near_rest": float(np.mean(np.abs(relative - 1) <= NEAR_ONE)),
+    }
+    if sample.X.shape[1] >= 2:
+        two = explanation.decomposition
+        if k != 2:
+            two = decompose_circuit(*contract.circuit_of(model).symmetric_part(), 2)
+        values |= {"two_terms_r2": two.r2, "two_terms_r2_offdiag": two.r2_offdiag}
+    sign_losses = getattr(model, "sign_losses_", sign_losses)
+    return Structure(explanation, metrics, metrics | applicable(values), sign_losses)
+
+
+def rank_curve(circuit: Circuit, explanation: Explanation) -> dict[int, float]:
+    """The off-diagonal R² of Z's decomposition, for each number of rank-1 terms."""
+    known, Z = explanation.decomposition, circuit.symmetric_part()
+    k = len(known.weights)
+    scores = {
+        rank: (known if rank == k else decompose_circuit(*Z, rank)).r2_offdiag
+        for rank in range(1, min(max(_RANKS, k), len(circuit.base)) + 1)
+    }
+    return {rank: score for rank, score in scores.items() if score is not None}
+
+
+def chance_values(
+    panel: Panel,
+    validation: CrossValidation,
+    model: Any,
+    k: int,
+    real: Mapping[str, float],
+    informative: bool,
+    count: int,
+    tick: Tick,
+) -> list[dict[str, float]]:
+    """The claims' values in refits with the chosen parameters and shuffled stimulus labels."""
+    rng = np.random.default_rng([validation.seed, 6])
+    found: list[dict[str, float]] = []
+    for _ in range(count):
+        sample = validation.prepare(shuffled(panel, rng)).sample
+        with warnings.catch_warnings():
+            # Caveats about a fit to shuffled data would only mislead.
+            warnings.simplefilter("ignore")
+            refit = sample.fit(model, {})
+            found.append(structure_of(refit, sample, k, _boxed(real, found, informative)).values)
+        tick()
+    return found
+
+
+def _boxed(
+    real: Mapping[str, float], done: Sequence[Mapping[str, float]], informative: bool
+) -> bool:
+    """The slow boxed fits are shuffled once, and again only while a verdict depends on it."""
+    rules = [rule for rule in claims.BOXED if rule.value(real) is not None]
+    if not done:
+        return bool(rules)
+    return informative and any(r.met(real) and not claims.by_chance(r, done) for r in rules)

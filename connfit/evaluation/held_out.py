@@ -1,0 +1,229 @@
+"""Score the outer folds: the model and every baseline, on the same held-out values."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from connfit._arrays import Array, Index
+from connfit._progress import Tick, no_tick
+from connfit.errors import InputError
+from connfit.estimators import contract
+from connfit.evaluation.baselines import BASELINES, Baseline, Known
+from connfit.evaluation.folds import Fold
+from connfit.evaluation.nested import CrossValidation, OuterFit, outer_fits
+from connfit.evaluation.preparation import tested
+from connfit.evaluation.schemes import Panel
+from connfit.evaluation.scores import Mean, Totals
+from connfit.evaluation.selection import Search
+
+_MODE_COUNTS = (*range(9), 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024)
+# For each kind of value that is scored, ``pairs`` or ``responses``, each predictor's prediction.
+Predictions = dict[str, dict[str, Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """The outer folds' results. The predictor ``model`` is the circuit, and ``anchored`` its
+    prediction against the training stimuli's recorded output; the others are baselines.
+
+    Attributes:
+        observed, predicted, anchored: each pair's similarity, averaged over the folds that score
+            it. The diagonal is NaN.
+        fold_lams: the λ that each fold chose; empty for a model without one.
+        totals: sums of errors over ``pairs`` (all that are scored), ``unseen`` (pairs of two
+            held-out stimuli) and ``responses``, where the folds have them.
+        units: for each stimulus, the number of the unit with which it is resampled.
+        observed_responses, predicted_responses: stimuli × output channels, as recorded, unless
+            preprocessing normalised each stimulus.
+        deal_scores: the model's R² in each repeat of the folds.
+        animal_scores: for each held-out group of output channels, by its number, each predictor's
+            R² over ``pairs`` and ``responses``.
+    """
+
+    observed: Array
+    predicted: Array
+    fold_lams: Array
+    folds_digest: str
+    anchored: Array | None = None
+    totals: dict[str, Totals] = field(default_factory=dict)
+    units: Index | None = None
+    observed_responses: Array | None = None
+    predicted_responses: Array | None = None
+    deal_scores: list[float] = field(default_factory=list)
+    animal_scores: dict[int, dict[str, dict[str, float]]] = field(default_factory=dict)
+
+    def scores(self) -> dict[str, dict[str, float]]:
+        """Each predictor's R², for each kind of value."""
+        return _scores(self.totals)
+
+
+def cross_validate(
+    panel: Panel,
+    search: Search,
+    validation: CrossValidation,
+    baselines: Sequence[Baseline] = BASELINES,
+    by_modes: bool = False,
+    tick: Tick = no_tick,
+) -> HeldOut:
+    """With ``by_modes``, ``modes_k`` is the model with k modes kept, if it can tell."""
+    n, scheme = panel.n_stimuli, validation.scheme
+    per_deal = scheme.n_folds(panel)
+    counts = [k for k in _MODE_COUNTS if by_modes and k < min(n, panel.inputs.shape[2])]
+    totals: dict[str, Totals] = {}
+    animals: dict[int, dict[str, Totals]] = {}
+    deals = [Totals.empty(n) for _ in range(scheme.n_repeats)]
+    means = {name: Mean() for name in ("observed", "model", "anchored", "y", "predicted y")}
+    lams, digest = [], hashlib.sha256(scheme.unit.encode())
+    for fit in outer_fits(panel, search, validation, tick):
+        fold, predictions = fit.fold, _predictions(fit, validation, baselines)
+        pairs = predictions["pairs"]
+        if scheme.name == "channel_groups":
+            for animal, split in fit.split.by_animal():
+                own = tested(split, fit.prepared, validation.joint)
+                _add(animals.setdefault(animal, {}), own, predictions, (n,))
+        if by_mode := counts and contract.declared(fit.model, "predict_by_modes"):
+            kept = zip(counts, by_mode(fold.X_test, counts), strict=True)
+            pairs |= {f"modes_{k}": similarity for k, similarity in kept}
+        _add(totals, fold, predictions, (n, n))
+        deals[fit.number // per_deal].add(fold.observed, {"model": pairs["model"]}, fold.scored)
+        _add_means(means, fit, predictions)
+        lams += [fit.params["lam"]] if "lam" in fit.params else []
+        digest.update(fit.split.held_out.tobytes())
+    observed, predicted, anchored, y, predicted_y = (mean.value() for mean in means.values())
+    if observed is None or predicted is None or totals["pairs"].r2("model") is None:
+        raise InputError(
+            "The held-out similarities do not vary, so they cannot be scored. Check the output "
+            "responses, or use more stimuli or trials."
+        )
+    return HeldOut(
+        observed=observed,
+        predicted=predicted,
+        fold_lams=np.array(lams, dtype=float),
+        folds_digest=digest.hexdigest(),
+        anchored=anchored,
+        totals=totals,
+        units=scheme.resampled_units(panel),
+        observed_responses=y,
+        predicted_responses=predicted_y,
+        deal_scores=[score for deal in deals if (score := deal.r2("model")) is not None],
+        animal_scores={animal: _scores(animals[animal]) for animal in sorted(animals)},
+    )
+
+
+def _add(
+    totals: dict[str, Totals], fold: Fold, predictions: Predictions, shape: tuple[int, ...]
+) -> None:
+    pairs = predictions["pairs"]
+    totals.setdefault("pairs", Totals.empty(*shape)).add(fold.observed, pairs, fold.scored)
+    if fold.unseen.any():
+        whole = {name: x for name, x in pairs.items() if not name.startswith(("modes_", "anchor"))}
+        totals.setdefault("unseen", Totals.empty(*shape)).add(fold.observed, whole, fold.unseen)
+    if "responses" in predictions and fold.responses is not None:
+        responses = totals.setdefault("responses", Totals.empty(shape[0]))
+        responses.add(fold.responses, predictions["responses"], ~np.isnan(fold.responses))
+
+
+def _add_means(means: Mapping[str, Mean], fit: OuterFit, predictions: Predictions) -> None:
+    fold = fit.fold
+    for name, values in (predictions["pairs"] | {"observed": fold.observed}).items():
+        if name in ("observed", "model", "anchored"):
+            means[name].add(values, fold.scored | fold.scored.T)
+    if "responses" in predictions and fold.responses is not None:
+        factor, offset = fit.prepared.recorded_units() or (1.0, 0.0)
+        for name, y in (("y", fold.responses), ("predicted y", predictions["responses"]["model"])):
+            means[name].add(y * factor + offset, ~np.isnan(fold.responses))
+
+
+def _scores(totals: Mapping[str, Totals]) -> dict[str, dict[str, float]]:
+    return {
+        kind: {name: score for name in sums.errors if (score := sums.r2(name)) is not None}
+        for kind, sums in totals.items()
+    }
+
+
+def _predictions(
+    fit: OuterFit, validation: CrossValidation, baselines: Sequence[Baseline]
+) -> Predictions:
+    fold, model, who = fit.fold, fit.model, type(fit.model).__name__
+    pairs = {"model": _checked(model.predict_similarity(fold.X_test), fold.observed, who)}
+    found = {"pairs": pairs}
+    responses = None
+    if fold.responses is not None and contract.offers(model, "predict_responses"):
+        responses = _checked(model.predict_responses(fold.X_test), fold.responses, who)
+        found["responses"] = {"model": responses}
+    if (anchored := _anchored(fold, model, responses)) is not None:
+        pairs["anchored"] = pairs["model"].copy()
+        pairs["anchored"][np.ix_(fold.held_out, ~fold.held_out)] = anchored
+        pairs["anchored"][np.ix_(~fold.held_out, fold.held_out)] = anchored.T
+    known = _known(fit, validation) if baselines else None
+    for baseline in baselines:
+        assert known is not None
+        who = f"The baseline {baseline.name}"
+        pairs[baseline.name] = _checked(baseline.similarity(known), fold.observed, who)
+        if responses is None or baseline.responses is None:
+            continue
+        if (theirs := baseline.responses(known)) is not None:
+            found["responses"][baseline.name] = _checked(theirs, responses, who)
+    return found
+
+
+def _anchored(fold: Fold, model: Any, responses: Array | None) -> Array | None:
+    """The held-out stimuli's predicted similarity to the training ones' recorded output."""
+    if not fold.held_out.any():
+        return None
+    if contract.offers(model, "predict_anchored"):
+        rows = np.asarray(model.predict_anchored(fold.X_test[fold.held_out]))
+        return rows.reshape(len(rows), fold.train.n_blocks, -1).mean(axis=1)
+    return None if responses is None else responses[fold.held_out] @ fold.train.y.T
+
+
+def _known(fit: OuterFit, validation: CrossValidation) -> Known:
+    fold, train = fit.fold, ~fit.fold.held_out
+    X, C = _trial_averaged(fold)
+    reliability = 1.0
+    if train.all():
+        reliability = _reliability(validation.inner_folds(fit.split, fit.number))
+    else:
+        C = fold.observed[np.ix_(train, train)]
+    y = fold.train.y if fold.responses is not None else None
+    return Known(fold.X_test, train, X, C, y, contract.fits_responses(fit.model), reliability)
+
+
+def _trial_averaged(fold: Fold) -> tuple[Array, Array]:
+    """The training input and similarity, with one row for each stimulus."""
+    X = fold.train.X.reshape(fold.train.n_blocks, -1, fold.train.X.shape[1]).mean(axis=0)
+    return X, fold.train.similarity()[: len(X), : len(X)]
+
+
+def _reliability(inner: Iterable[Fold]) -> float:
+    """The slope of held-out on training similarity in the inner folds, between 0 and 1."""
+    products = squares = 0.0
+    count = 0
+    for fold in inner:
+        if fold.scored.any():
+            trained = _trial_averaged(fold)[1][fold.scored]
+            products += (trained - trained.mean()) @ fold.observed[fold.scored]
+            squares += np.sum((trained - trained.mean()) ** 2)
+        count += 1
+    slope = float(np.clip(products / squares, 0, 1)) if squares else 0.0
+    # The outer fold trains on more data than an inner one; this is the Spearman-Brown correction.
+    more = count / (count - 1)
+    return more * slope / (1 + (more - 1) * slope)
+
+
+def _checked(predicted: Any, like: Array, who: str) -> Array:
+    values = np.asarray(predicted, dtype=float)
+    if values.shape != like.shape:
+        raise InputError(
+            f"{who} predicted an array of shape {values.shape}, where {like.shape} is needed. "
+            "Return a row for each stimulus that was asked about."
+        )
+    if not np.isfinite(values).all():
+        raise InputError(
+            f"{who} predicted NaN or infinity for held-out data, so it cannot be scored. Check "
+            "its fit and its parameters."
+        )
+    return values
