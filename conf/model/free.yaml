@@ -1,2 +1,3 @@
 name: free
 _target_: connfit.FreeConnectivity
+center_output: false

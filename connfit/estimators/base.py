@@ -12,13 +12,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 from connfit import _validation as checks
 from connfit._arrays import Array, Index
+from connfit.errors import InputError
 from connfit.estimators.circuit_model import CircuitModel
 from connfit.estimators.contract import Equations
-from connfit.solvers.iteration import Solution
+from connfit.solvers.iteration import ROUGH, Solution
 from connfit.solvers.subspace import Problem, reduce
 
 SOLVERS = ("newton", "lbfgs", "linear")
 AUTO_LAM = 0.01
+# The solvers square and multiply their numbers, which must stay within the range of a float.
+_RANGE = 1e60
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +38,9 @@ class Training:
 class BaseConnectivity(CircuitModel):
     """A model supplies ``_solve``, ``_restart`` and ``circuit``."""
 
+    # Also the value for a model that has no such parameter, or was stored before it had.
+    center_output = False
     _tolerances = (1e-10, 1e-8)  # for newton and for lbfgs
-    _error_name = "relative duality gap"
 
     def __init__(
         self,
@@ -92,6 +96,37 @@ class BaseConnectivity(CircuitModel):
             start = model._fit_at(data, float(lam), start, template._path_tol())
             yield model
 
+    def _rough_similarities(
+        self, X: Any, y: Any, lams: Iterable[float], blocks: Any, X_test: Array
+    ) -> Iterator[Array]:
+        """The similarity predicted for ``X_test`` at each λ, just well enough to choose a λ.
+
+        This leaves the model half fitted, so give it a copy.
+        """
+        self._check_params()
+        return self._rough_path(self._prepare(X, y, blocks), lams, X_test)
+
+    def _rough_path(self, data: Training, lams: Iterable[float], X_test: Array) -> Iterator[Array]:
+        start, enough = None, 0.0 if self.tol else ROUGH
+        for lam in lams:
+            _, start = self._solve(data, _relative(lam, data), start, self._path_tol(), enough)
+            yield self._similarity(X_test, X_test)
+
+    def _centred(self, outputs: Array) -> Array:
+        return outputs - outputs.mean(axis=1, keepdims=True) if self.center_output else outputs
+
+    def _apply(self, X: Array) -> Array:
+        return self._centred(super()._apply(X))
+
+    def _error_name(self) -> str:
+        return "remaining relative decrease" if self.center_output else "relative duality gap"
+
+    def _certify(self, solution: Solution) -> None:
+        """Keep the duality gap, which a centred loss does not have."""
+        self.dual_gap_ = solution.error
+        if self.center_output:
+            del self.dual_gap_
+
     def _equations(self, **own: Any) -> Equations:
         """The conditions of optimality under the free loss, but for those that a model replaces."""
         lam = self.lam_
@@ -109,8 +144,14 @@ class BaseConnectivity(CircuitModel):
     def _warn_of_fit(self) -> None:
         """Give the caveats that concern a final fit, and not each fit of a path."""
 
-    def _solve(self, data: Training, lam: float, start: Any, tol: float) -> tuple[Solution, Any]:
-        """Set the model's own attributes. Return its solution and a start for the next λ."""
+    def _solve(
+        self, data: Training, lam: float, start: Any, tol: float, enough: float = 0.0
+    ) -> tuple[Solution, Any]:
+        """Set the model's own attributes. Return its solution and a start for the next λ.
+
+        The solver may stop short of ``tol`` after a step that gained less than ``enough`` of
+        the loss.
+        """
         raise NotImplementedError
 
     def _restart(self, data: Training) -> Any:
@@ -124,6 +165,7 @@ class BaseConnectivity(CircuitModel):
         checks.check_choice("target", self.target, checks.TARGETS)
         checks.check_flag("scale_target", self.scale_target)
         checks.check_flag("warm_start", self.warm_start)
+        checks.check_flag("center_output", self.center_output)
         if self.tol is not None:
             checks.check_positive("tol", self.tol, " or None")
         if self.max_iter is not None:
@@ -140,23 +182,66 @@ class BaseConnectivity(CircuitModel):
 
     def _prepare(self, X: Any, y: Any, blocks: Any) -> Training:
         inputs, y, rows, similarities = self._checked(X, y, blocks)
-        return Training(inputs, y, rows, similarities, reduce(inputs, similarities, rows))
+        _check_sizes(inputs, similarities)
+        if self.center_output and not _channels_differ(inputs):
+            raise InputError(
+                f"center_output needs channels that differ, and those of X (n_features="
+                f"{inputs.shape[1]}) are all alike, so centring leaves nothing. Turn it off."
+            )
+        problem = reduce(inputs, similarities, rows)
+        unchanged = self.target == "responses" and self.target_scale_ == 1
+        unchanged = unchanged and not self.center_output and np.array_equal(inputs, y)
+        if unchanged and self.solver == "newton":
+            # A loss of zero is otherwise beyond certifying, as it cannot be told from rounding.
+            problem = problem.at_rest()
+        return Training(inputs, y, rows, similarities, problem)
 
     def _fit_at(self, data: Training, lam: float, start: Any, tol: float) -> Any:
-        unit = data.problem.unit
-        solution, following = self._solve(data, lam / unit, start, tol)
-        if start is not None and self.solver == "newton" and solution.error > tol:
+        relative, start = _relative(lam, data), None if data.problem.precision.at_rest else start
+        solution, following = self._solve(data, relative, start, tol)
+        if start is not None and self.solver == "newton" and not solution.error <= tol:
             # A start from other data or a far λ can be worse than none.
-            solution, following = self._solve(data, lam / unit, None, tol)
-        self.lam_, self.lam_relative_ = lam, lam / unit
-        self.loss_, self.n_iter_ = solution.loss * unit, solution.n_iter
+            solution, following = self._solve(data, relative, None, tol)
+        self.lam_, self.lam_relative_ = lam, relative
+        self.loss_, self.n_iter_ = solution.loss * data.problem.unit, solution.n_iter
         if self.solver != "linear" and not solution.error <= tol:
+            advice = "Raise max_iter, use a larger λ, or rescale channels of very different sizes."
+            if solution.loss < 1e-16 * data.problem.precision.target**2:
+                advice = (
+                    "The circuit fits C almost to rounding error, and so small a loss cannot be "
+                    "known more closely. A larger λ or tol avoids this warning."
+                )
             warnings.warn(
                 f"The {self.solver} solver stopped after {solution.n_iter} steps with a "
-                f"{self._error_name} of {solution.error:.1e}, above tol={tol:.0e}, at "
-                f"λ/s₁⁴ = {lam / unit:.1e}. Raise max_iter, use a larger λ, or rescale channels "
-                "of very different sizes.",
+                f"{self._error_name()} of {solution.error:.1e}, above tol={tol:.0e}, at "
+                f"λ/s₁⁴ = {relative:.1e}. {advice}",
                 ConvergenceWarning,
                 stacklevel=3,
             )
         return following
+
+
+def _relative(lam: float, data: Training) -> float:
+    relative = float(lam) / data.problem.unit
+    if not 1 / _RANGE < relative < _RANGE:
+        raise InputError(
+            f"λ = {lam:.3g} is out of all proportion to X, for which s₁⁴ = "
+            f"{data.problem.unit:.3g}. Use a λ near that, or lam='auto'."
+        )
+    return relative
+
+
+def _check_sizes(X: Array, similarities: list[Array]) -> None:
+    flat = X.ravel(order="K")
+    size = float(flat @ flat)
+    if size < _RANGE**-2:
+        raise InputError("X has values so small that the loss underflows. Rescale it.")
+    if max(max(C.max(), -C.min()) for C in similarities) > size * _RANGE**0.5:
+        raise InputError(
+            "The output is over 1e15 times as large as the input. Put them in like units, or pass "
+            "scale_target=True."
+        )
+
+
+def _channels_differ(X: Array) -> bool:
+    return bool(np.ptp(X, axis=1).max() > 1e-5 * max(X.max(), -X.min()))

@@ -50,7 +50,6 @@ class LowRankConnectivity(BaseConnectivity):
         "stimuli, try model=posterior."
     )
     _tolerances = (1e-7, 1e-3)
-    _error_name = "stationarity residual"
     diagonal_: Array
     components_: Array
 
@@ -140,6 +139,9 @@ class LowRankConnectivity(BaseConnectivity):
         certified = BaseConnectivity._tolerances[self.solver == "lbfgs"]
         return super()._tol() if self.n_components else self.tol or certified
 
+    def _error_name(self) -> str:
+        return "stationarity residual" if self.n_components else super()._error_name()
+
     def _path_tol(self) -> float:
         return self.tol or (1e-3 if self.n_components else self._tol())
 
@@ -150,20 +152,26 @@ class LowRankConnectivity(BaseConnectivity):
     def _similarity(self, X: Array, X2: Array) -> Array:
         return Circuit(self.diagonal_**2, self.signs_, self.components_).apply(X) @ X2.T
 
-    def _solve(self, data: Training, lam: float, start: Any, tol: float) -> tuple[Solution, Any]:
+    def _solve(
+        self, data: Training, lam: float, start: Any, tol: float, enough: float = 0.0
+    ) -> tuple[Solution, Any]:
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        fits = {}
-        for count in self._sign_counts():
+        fits: dict[str, LowRankSolution] = {}
+        counts, start = self._sign_counts(), start or {}
+        for count in sorted(counts, key=lambda count: start[count].loss if count in start else 0):
             signs = np.array([1.0 if sign == "+" else -1.0 for sign in count])
             loss = BoxedLoss(data.problem, lam, signs, self.mode_penalty, self.orthogonal)
-            previous = (start or {}).get(count)
-            fits[count] = solve_low_rank(loss, self.solver, tol, self._max_iter(), rng, previous)
+            # A rough fit is read only for its best signs, so the others need only stay in reach.
+            rival = min([np.inf] + [fit.loss for fit in fits.values() if enough])
+            fits[count] = solve_low_rank(
+                loss, self.solver, tol, self._max_iter(), rng, start.get(count), enough, rival
+            )
         best = min(fits.values(), key=lambda fit: fit.loss)
         u = data.problem.basis.vectors(best.components)
         order = np.argsort(-np.abs(_mode_weights(u, best.signs)), kind="stable")
         self.components_ = (u * orientation(u)[:, None])[order]
         self.signs_, self.diagonal_ = best.signs[order], best.diagonal
-        self.sign_losses_ = {count: fit.loss * data.problem.unit for count, fit in fits.items()}
+        self.sign_losses_ = {count: fits[count].loss * data.problem.unit for count in counts}
         return best, fits
 
     def _restart(self, data: Training) -> dict[str, LowRankSolution]:

@@ -1,4 +1,4 @@
-"""The boxed loss and its derivatives. With no components it is the diagonal model's loss.
+"""The boxed loss, its derivatives, and its Newton step.
 
     ½‖X(D² + Σσuuᵀ)Xᵀ − C‖² + (λ/2)‖d − 1‖² + (wλ/2)·P(u)
 
@@ -12,7 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from connfit._arrays import Array
-from connfit.solvers import certificate
+from connfit.solvers.boxed_inverse import BoxedInverse
+from connfit.solvers.gains import stepped
+from connfit.solvers.iteration import MAX_CG, Step, conjugate_gradients
 from connfit.solvers.subspace import Problem
 
 
@@ -53,12 +55,9 @@ class BoxedPoint:
         self.objective, self.problem, self.unknowns = objective, problem, unknowns
         self.d, self.u = d, u = objective.split(unknowns)
         self.v = problem.project(u.T)
-        # Starting from the residual at I keeps the digits of a small change.
-        self.residual = (
-            problem.identity_residual
-            + (problem.channels * (d * d - 1)) @ problem.channels.mT
-            + (self.v * objective.signs) @ self.v.mT
-        )
+        outputs = problem.channels * d
+        self.residual = outputs @ outputs.mT + (self.v * objective.signs) @ self.v.mT
+        self.residual -= problem.targets
         products = u @ u.T
         self.overlap = objective.coupled * products
         self.loss = (
@@ -66,6 +65,12 @@ class BoxedPoint:
             + 0.5 * objective.lam * float((d - 1) @ (d - 1))
             + 0.5 * objective.ridge * float(np.vdot(self.overlap, products))
         )
+        self.noise = problem.precision.noise(self.loss)
+
+    @cached_property
+    def drives(self) -> Array:
+        """K × N × k: each channel's overlap with each v = Xu."""
+        return self.problem.channels.mT @ self.v
 
     @cached_property
     def b(self) -> Array:
@@ -80,37 +85,62 @@ class BoxedPoint:
 
     def _back(self, images: Array) -> Array:
         """2σᵢ X (images)ᵢ in the basis, averaged over the pairs."""
-        return 2 * self.objective.signs[:, None] * (images.mT @ self.problem.inputs).mean(axis=0)
+        return 2 * self.objective.signs[:, None] * self.problem.gather(images).T
 
     def hessian_product(self, direction: Array, b: Array | None = None) -> Array:
-        """The Hessian times ``direction``. A positive ``b`` may stand in for the true one."""
-        objective, problem, u = self.objective, self.problem, self.u
+        """The Hessian times ``direction``.
+
+        Newton's step gives a positive ``b`` to stand in for the true one. The product then also
+        resists the mixing of components that leaves Σσuuᵀ, and so the loss, as it is.
+        """
+        objective, problem, u, v = self.objective, self.problem, self.u, self.v
         dd, du = objective.split(direction)
-        dv = problem.project(du.T)
-        half = (dv * objective.signs) @ self.v.mT
-        change = (problem.channels * (2 * self.d * dd)) @ problem.channels.mT + half + half.mT
-        for_d = 2 * self.d * problem.overlaps(change)
-        for_d += objective.lam * (self.b if b is None else b) * dd
-        turned = objective.coupled * (du @ u.T + u @ du.T)
-        for_u = self._back(change @ self.v + self.residual @ dv)
-        return join(for_d, for_u + 2 * objective.ridge * (turned @ u + self.overlap @ du))
+        dg, dv = 2 * self.d * dd, problem.project(du.T)
+        weights = (2 / problem.n_pairs) * objective.signs
+        overlaps = problem.gain_curvature.product(dg)
+        overlaps += ((self.drives * (problem.channels.mT @ dv)) @ weights).sum(axis=0)
+        for_d = 2 * self.d * overlaps + objective.lam * (self.b if b is None else b) * dd
+        images = problem.channels @ (dg[:, None] * self.drives) + self.residual @ dv
+        images += (dv * objective.signs) @ (v.mT @ v) + (v * objective.signs) @ (dv.mT @ v)
+        moved = du @ u.T
+        if objective.orthogonal and b is not None:
+            turned = (objective.coupled + 1) * moved
+        else:
+            turned = objective.coupled * (moved + moved.T)
+        for_u = self._back(images) + 2 * objective.ridge * (turned @ u + self.overlap @ du)
+        return join(for_d, for_u)
+
+    def step(self, rtol: float) -> Step["BoxedPoint"]:
+        # At the optimum b = 1/d, so this positive stand-in keeps convergence quadratic.
+        b = np.maximum(self.b, 0.3 / self.d)
+        inverse = BoxedInverse(self, b)
+
+        def product(direction: Array) -> Array:
+            image = self.hessian_product(direction, b)
+            image[len(b) :] += inverse.damping * direction[len(b) :]
+            return image
+
+        step, _ = conjugate_gradients(product, inverse, -self.gradient, rtol, MAX_CG)
+        dd, du = self.objective.split(step)
+
+        def arc(length: float) -> BoxedPoint:
+            return self.objective.at(join(stepped(self.d, length * dd), self.u + length * du))
+
+        return Step(arc, -float(self.gradient @ step))
 
     def error(self) -> float:
-        """The relative duality gap without components; else the worst relative residual of the
-        diagonal law and the eigenvalue equation."""
+        """The worst relative residual of the diagonal law and the eigenvalue equation."""
         objective = self.objective
-        if not len(self.u):
-            gap = certificate.diagonal_gap(self.d, self.b, objective.lam)
-            return certificate.relative(gap, self.loss, self.problem.loss_floor)
         for_d, for_u = objective.split(self.gradient)
         sizes = np.linalg.norm(self.u, axis=1)
         # A component that the data have no use for shrinks to zero, where "relative" means nothing.
-        scales = 2 * objective.ridge * np.maximum(sizes, max(1e-2 * sizes.max(), self.noise)) ** 3
+        least = max(1e-2 * sizes.max(), self.negligible)
+        scales = 2 * objective.ridge * np.maximum(sizes, least) ** 3
         law = np.abs(for_d).max() / objective.lam
         return float(max(law, (np.linalg.norm(for_u, axis=1) / scales).max()))
 
     @property
-    def noise(self) -> float:
+    def negligible(self) -> float:
         """A length of u that changes neither the circuit nor the loss to speak of."""
         return (
             1e-3

@@ -21,13 +21,18 @@ class DenseSolution(Solution):
 
 
 def loss_and_gradient(
-    Z: Array, pairs: Sequence[tuple[Array, Array]], lam: float
+    Z: Array, pairs: Sequence[tuple[Array, Array]], lam: float, centred: bool = False
 ) -> tuple[float, Array]:
-    """The loss at any square Z, and its gradient 2 Z X E Xᵀ + λ(Z − I)."""
+    """The loss at any square Z, and its gradient 2 Z X E Xᵀ + λ(Z − I).
+
+    If ``centred``, each stimulus's outputs lose their mean over channels.
+    """
     change = Z - np.eye(len(Z))
     loss, gradient = 0.5 * lam * float(np.vdot(change, change)), lam * change
     for X, C in pairs:
         outputs = X @ Z.T
+        if centred:
+            outputs -= outputs.mean(axis=1, keepdims=True)
         residual = outputs @ outputs.T - C
         loss += 0.5 * float(np.vdot(residual, residual)) / len(pairs)
         gradient += outputs.T @ ((2 / len(pairs)) * residual @ X)
@@ -40,31 +45,37 @@ def solve_dense(
     tol: float,
     max_iter: int,
     start: Array | None = None,
+    centred: bool = False,
 ) -> DenseSolution:
-    """Minimise from ``start``, or from I, until the relative duality gap is at most ``tol``."""
+    """Minimise from ``start``, or from I, until the relative duality gap is at most ``tol``.
+
+    A ``centred`` loss has no such gap, and stops on the decrease that its gradient promises.
+    """
     n = pairs[0][0].shape[1]
     if n > MAX_CHANNELS:
         raise InputError(
             f"The free model's lbfgs solver handles at most {MAX_CHANNELS} input channels, and "
             f"these data have {n}. Use solver=newton, which finds the same circuit."
         )
-    floor = 1e-18 * (1 + float(np.sum(pairs[0][1] ** 2)))
+    precision = certificate.Precision(max(float(np.linalg.norm(C)) for _, C in pairs))
     last: dict[str, Array] = {}
 
     def objective(flat: Array) -> tuple[float, Array]:
-        loss, gradient = loss_and_gradient(flat.reshape(n, n), pairs, lam)
-        estimate = np.vdot(gradient, gradient) / (2 * lam * max(loss, floor))
+        loss, gradient = loss_and_gradient(flat.reshape(n, n), pairs, lam, centred)
+        estimate = np.vdot(gradient, gradient) / (2 * lam * max(loss, 1e-300))
         last.update(Z=flat.reshape(n, n), estimate=estimate)
         return loss, gradient.ravel()
 
     def certify(Z: Array) -> tuple[float, float]:
-        loss, gradient = loss_and_gradient(Z, pairs, lam)
+        loss, gradient = loss_and_gradient(Z, pairs, lam, centred)
+        if centred:
+            return loss, float(np.vdot(gradient, gradient)) / (2 * lam * max(loss, 1e-300))
         B = np.eye(n)
         for X, C in pairs:
             outputs = X @ Z.T
             B += X.T @ ((outputs @ outputs.T - C) @ X) * (2 / (lam * len(pairs)))
         gap = certificate.residual_gap(gradient / lam, B, lam)
-        return loss, certificate.relative(gap, loss, floor)
+        return loss, precision.relative(gap, loss, lam, 1 + float(np.linalg.norm(Z - np.eye(n))))
 
     def done() -> bool:
         # The gap costs N³, so it waits until the gradient is small enough to give it a chance.

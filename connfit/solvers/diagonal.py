@@ -1,13 +1,23 @@
-"""The gains-only model, Z = diag(d). It is convex in d², and certified by its duality gap."""
+"""The gains-only model, Z = diag(d). Unless centred, it is convex in d², and so certified."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from scipy.optimize import Bounds
 
 from connfit._arrays import Array
-from connfit.solvers.boxed import BoxedLoss
-from connfit.solvers.boxed_newton import GainCurvature, newton, quasi_newton
-from connfit.solvers.iteration import Solution, conjugate_gradients, waypoints
+from connfit.solvers.gain_curvature import GainInverse
+from connfit.solvers.gains import GainLoss
+from connfit.solvers.iteration import (
+    MAX_CG,
+    ROUGH,
+    Solution,
+    conjugate_gradients,
+    newton,
+    quasi_newton,
+    waypoints,
+)
 from connfit.solvers.subspace import Problem
 from connfit.solvers.threads import threads_for
 
@@ -24,39 +34,43 @@ def work_order(problem: Problem) -> float:
 
 
 def solve_diagonal(
-    problem: Problem,
-    lam: float,
+    objective: GainLoss,
     solver: str,
     tol: float,
     max_iter: int,
     start: DiagonalSolution | None = None,
+    enough: float = 0.0,
 ) -> DiagonalSolution:
     """Minimise by ``newton`` or ``lbfgs``, or take one Gauss-Newton step from 1 (``linear``)."""
-    objective = BoxedLoss(problem, lam, np.empty(0))
-    ones = np.ones(problem.n_channels)
-    d = ones if start is None else start.diagonal
+    problem, lam = objective.problem, objective.lam
+    d = np.ones(problem.n_channels) if start is None else start.diagonal
     with threads_for(work_order(problem)):
-        curvature = GainCurvature(problem)
         if solver == "linear":
-            origin = objective.at(ones)
-            step, _ = conjugate_gradients(
-                lambda direction: origin.hessian_product(direction, ones),
-                curvature.inverse(ones, lam * ones),
-                -origin.gradient,
-                1e-10,
-                5000,
-            )
-            point, used = objective.at(ones + step), 1
+            point, used = objective.at(1 + _linear_change(objective)), 1
         elif solver == "lbfgs":
-            point, used = quasi_newton(objective, d, tol, max_iter)
+            bounds = Bounds(0, 1) if objective.bounded else None
+            d, used = quasi_newton(objective.at, d, tol, max_iter, bounds)
+            # Without centring, similarities depend on d² alone, and the penalty prefers |d|.
+            point = objective.at(d if objective.centred else np.abs(d))
         else:
             used = 0
             for stop in waypoints(0.1 if start is None else start.lam, lam):
-                rough = BoxedLoss(problem, stop, np.empty(0))
-                point, steps = newton(rough, d, curvature, None, (max_iter - used) // 2)
+                rough = replace(objective, lam=stop).at(d)
+                point, steps = newton(rough, tol, (max_iter - used) // 2, ROUGH)
                 d, used = point.d, used + steps
-            point, steps = newton(objective, d, curvature, tol, max_iter - used)
+            point, steps = newton(objective.at(d), tol, max_iter - used, enough)
             used += steps
         return DiagonalSolution(
             lam=lam, loss=point.loss, error=point.error(), n_iter=max(used, 1), diagonal=point.d
         )
+
+
+def _linear_change(objective: GainLoss) -> Array:
+    ones = np.ones(objective.problem.n_channels)
+    origin = objective.at(ones)
+    descent = -origin.gradient
+    # Where the residual is zero, the Hessian is that of Gauss and Newton.
+    origin.residual = np.zeros_like(origin.residual)
+    inverse = GainInverse(objective.problem.gain_curvature, ones, objective.lam * ones)
+    product = partial(origin.hessian_product, b=ones)
+    return conjugate_gradients(product, inverse, descent, 1e-10, 10 * MAX_CG)[0]

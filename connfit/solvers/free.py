@@ -1,6 +1,8 @@
 """The free model, ½‖X ZᵀZ Xᵀ − C‖² + (λ/2)‖Z − I‖², solved inside the span of X.
 
-There Z is an r × r symmetric matrix A, kept as its eigenvalues z and eigenvectors.
+There Z is an r × r symmetric matrix A. Three forms of Newton's method are tried in turn, until one
+certifies its answer. That on the dual problem is the quickest. That on A itself also handles
+several pairs, and gains near zero. That on a factor of A² copes with the widest range of gains.
 """
 
 from dataclasses import dataclass
@@ -8,118 +10,47 @@ from dataclasses import dataclass
 import numpy as np
 
 from connfit._arrays import Array
-from connfit.solvers import certificate
-from connfit.solvers.iteration import ROUNDING, Solution, conjugate_gradients, waypoints
-from connfit.solvers.subspace import Problem, sandwich
+from connfit.solvers.free_dual import Ascent, ascend
+from connfit.solvers.free_factor import FactorLoss, descend, linear_step
+from connfit.solvers.free_primal import Point, follow
+from connfit.solvers.iteration import Solution
+from connfit.solvers.linear import linear_change
+from connfit.solvers.subspace import Problem
 from connfit.solvers.threads import threads_for
-
-_MAX_CG = 400
-_SMALLEST_GAIN = 1e-150
-# Taking z as the root of an eigenvalue of A² halves its digits, so small gains are not taken so.
-_SMALLEST_ROOT = 1e-2
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FreeSolution(Solution):
-    """A = ``vectors @ diag(gains) @ vectors.T``, in the problem's basis."""
+    """A = ``vectors @ diag(gains) @ vectors.T``, in the problem's basis.
+
+    ``ascent`` is the dual solver's state, if that found the solution.
+    """
 
     gains: Array
     vectors: Array
+    ascent: Ascent | None = None
 
 
-class Point:
-    """One symmetric A with its residual and loss. Derivatives are in A's eigenbasis."""
-
-    def __init__(self, problem: Problem, lam: float, z: Array, vectors: Array) -> None:
-        self.problem, self.lam, self.z, self.vectors = problem, lam, z, vectors
-        self.rows = problem.project(vectors)
-        outputs = self.rows * z
-        self.residual = outputs @ outputs.mT - problem.targets
-        self.loss = problem.data_term(self.residual) + 0.5 * lam * float((z - 1) @ (z - 1))
-
-    def coupling(self) -> Array:
-        """B = I + (2/λ) X E Xᵀ."""
-        B = sandwich(self.rows, self.residual)
-        B = (B + B.T) / self.lam
-        B.flat[:: len(B) + 1] += 1
-        return B
-
-    def gap(self, B: Array, good_enough: float = 0.0) -> float:
-        """The relative duality gap. The costlier bound is skipped if the other suffices."""
-        gap = np.inf
-        if self.problem.n_pairs == 1 and self.z.min() > 0:
-            scaled = self.vectors / self.problem.s[:, None]
-            gap = certificate.circuit_gap(self.residual[0], self.z, scaled, self.lam)
-        if gap > good_enough * self.loss:
-            defect = self.z[:, None] * B - np.eye(len(B))
-            gap = min(gap, certificate.residual_gap(defect, B, self.lam))
-        return certificate.relative(gap, self.loss, self.problem.loss_floor)
-
-    def solution(self, gap: float, n_iter: int) -> FreeSolution:
-        return FreeSolution(
-            lam=self.lam, loss=self.loss, error=gap, n_iter=n_iter,
-            gains=self.z, vectors=self.vectors,
-        )  # fmt: skip
-
-
-class NewtonSystem:
-    """Newton's equations for the change dG of G = A², in a frame that makes them easy.
-
-    With dG = F Y Fᵀ, the frame F makes the data term's Hessian entrywise (tᵢtⱼ, exactly so for
-    one pair) and the penalty's nearly so (λ/4). Their sum is the preconditioner.
-    """
-
-    def __init__(self, point: Point, B: Array, frame: tuple[Array, Array] | None = None) -> None:
-        problem, z = point.problem, point.z
-        # At the optimum B = diag(1/z), so this positive stand-in keeps convergence quadratic.
-        b = np.maximum(B.diagonal(), 0.3 / z)
-        if frame is None:
-            w = (z * z / b) ** 0.25
-            weighted = point.rows.reshape(-1, len(z)) * w
-            t, turn = np.linalg.eigh(weighted.T @ weighted / problem.n_pairs)
-            self.local = w[:, None] * turn
-            frame = (np.maximum(t, 0), point.vectors @ self.local)
-        else:
-            self.local = point.vectors.T @ frame[1]
-        self.frame = frame
-        self.sums = z[:, None] + z
-        self.penalty = (0.5 * point.lam) * (b[:, None] + b) / self.sums**2
-        self.data = frame[0][:, None] * frame[0]
-        self.inverse = 1 / (self.data + point.lam / 4)
-        self.rows = problem.project(frame[1]) if problem.n_pairs > 1 else None
-        # The gradient in G is (λ/2)(B − A⁻¹).
-        self.descent = (-0.5 * point.lam) * B
-        self.descent.flat[:: len(z) + 1] += 0.5 * point.lam / z
-
-    def product(self, Y: Array) -> Array:
-        F = self.local
-        image = F.T @ (self.penalty * (F @ Y @ F.T)) @ F
-        if self.rows is None:
-            return image + self.data * Y
-        return image + sandwich(self.rows, self.rows @ Y @ self.rows.mT)
-
-    def solve(self, rtol: float) -> tuple[Array, float, int]:
-        """dG in A's eigenbasis, the decrease that it promises, and the CG iterations used."""
-        F = self.local
-        rhs = F.T @ self.descent @ F
-        Y, count = conjugate_gradients(self.product, self.inverse.__mul__, rhs, rtol, _MAX_CG)
-        step = F @ Y @ F.T
-        return (step + step.T) / 2, 0.5 * float(np.vdot(rhs, Y)), count
-
-
-def linear_change(problem: Problem, ridge: float) -> Array:
-    """The W that minimises the data term at G = I + W, plus (ridge/2)‖W‖²."""
-    squares = problem.s**2
-    inverse = 1 / (squares[:, None] * squares + ridge)
-    rhs = -problem.pull_back(problem.identity_residual)
-    if problem.n_pairs == 1:
-        return inverse * rhs
-
-    def product(W: Array) -> Array:
-        return sandwich(problem.inputs, problem.inputs @ W @ problem.inputs.mT) + ridge * W
-
-    W, _ = conjugate_gradients(product, inverse.__mul__, rhs, 1e-10, 10 * _MAX_CG)
-    return (W + W.T) / 2
+def solve_free(
+    problem: Problem, lam: float, tol: float, max_iter: int, start: FreeSolution | None = None
+) -> FreeSolution:
+    """Minimise to a relative duality gap of ``tol``, in at most ``max_iter`` steps of a method."""
+    with threads_for(problem.rank):
+        if start is None or start.ascent is not None:
+            ascent = ascend(problem, lam, tol, max_iter, start.ascent if start else None)
+            if ascent and (found := _from_dual(problem, ascent)).error <= tol:
+                return found
+        last = Point(problem, start.lam, start.gains, start.vectors) if start else None
+        found = _solution(*follow(problem, lam, tol, max_iter, last))
+        if found.error <= tol:
+            return found
+        # The gap asks more of a point than this method's own estimate does.
+        objective = FactorLoss.plain(problem, lam)
+        factor, n_iter = descend(objective, 1e-12 * tol, max_iter)
+        gains, vectors = np.linalg.eigh((factor.Y + factor.Y.T) / 2)
+        point = Point(problem, lam, np.maximum(np.abs(gains), 1e-150), vectors)
+        other = _solution(point, point.gap(point.coupling()), n_iter)
+        return min(found, other, key=lambda fit: (fit.error, fit.loss))
 
 
 def solve_free_linear(problem: Problem, lam: float) -> FreeSolution:
@@ -127,95 +58,42 @@ def solve_free_linear(problem: Problem, lam: float) -> FreeSolution:
     with threads_for(problem.rank):
         change, vectors = np.linalg.eigh(linear_change(problem, lam / 4))
         point = Point(problem, lam, 1 + change / 2, vectors)
-        return point.solution(point.gap(point.coupling()), 1)
+        return _solution(point, point.gap(point.coupling()), 1)
 
 
-def solve_free(
-    problem: Problem, lam: float, tol: float, max_iter: int, start: FreeSolution | None = None
+def solve_centred(
+    problem: Problem,
+    lam: float,
+    solver: str,
+    tol: float,
+    max_iter: int,
+    start: FreeSolution | None = None,
 ) -> FreeSolution:
-    """Newton-CG to a relative duality gap of ``tol``, along a path from a larger λ if need be.
-
-    ``max_iter`` bounds the Newton steps of the whole path.
-    """
+    """For a centred output: a local minimum (``newton``), or one step from I (``linear``)."""
     with threads_for(problem.rank):
-        if start is None:
-            point, used = _first_point(problem, lam), 1
-            stops = [point.lam, *waypoints(point.lam, lam)] if point.lam > lam else []
+        objective = FactorLoss.centred(problem, lam)
+        if solver == "linear":
+            point, n_iter = linear_step(objective), 1
         else:
-            point, used = Point(problem, lam, start.gains, start.vectors), 0
-            stops = waypoints(start.lam, lam)
-        for stop in stops:
-            point = Point(problem, stop, point.z, point.vectors)
-            point, _, steps = _descend(point, None, (max_iter - used) // 2)
-            used += steps
-        if stops:
-            point = Point(problem, lam, point.z, point.vectors)
-        point, gap, steps = _descend(point, tol, max_iter - used)
-        return point.solution(gap, max(used + steps, 1))
+            last = (start.lam, (start.vectors * start.gains) @ start.vectors.T) if start else None
+            point, n_iter = descend(objective, tol, max_iter, last)
+        change, vectors = np.linalg.eigh(objective.change(point.Y))
+        return FreeSolution(
+            lam=lam, loss=point.loss, error=point.error(), n_iter=n_iter,
+            gains=1 + change, vectors=vectors,
+        )  # fmt: skip
 
 
-def _first_point(problem: Problem, lam: float) -> Point:
-    """The closed form, at ``lam`` or else at the first decade above where its W stays over −3."""
-    floor = max(lam, 1e-2) if problem.n_pairs > 1 else lam
-    for decade in range(300):
-        stop = floor * 10.0**decade
-        change = linear_change(problem, stop / 4)
-        try:
-            np.linalg.cholesky(change + 3 * np.eye(problem.rank))
-            break
-        except np.linalg.LinAlgError:
-            continue
-    w, vectors = np.linalg.eigh(change)
-    # The linear step overshoots toward zero gain, so that end is bent to stay positive.
-    squares = np.where(w > -0.5, 1 + w, -0.25 / np.minimum(w, -0.5))
-    return Point(problem, stop, np.sqrt(squares), vectors)
+def _from_dual(problem: Problem, ascent: Ascent) -> FreeSolution:
+    """The circuit of a dual point, certified anew in the form in which it is kept."""
+    point = Point(problem, ascent.lam, *np.linalg.eigh(ascent.circuit))
+    difference = point.residual[0] - 0.5 * ascent.lam * ascent.multiplier
+    gap = point.relative(0.5 * float(np.vdot(difference, difference)))
+    return _solution(point, gap, ascent.n_iter, ascent)
 
 
-def _descend(point: Point, tol: float | None, max_iter: int) -> tuple[Point, float, int]:
-    """Newton steps at one λ. With ``tol=None`` they stop when roughly there, uncertified."""
-    frame = None
-    promised = 1.0  # the last step's decrease, as a share of the loss
-    gap, idle = 1.0, 0
-    for count in range(max(max_iter, 0) + 1):
-        B = point.coupling()
-        if tol is not None and (promised < 1e-4 or count >= max_iter):
-            gap = point.gap(B, tol)
-            if gap <= tol or idle >= 4:
-                break
-        if count >= max_iter:
-            break
-        system = NewtonSystem(point, B, frame)
-        rtol = min(0.2, max(promised, 1e-6) ** 0.5)
-        step, decrease, n_cg = system.solve(rtol)
-        promised = decrease / max(point.loss, point.problem.loss_floor)
-        moved = _line_search(point, step, system.sums, decrease)
-        if moved is None:
-            return point, point.gap(B), count + 1
-        # The frame costs an eigendecomposition, so it is kept while it works.
-        frame = system.frame if promised < 0.1 and n_cg <= 8 else None
-        idle += promised < ROUNDING
-        point = moved
-        if tol is None and promised < 1e-2:
-            return point, gap, count + 1
-    return point, gap, count
-
-
-def _line_search(point: Point, step: Array, sums: Array, decrease: float) -> Point | None:
-    """Move G by ``step`` if that is safe, since the data term is quadratic in G; else move A."""
-    problem, lam, z = point.problem, point.lam, point.z
-    allowed = point.loss + ROUNDING * max(point.loss, np.sqrt(point.loss))
-    if z.min() > _SMALLEST_ROOT and np.all(step.diagonal() > -0.95 * z * z):
-        squares, turn = np.linalg.eigh(step + np.diag(z * z))
-        if squares[0] > _SMALLEST_ROOT**2 * max(1.0, 1e-4 * squares[-1]):
-            moved = Point(problem, lam, np.sqrt(squares), point.vectors @ turn)
-            if moved.loss <= allowed - 0.3 * decrease:
-                return moved
-    change = step / sums
-    for halvings in range(30):
-        length = 0.5**halvings
-        gains, turn = np.linalg.eigh(length * change + np.diag(z))
-        gains = np.maximum(np.abs(gains), _SMALLEST_GAIN)
-        moved = Point(problem, lam, gains, point.vectors @ turn)
-        if moved.loss <= allowed - 1e-4 * length * decrease:
-            return moved
-    return None
+def _solution(point: Point, gap: float, n_iter: int, ascent: Ascent | None = None) -> FreeSolution:
+    return FreeSolution(
+        lam=point.lam, loss=point.loss, error=gap, n_iter=max(n_iter, 1),
+        gains=point.z, vectors=point.vectors, ascent=ascent,
+    )  # fmt: skip

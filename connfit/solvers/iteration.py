@@ -1,17 +1,20 @@
-"""What the iterative solvers share: conjugate gradients, the path in λ, and L-BFGS-B."""
+"""What the iterative solvers share: Newton's method with conjugate gradients, the path in λ, and
+L-BFGS-B."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from connfit._arrays import Array
 
 Operator = Callable[[Array], Array]
 
-# A loss is known to about this share of itself; a step that gains less cannot be tested.
-ROUNDING = 1e-13
+MAX_CG = 500
+# After a Newton step that gained less than this share of the loss, a fit is roughly there.
+ROUGH = 1e-3
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,6 +42,8 @@ def conjugate_gradients(
     residual = rhs.copy()
     direction = precondition(residual)
     size = float(np.vdot(residual, direction))
+    if not size > 0:
+        return x, 0
     goal = rtol**2 * size
     for count in range(1, max_iter + 1):
         image = product(direction)
@@ -55,10 +60,82 @@ def conjugate_gradients(
     return x, count
 
 
+P = TypeVar("P")
+
+
+@dataclass(frozen=True, eq=False)
+class Step(Generic[P]):
+    """A Newton step: the point at each share of its length, and how fast the loss first falls."""
+
+    arc: Callable[[float], P]
+    slope: float
+
+
+class Iterate(Protocol):
+    """A point at which Newton's method can stand. ``noise`` is the rounding error of its loss."""
+
+    loss: float
+    noise: float
+
+    def error(self) -> float: ...
+
+    def step(self, rtol: float) -> Step[Self]: ...
+
+
+AnyIterate = TypeVar("AnyIterate", bound=Iterate)
+
+
+def newton(
+    point: AnyIterate, tol: float, max_iter: int, enough: float = 0.0, rival: float = np.inf
+) -> tuple[AnyIterate, int]:
+    """Take Newton steps, with a line search, until the point's error is at most ``tol``.
+
+    It also stops after a full step that gained less than ``enough`` of the loss, or too
+    little to have a prospect of getting below a ``rival`` loss.
+    """
+    promised, idle = 1.0, 0
+    for count in range(max_iter):
+        if point.error() <= tol or idle >= 6:
+            return point, count
+        step = point.step(min(0.2, max(promised, 1e-8) ** 0.35))
+        if not 0 < step.slope < np.inf:
+            return point, count
+        promised = 0.5 * step.slope / max(point.loss, 1e-300)
+        idle += step.slope < point.noise
+        for halvings in range(40):
+            moved = step.arc(0.5**halvings)
+            if moved.loss <= point.loss + point.noise - 1e-4 * 0.5**halvings * step.slope:
+                break
+        else:
+            return point, count + 1
+        point = moved
+        behind = 1 - rival / max(point.loss, 1e-300)
+        if not halvings and promised < max(enough, 0.2 * behind):
+            return point, count + 1
+    return point, max(max_iter, 0)
+
+
 def waypoints(start: float, lam: float) -> list[float]:
     """The values strictly between ``start`` and a smaller ``lam``, at most a decade apart."""
     count = int(np.ceil(np.log10(start / lam) - 1e-6))
     return [start * (lam / start) ** (step / count) for step in range(1, count)]
+
+
+def quasi_newton(
+    at: Callable[[Array], Any],
+    start: Array,
+    tol: float,
+    max_iter: int,
+    bounds: Bounds | None = None,
+) -> tuple[Array, int]:
+    """L-BFGS-B on points ``at(unknowns)`` that have a ``loss``, a ``gradient`` and an ``error``."""
+    last = [at(start)]
+
+    def evaluate(unknowns: Array) -> tuple[float, Array]:
+        last[0] = at(unknowns)
+        return last[0].loss, last[0].gradient
+
+    return lbfgs(evaluate, start, lambda: last[0].error() <= tol, max_iter, bounds)
 
 
 def lbfgs(
@@ -66,6 +143,7 @@ def lbfgs(
     start: Array,
     done: Callable[[], bool],
     max_iter: int,
+    bounds: Bounds | None = None,
 ) -> tuple[Array, int]:
     """SciPy's L-BFGS-B, run until ``done()`` holds at the last point evaluated, or it stalls."""
 
@@ -75,6 +153,12 @@ def lbfgs(
 
     options = {"maxiter": max_iter, "maxfun": 3 * max_iter + 50, "ftol": 0.0, "gtol": 0.0}
     result = minimize(
-        objective, start, jac=True, method="L-BFGS-B", callback=check, options=options
+        objective,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        callback=check,
+        options=options,
     )
     return result.x, max(int(result.nit), 1)

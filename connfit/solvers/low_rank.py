@@ -6,22 +6,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from connfit._arrays import Array
+from connfit._arrays import Array, unit_rows
 from connfit.solvers.boxed import BoxedLoss, BoxedPoint, join
-from connfit.solvers.boxed_newton import GainCurvature, newton, quasi_newton
-from connfit.solvers.diagonal import work_order
-from connfit.solvers.free import linear_change
-from connfit.solvers.iteration import Solution, waypoints
+from connfit.solvers.diagonal import DiagonalSolution, solve_diagonal, work_order
+from connfit.solvers.gains import GainLoss
+from connfit.solvers.iteration import ROUGH, newton, quasi_newton, waypoints
+from connfit.solvers.linear import linear_change
 from connfit.solvers.threads import threads_for
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LowRankSolution(Solution):
-    """``components`` is k × r, in the problem's basis, in the order of ``signs``."""
+class LowRankSolution(DiagonalSolution):
+    """``components`` is k × r, in the problem's basis, in the order of ``signs``.
 
-    diagonal: Array
+    ``earlier`` holds the λ, diagonal and components that came before these on a path.
+    """
+
     components: Array
     signs: Array
+    earlier: tuple[float, Array, Array] | None = None
 
 
 def solve_low_rank(
@@ -31,35 +34,60 @@ def solve_low_rank(
     max_iter: int,
     rng: np.random.Generator,
     start: LowRankSolution | None = None,
+    enough: float = 0.0,
+    rival: float = np.inf,
 ) -> LowRankSolution:
-    """Minimise by ``newton`` or ``lbfgs``, or take the closed form with D = I (``linear``)."""
+    """Minimise by ``newton`` or ``lbfgs``, or take the closed form with D = I (``linear``).
+
+    ``enough`` and ``rival`` let ``newton`` stop early.
+    """
     problem = objective.problem
+    if not len(objective.signs) and solver != "linear":
+        gains = GainLoss(problem, objective.lam)
+        found = solve_diagonal(gains, solver, tol, max_iter, start, enough)
+        none = np.empty((0, problem.rank))
+        return LowRankSolution(**vars(found), components=none, signs=objective.signs)
     with threads_for(work_order(problem)):
         if solver == "linear":
             u = _leading(linear_change(problem, objective.ridge), objective.signs)
             return _solution(objective.at(join(np.ones(problem.n_channels), u)), 1)
-        curvature = GainCurvature(problem)
 
-        def descend(unknowns: Array) -> tuple[BoxedPoint, int]:
-            if solver == "lbfgs":
-                # It aims past tol, though the loss's rounding may stall it on the way.
-                return quasi_newton(objective, unknowns, tol / 10, max_iter)
-            return newton(objective, unknowns, curvature, tol, max_iter)
+        def descend(point: BoxedPoint) -> tuple[BoxedPoint, int]:
+            if solver == "newton":
+                return newton(point, tol, max_iter, enough, rival)
+            # It aims past tol, though the loss's rounding may stall it on the way.
+            unknowns, n_iter = quasi_newton(objective.at, point.unknowns, tol / 10, max_iter)
+            d, u = objective.split(unknowns)
+            # Similarities depend on d² alone, and the penalty prefers the positive root.
+            return objective.at(join(np.abs(d), u)), n_iter
 
-        if start is None:
-            starts = list(_cold_starts(objective, curvature, solver, max_iter, rng))
-        else:
-            starts = [_revived(objective.at(join(start.diagonal, start.components)), rng)]
-        return _solution(*min(map(descend, starts), key=lambda fit: fit[0].loss))
+        if start is not None:
+            found = _solution(*descend(_carried(objective, start, rng)))
+            return replace(found, earlier=(start.lam, start.diagonal, start.components))
+        fits = map(descend, _cold_starts(objective, solver, max_iter, rng))
+        return _solution(*min(fits, key=lambda fit: fit[0].loss))
+
+
+def _carried(objective: BoxedLoss, start: LowRankSolution, rng: np.random.Generator) -> BoxedPoint:
+    """The last solution of a path, moved on as the two last ones suggest if that is better."""
+    d, u = start.diagonal, start.components
+    point = objective.at(join(d, u))
+    if start.earlier is not None and start.earlier[0] > start.lam > objective.lam:
+        lam, old_d, old_u = start.earlier
+        ratio = min(1.0, np.log(start.lam / objective.lam) / np.log(lam / start.lam))
+        cosines = np.einsum("kr,kr->k", unit_rows(u), unit_rows(old_u))[:, None]
+        change = (u - np.sign(cosines) * old_u) * (np.abs(cosines) > 0.8)
+        ahead = objective.at(join(d * (d / old_d) ** ratio, u + ratio * change))
+        point = min(point, ahead, key=lambda point: point.loss)
+    return _revived(point, rng)
 
 
 def _cold_starts(
     objective: BoxedLoss,
-    curvature: GainCurvature,
     solver: str,
     max_iter: int,
     rng: np.random.Generator,
-) -> Iterator[Array]:
+) -> Iterator[BoxedPoint]:
     """The closed form, with and without regard to how much each direction matters, and the end
     of a path from a large λ."""
     problem = objective.problem
@@ -73,8 +101,8 @@ def _cold_starts(
         unknowns = empty
         for stop in stops:
             rough = replace(objective, lam=stop)
-            unknowns = _revived(rough.at(unknowns), rng)
-            unknowns = newton(rough, unknowns, curvature, None, max_iter // 10)[0].unknowns
+            point = _revived(rough.at(unknowns), rng)
+            unknowns = newton(point, 0.0, max_iter // 10, ROUGH)[0].unknowns
         yield _revived(objective.at(unknowns), rng)
 
 
@@ -89,13 +117,13 @@ def _leading(matrix: Array, signs: Array) -> Array:
     return u
 
 
-def _revived(point: BoxedPoint, rng: np.random.Generator) -> Array:
+def _revived(point: BoxedPoint, rng: np.random.Generator) -> BoxedPoint:
     """Move the components off the saddles at which a descent would stay: zero, and, for the
     literal loss, two of one sign at right angles."""
     objective, problem = point.objective, point.problem
     u = point.u.copy()
     lengths = np.linalg.norm(u, axis=1)
-    dead = lengths <= point.noise
+    dead = lengths <= point.negligible
     if dead.any():
         # The weights sᵢ²sⱼ² + wλ are nearly a product hᵢ²hⱼ², for which eigenvectors are optimal.
         h = np.sqrt(problem.s**2 + np.sqrt(objective.ridge))
@@ -103,7 +131,7 @@ def _revived(point: BoxedPoint, rng: np.random.Generator) -> Array:
         u[dead] = _leading(-pull / np.outer(h, h), objective.signs[dead]) / h
     if not objective.orthogonal:
         u += 0.1 * rng.standard_normal((len(u), len(u))) @ u
-    return join(point.d, u)
+    return point if np.array_equal(u, point.u) else objective.at(join(point.d, u))
 
 
 def _solution(point: BoxedPoint, n_iter: int) -> LowRankSolution:
@@ -112,11 +140,11 @@ def _solution(point: BoxedPoint, n_iter: int) -> LowRankSolution:
         span = np.linalg.qr(u.T)[0]
         inside = u @ span
         u = _leading((inside.T * objective.signs) @ inside, objective.signs) @ span.T
-    u = u * (np.linalg.norm(u, axis=1, keepdims=True) > point.noise)
+    u = u * (np.linalg.norm(u, axis=1, keepdims=True) > point.negligible)
     return LowRankSolution(
         lam=objective.lam,
         loss=point.loss,
-        error=point.error(),
+        error=point.error() if len(u) else 1.0,
         n_iter=max(n_iter, 1),
         diagonal=point.d,
         components=u,

@@ -1,18 +1,20 @@
 """Reduce a fit to the span of its inputs, which is all that the data can act on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from connfit._arrays import Array, Index
+from connfit.solvers.certificate import EPSILON, Precision
+from connfit.solvers.gain_curvature import GainCurvature
 from connfit.solvers.threads import threads_for
 
 # X Xᵀ squares the condition number. Below this share of its top eigenvalue, the basis that it
 # gives would be orthogonal to no better than about 1e-9.
 _GRAM_CUT = 1e-7
-_RANK_CUT = 1e-11
+_RANK_CUT = 1e-12
 # Data that were once held in float32, or printed to six digits, have singular values up to about
 # this share of the top one in directions where they should have none.
 _NOISE_CUT = 1e-5
@@ -20,10 +22,16 @@ _NOISE_CUT = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Orthonormal rows ``mix @ source`` (r × N), left unmultiplied because N may be huge."""
+    """Orthonormal rows ``mix @ source`` (r × N), left unmultiplied because N may be huge.
+
+    ``error`` is the accuracy with which they represent X, and ``cut`` the norm of what they leave
+    out of it, both as shares of its top singular value.
+    """
 
     mix: Array
     source: Array
+    error: float = EPSILON
+    cut: float = 0.0
 
     def coordinates(self, vectors: Array) -> Array:
         return (vectors @ self.source.T) @ self.mix.T
@@ -48,12 +56,13 @@ def factorise(X: Array) -> tuple[Array, Array, Basis]:
         kept = squares > _GRAM_CUT * squares[0]
         s = np.sqrt(squares[kept])
         # The shortcut stands only if what it cuts is null, as with duplicated stimuli.
-        if kept.all() or np.linalg.norm(left[:, ~kept].T @ X) <= _RANK_CUT * s[0]:
+        if len(s) and (cut := float(np.linalg.norm(left[:, ~kept].T @ X) / s[0])) <= _RANK_CUT:
             left = np.ascontiguousarray(left[:, kept])
-            return left, s, Basis((left / s).T, X)
+            return left, s, Basis((left / s).T, X, EPSILON * s[0] / s[-1], cut)
     left, s, right = np.linalg.svd(X, full_matrices=False)
     kept = s > _RANK_CUT * s[0]
-    return left[:, kept], s[kept], Basis(np.eye(kept.sum()), right[kept])
+    cut = float(np.linalg.norm(s[~kept] / s[0])) if s[0] else 0.0
+    return left[:, kept], s[kept], Basis(np.eye(kept.sum()), right[kept], cut=cut)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +80,7 @@ class Problem:
         s: singular values of the stacked inputs, over the first of them.
         offset: the part of the data term that no circuit can change.
         axes: per pair, the stimuli × m matrix that turns it.
+        precision: how closely all this stands for the data as they were given.
     """
 
     inputs: Array
@@ -80,6 +90,7 @@ class Problem:
     unit: float
     basis: Basis
     axes: list[Array]
+    precision: Precision
 
     @property
     def rank(self) -> int:
@@ -104,13 +115,28 @@ class Problem:
         return self.inputs @ self.inputs.mT - self.targets
 
     @cached_property
-    def loss_floor(self) -> float:
-        """Losses below this are rounding, so relative gaps are taken against at least it."""
-        return 1e-18 * (1 + float(np.vdot(self.targets, self.targets)))
+    def strengths(self) -> Array:
+        """sᵢsⱼ."""
+        return self.s[:, None] * self.s
+
+    @cached_property
+    def gain_curvature(self) -> GainCurvature:
+        return GainCurvature(self.channels)
+
+    def at_rest(self) -> "Problem":
+        """This problem for an output that is the input itself, so that Z = I fits exactly."""
+        exact = replace(self.precision, at_rest=True)
+        return replace(self, targets=self.inputs @ self.inputs.mT, offset=0.0, precision=exact)
 
     def project(self, vectors: Array) -> Array:
         """``inputs @ vectors``, for r × k coordinates."""
         return (self.s[:, None] * vectors)[None] if self.n_pairs == 1 else self.inputs @ vectors
+
+    def gather(self, images: Array) -> Array:
+        """``inputsᵀ @ images`` for K × m × k images, averaged over the pairs."""
+        if self.n_pairs == 1:
+            return self.s[:, None] * images[0]
+        return (self.inputs.mT @ images).mean(axis=0)
 
     def data_term(self, residual: Array) -> float:
         return self.offset + 0.5 * float(np.vdot(residual, residual)) / self.n_pairs
@@ -123,7 +149,7 @@ class Problem:
 
     def overlaps(self, residual: Array) -> Array:
         """xᵢᵀ E xᵢ for each channel, averaged over the pairs."""
-        return np.einsum("kmn,kmn->n", self.channels, residual @ self.channels) / self.n_pairs
+        return self.gain_curvature.overlaps(residual)
 
 
 def sandwich(rows: Array, middle: Array) -> Array:
@@ -155,4 +181,6 @@ def reduce(X: Array, similarities: Sequence[Array], blocks: Sequence[Index] = ()
             targets[k, : len(pair), : len(pair)] = (inside + inside.T) / 2
             if len(pair) < len(C):
                 offset += 0.5 * float(np.sum((C - axis @ inside @ axis.T) ** 2)) / n_pairs
-    return Problem(inputs, targets, s / s[0], offset, float(top**4), basis, axes)
+    size = np.sqrt(np.vdot(targets, targets) / n_pairs + 2 * offset)
+    precision = Precision(float(size), basis.error, basis.cut, float(s[-1] / s[0]))
+    return Problem(inputs, targets, s / s[0], offset, float(top**4), basis, axes, precision)

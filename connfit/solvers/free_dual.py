@@ -1,0 +1,155 @@
+"""The free model for one pair, by Newton's method on the dual problem.
+
+A multiplier M = (2/λ)Λ gives the circuit A = (I + S M S)⁻¹, where S holds the singular values of X.
+That takes a Cholesky factorisation, where a step on A itself takes an eigendecomposition. The
+dual's gradient is R = S A² S − C − Λ, and the duality gap is ½‖R‖². Nothing divides by S, so
+directions at rounding level do no harm.
+
+The method is slow where gains must come near zero. It then gives up.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from connfit._arrays import Array
+from connfit.solvers.cholesky import inverse_root
+from connfit.solvers.iteration import conjugate_gradients
+from connfit.solvers.subspace import Problem
+
+_MAX_STEPS = 30
+_MAX_CG = 50
+# Below this λ, Newton's equations outgrow the range of float32.
+_SMALLEST_LAM = 1e-14
+# Within this range of gains, an inverse keeps all the digits that the certificate needs.
+_WIDEST_GAINS = 1e5
+
+
+@dataclass(frozen=True, eq=False)
+class Ascent:
+    """The dual optimum at one λ, with what helps to find the next.
+
+    Attributes:
+        multiplier, circuit, metric: M, A and A².
+        frame: a basis in which Newton's equations are nearly entrywise, if one was needed.
+        earlier: the λ and M before these on the path.
+    """
+
+    lam: float
+    multiplier: Array
+    circuit: Array
+    metric: Array
+    n_iter: int
+    frame: Array | None
+    earlier: tuple[float, Array] | None
+
+
+class DualPoint:
+    """A feasible multiplier, with its circuit, the dual's value, and the loss."""
+
+    def __init__(self, problem: Problem, lam: float, M: Array, A: Array, G: Array) -> None:
+        self.lam, self.M, self.A, self.G = lam, M, A, G
+        C = problem.targets[0]
+        self.similarity = problem.strengths * G
+        self.gradient = self.similarity - C
+        self.loss = problem.data_term(self.gradient)
+        self.gradient -= (0.5 * lam) * M
+        trace = float(A.trace())
+        self.loss += 0.5 * lam * max(float(G.trace()) - 2 * trace + len(A), 0.0)
+        self.gap = 0.5 * float(np.vdot(self.gradient, self.gradient))
+        self.value = -float(np.vdot(M, C)) - 0.25 * lam * float(np.vdot(M, M)) - trace
+
+
+def dual_point(problem: Problem, lam: float, M: Array) -> DualPoint | None:
+    """None if the multiplier is not feasible."""
+    B = problem.strengths * M
+    B.flat[:: len(B) + 1] += 1
+    root = inverse_root(B)
+    if root is None:
+        return None
+    A = root.T @ root
+    if not A.diagonal().max() * B.diagonal().max() < _WIDEST_GAINS:
+        return None
+    return DualPoint(problem, lam, M, A, A @ A.T)
+
+
+def ascend(
+    problem: Problem,
+    lam: float,
+    tol: float,
+    max_iter: int,
+    start: Ascent | None = None,
+    enough: float = 0.0,
+) -> Ascent | None:
+    """Climb to a relative duality gap of ``tol``, or return None.
+
+    It also stops after a full step that gained less than ``enough`` of the loss, once the
+    gap is also small beside C.
+    """
+    if problem.n_pairs > 1 or lam < _SMALLEST_LAM or problem.precision.target > 1e4:
+        return None
+    point, frame = _first_point(problem, lam, start), start.frame if start else None
+    earlier = (start.lam, start.multiplier) if start else None
+    promised, near = np.inf, 1e-5 * enough * problem.precision.target**2
+    for count in range(min(max_iter, _MAX_STEPS) + 1):
+        settled = promised < enough * point.loss and point.gap < near
+        if point.gap <= 0.5 * tol * point.loss or settled:
+            return Ascent(lam, point.M, point.A, point.G, count, frame, earlier)
+        share = point.gap / max(point.loss, point.gap)
+        rtol = min(0.05, max(share**0.5, 0.3 * (tol / share) ** 0.5))
+        step, frame = _newton_step(problem, point, frame, rtol)
+        for halvings in range(12):
+            moved = dual_point(problem, lam, point.M + 0.5**halvings * step)
+            if moved and (moved.value > point.value or moved.gap < 0.5 * point.gap):
+                break
+        else:
+            return None
+        promised = np.inf if halvings else 0.25 * lam * float(np.vdot(step, point.gradient))
+        point = moved
+    return None
+
+
+def _first_point(problem: Problem, lam: float, start: Ascent | None) -> DualPoint:
+    """Z = I, or the last circuit, moved on as the two last ones suggest."""
+    if start is None:
+        identity = np.eye(problem.rank)
+        return DualPoint(problem, lam, np.zeros_like(identity), identity, identity)
+    last = DualPoint(problem, lam, start.multiplier, start.circuit, start.metric)
+    if start.earlier is not None and start.earlier[0] > start.lam > lam:
+        before, M = start.earlier
+        # Near Z = I, each entry of M is in proportion to 1 / (λ + 4sᵢ²sⱼ²).
+        stiffness = 4 * problem.strengths**2
+        ratio = (start.lam - lam) / (before - start.lam) * (before + stiffness) / (lam + stiffness)
+        point = dual_point(problem, lam, start.multiplier + ratio * (start.multiplier - M))
+        if point and point.value > last.value:
+            return point
+    return last
+
+
+def _newton_step(
+    problem: Problem, point: DualPoint, frame: Array | None, rtol: float
+) -> tuple[Array, Array | None]:
+    """Solve (λ/2)Y + P Y Q + Q Y P = R, where P = S A S and Q = S A² S. Also return the frame,
+    if it works well enough to keep.
+
+    A step need only be roughly right, so this is done in float32, at twice the speed.
+    """
+    size, unit = np.sqrt(point.gap), np.sqrt(0.5 * point.lam)
+    P, Q = problem.strengths * point.A, point.similarity
+    if frame is None:
+        frame = np.linalg.eigh(P + Q)[1].astype("f4")
+    P, Q, R = (
+        frame.T @ np.multiply(matrix, 1 / scale, dtype="f4") @ frame
+        for matrix, scale in ((P, unit), (Q, unit), (point.gradient, size))
+    )
+    inverse = np.abs(P.diagonal()[:, None] * Q.diagonal())
+    inverse = 1 / (1 + inverse + inverse.T)
+
+    def product(Y: Array) -> Array:
+        half = P @ Y @ Q
+        return half + half.T + Y
+
+    Y, count = conjugate_gradients(product, inverse.__mul__, (R + R.T) / 2, rtol, _MAX_CG)
+    Y = frame @ Y @ frame.T
+    step = np.multiply(Y + Y.T, size / point.lam, dtype=float)
+    return step, frame if count <= 3 - 3 * np.log10(rtol) else None
