@@ -70,15 +70,19 @@ class BaseConnectivity(CircuitModel):
             blocks: an id per row. Rows that share one form a pair (X_k, C_k), such as a trial,
                 and the data term is the mean over the pairs.
         """
+        self._fit_anew(X, y, blocks)
+        self._warn_of_fit()
+        return self
+
+    def _fit_anew(self, X: Any, y: Any, blocks: Any) -> tuple[Training, Any]:
+        """Fit, and return the checked data and the solution, from which other fits can start."""
         self._check_params()
         width = self.n_features_in_ if self.warm_start and hasattr(self, "lam_") else None
         data = self._prepare(X, y, blocks)
         checks.check_structure(data.y, self.target)
         lam = AUTO_LAM * data.problem.unit if self.lam == "auto" else float(self.lam)
         start = self._restart(data) if width == self.n_features_in_ else None
-        self._fit_at(data, lam, start, self._tol())
-        self._warn_of_fit()
-        return self
+        return data, self._fit_at(data, lam, start, self._tol())
 
     def path(self, X: Any, y: Any, lams: Iterable[float], blocks: Any = None) -> Iterator[Self]:
         """Yield a fitted copy for each λ, from one factorisation, each started from the last.
@@ -216,7 +220,7 @@ class BaseConnectivity(CircuitModel):
                 f"{self._error_name()} of {solution.error:.1e}, above tol={tol:.0e}, at "
                 f"λ/s₁⁴ = {relative:.1e}. {advice}",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return following
 

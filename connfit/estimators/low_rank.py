@@ -15,7 +15,7 @@ from connfit.estimators.contract import Theory
 from connfit.solvers.boxed import BoxedLoss
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.iteration import Solution
-from connfit.solvers.low_rank import LowRankSolution, solve_low_rank
+from connfit.solvers.low_rank import LowRankSolution, sign_counts, signs_of, solve_low_rank
 
 
 class LowRankConnectivity(BaseConnectivity):
@@ -124,7 +124,7 @@ class LowRankConnectivity(BaseConnectivity):
     def _sign_counts(self) -> list[str]:
         k = self.n_components
         if isinstance(self.signs, str) and self.signs == "search":
-            return ["+" * (k - minus) + "-" * minus for minus in range(k + 1)]
+            return sign_counts(k)
         given = list(self.signs) if np.iterable(self.signs) else [self.signs]
         plus, minus = (sum(sign in kind for sign in given) for kind in (("+", 1), ("-", -1)))
         if not plus + minus == len(given) == k:
@@ -159,8 +159,7 @@ class LowRankConnectivity(BaseConnectivity):
         fits: dict[str, LowRankSolution] = {}
         counts, start = self._sign_counts(), start or {}
         for count in sorted(counts, key=lambda count: start[count].loss if count in start else 0):
-            signs = np.array([1.0 if sign == "+" else -1.0 for sign in count])
-            loss = BoxedLoss(data.problem, lam, signs, self.mode_penalty, self.orthogonal)
+            loss = BoxedLoss(data.problem, lam, signs_of(count), self.mode_penalty, self.orthogonal)
             # A rough fit is read only for its best signs, so the others need only stay in reach.
             rival = min([np.inf] + [fit.loss for fit in fits.values() if enough])
             fits[count] = solve_low_rank(

@@ -94,6 +94,8 @@ def ascend(
     for count in range(min(max_iter, _MAX_STEPS) + 1):
         settled = promised < enough * point.loss and point.gap < near
         if point.gap <= 0.5 * tol * point.loss or settled:
+            if start is None and not enough:
+                point, frame = _polished(problem, point, frame, tol)
             return Ascent(lam, point.M, point.A, point.G, count, frame, earlier)
         share = point.gap / max(point.loss, point.gap)
         rtol = min(0.05, max(share**0.5, 0.3 * (tol / share) ** 0.5))
@@ -107,6 +109,26 @@ def ascend(
         promised = np.inf if halvings else 0.25 * lam * float(np.vdot(step, point.gradient))
         point = moved
     return None
+
+
+def _polished(
+    problem: Problem, point: DualPoint, frame: Array | None, tol: float
+) -> tuple[DualPoint, Array | None]:
+    """Go on until Z = B⁻¹ also holds closely, which at a small λ asks more than the gap does.
+
+    A single fit is read for that equation, and the later fits of a path only for their scores.
+    """
+    change = np.linalg.norm(point.A - np.eye(problem.rank))
+    for _ in range(3):
+        defect = np.linalg.norm(problem.strengths * point.gradient) * 2 / point.lam
+        if defect <= np.sqrt(tol) * change or point.gap < (1e-15 * problem.precision.target) ** 2:
+            break
+        step, frame = _newton_step(problem, point, frame, 0.01)
+        moved = dual_point(problem, point.lam, point.M + step)
+        if moved is None or moved.gap >= point.gap:
+            break
+        point = moved
+    return point, frame
 
 
 def _first_point(problem: Problem, lam: float, start: Ascent | None) -> DualPoint:

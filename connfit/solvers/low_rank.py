@@ -9,6 +9,7 @@ import numpy as np
 from connfit._arrays import Array, unit_rows
 from connfit.solvers.boxed import BoxedLoss, BoxedPoint, join
 from connfit.solvers.diagonal import DiagonalSolution, solve_diagonal, work_order
+from connfit.solvers.free import FreeSolution
 from connfit.solvers.gains import GainLoss
 from connfit.solvers.iteration import ROUGH, newton, quasi_newton, waypoints
 from connfit.solvers.linear import linear_change
@@ -25,6 +26,27 @@ class LowRankSolution(DiagonalSolution):
     components: Array
     signs: Array
     earlier: tuple[float, Array, Array] | None = None
+
+
+def sign_counts(k: int) -> list[str]:
+    """The k + 1 choices of signs that differ by more than their order, such as ++, +- and --."""
+    return ["+" * (k - minus) + "-" * minus for minus in range(k + 1)]
+
+
+def signs_of(count: str) -> Array:
+    return np.array([1.0 if sign == "+" else -1.0 for sign in count])
+
+
+def starts_near(free: FreeSolution, n_channels: int, k: int) -> dict[str, LowRankSolution]:
+    """For each sign count, the free circuit's leading modes of those signs, with D = I."""
+    return {
+        count: LowRankSolution(
+            lam=free.lam, loss=np.inf, error=np.inf, n_iter=0,
+            diagonal=np.ones(n_channels), signs=signs_of(count),
+            components=_strongest(free.gains**2 - 1, free.vectors, signs_of(count)),
+        )
+        for count in sign_counts(k)
+    }  # fmt: skip
 
 
 def solve_low_rank(
@@ -54,7 +76,12 @@ def solve_low_rank(
 
         def descend(point: BoxedPoint) -> tuple[BoxedPoint, int]:
             if solver == "newton":
-                return newton(point, tol, max_iter, enough, rival)
+                point, used = newton(point, tol, max_iter, enough, rival)
+                if (np.linalg.norm(point.u, axis=1) > point.negligible).all():
+                    return point, used
+                # Now that the gains have moved, there may be a use for a component that had none.
+                again, more = newton(_revived(point, rng), tol, max_iter - used, enough, rival)
+                return (again, used + more) if again.loss < point.loss else (point, used)
             # It aims past tol, though the loss's rounding may stall it on the way.
             unknowns, n_iter = quasi_newton(objective.at, point.unknowns, tol / 10, max_iter)
             d, u = objective.split(unknowns)
@@ -107,9 +134,12 @@ def _cold_starts(
 
 
 def _leading(matrix: Array, signs: Array) -> Array:
+    return _strongest(*np.linalg.eigh(matrix), signs)
+
+
+def _strongest(values: Array, vectors: Array, signs: Array) -> Array:
     """For each sign in turn, the next eigenvector of that sign, with ‖u‖² = |eigenvalue|."""
-    values, vectors = np.linalg.eigh(matrix)
-    u = np.zeros((len(signs), len(matrix)))
+    u = np.zeros((len(signs), len(vectors)))
     for sign in (1, -1):
         best = np.argsort(-sign * values)
         for slot, index in zip(np.flatnonzero(signs == sign), best, strict=False):

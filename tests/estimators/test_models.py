@@ -15,11 +15,15 @@ from connfit import (
     decompose,
     explain,
 )
+from connfit.estimators import free
 from tests.problems import planted, random_pair, top_unit
 
 every_model = pytest.mark.parametrize(
     "cls", [FreeConnectivity, DiagonalConnectivity, LowRankConnectivity]
 )
+
+
+pytestmark = pytest.mark.filterwarnings("ignore::connfit.errors.ConnfitWarning")
 
 
 def changed(array, index, value):
@@ -69,7 +73,19 @@ def test_awkward_data_fit_as_the_dense_solver_fits_them(cls, case):
     other = cls(target="precomputed", solver="lbfgs").fit(*VALID[case])
     # The low-rank loss has local minima, in which L-BFGS-B may stop.
     assert (0.99 if cls is LowRankConnectivity else 1 - 1e-7) < model.loss_ / other.loss_ < 1 + 1e-7
-    assert np.isfinite(list(explain(model, *VALID[case]).metrics().values())).all()
+    inputs, target = (np.asarray(array, dtype=float) for array in VALID[case])
+    metrics, Z = explain(model, *VALID[case]).metrics(), model.connectivity_
+    assert metrics["symmetry_error"] == 0
+    assert metrics["zdiag_mean"] == pytest.approx(Z.diagonal().mean())
+    assert metrics["fixed_point_residual"] < 1e-3
+    if cls is not FreeConnectivity:
+        pull = inputs.T @ (model.predict_similarity(inputs) - target) @ inputs
+        assert model.diagonal_ == pytest.approx(1 / (1 + 2 * pull.diagonal() / model.lam_), 1e-4)
+        assert metrics["diag_law_residual"] < 1e-4
+    if cls is not DiagonalConnectivity and case != "one channel":
+        assert 0 < metrics["decomp_r2_offdiag"] <= 1 + 1e-12
+        assert 0 <= metrics["align_u_gain_1"] <= 1 + 1e-12
+        assert metrics["mode_sign_1"] == np.sign(metrics["mode_weight_1"]) != 0
 
 
 @every_model
@@ -131,3 +147,25 @@ def test_no_square_array_of_channels_is_built(cls):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.02 * 8 * 20_000**2
+
+
+@pytest.mark.parametrize("large", [True, False])
+def test_a_large_input_is_borrowed_and_a_change_to_it_is_noticed(large, monkeypatch):
+    expected, inputs = FreeConnectivity().fit(X, y), X.copy()
+    monkeypatch.setattr(free, "_LARGEST_COPY", X.nbytes - large)
+    model = FreeConnectivity().fit(inputs, y)
+    assert np.shares_memory(model._source, inputs) == large
+    assert model.transform(X) == pytest.approx(X @ expected.connectivity_)
+    inputs *= 2
+    if not large:
+        assert model.transform(X) == pytest.approx(X @ expected.connectivity_)
+        return
+    for use in (
+        lambda: model.transform(X),
+        lambda: model.predict_similarity(X),
+        lambda: next(model.predict_by_modes(X, [1])),
+        lambda: model.modes_,
+        model.circuit,
+    ):
+        with pytest.raises(InputError, match="changed in place"):
+            use()
