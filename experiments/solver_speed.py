@@ -55,7 +55,7 @@ def against_dense(work: str, X: Array, y: Array, lams: Sequence[float], target: 
 
 def chae() -> None:
     data = load_chae2019()
-    against_dense("Chae, λ = 1e6", Preprocessor().fit_transform(data.X), data.y, [1e6], 1000)
+    against_dense("Chae, λ = 1e6", Preprocessor().fit_transform(data.X), data.y, [1e6], 1500)
 
 
 def path() -> None:
@@ -64,7 +64,7 @@ def path() -> None:
         data.X[:, np.random.default_rng(0).choice(871, 148, replace=False)]
     )
     lams = np.linalg.norm(X, 2) ** 4 * np.logspace(0, -5, 6)
-    against_dense("148 of its channels, six λ", X, data.y, list(lams), 300)
+    against_dense("148 of its channels, six λ", X, data.y, list(lams), 400)
 
 
 def against_product(n_channels: int, n_stimuli: int, target: float) -> None:
@@ -95,7 +95,7 @@ CASES: dict[str, Callable[[], None]] = {
     "chae": chae,
     "path": path,
     "wide": partial(against_product, 1_000_000, 100, 3),
-    "large": partial(against_product, 20_000, 1000, 15),
+    "large": partial(against_product, 20_000, 1000, 12),
 }
 
 if __name__ == "__main__":

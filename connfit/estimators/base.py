@@ -15,11 +15,14 @@ from connfit._arrays import Array, Index
 from connfit.errors import InputError
 from connfit.estimators.circuit_model import CircuitModel
 from connfit.estimators.contract import Equations
-from connfit.solvers.iteration import ROUGH, Solution
+from connfit.solvers.iteration import Solution
 from connfit.solvers.subspace import Problem, reduce
 
 SOLVERS = ("newton", "lbfgs", "linear")
 AUTO_LAM = 0.01
+# A fit that is only to be scored stops after a Newton step that gains less than this share of the
+# loss. Its R² is then right to about four decimals.
+SCORED = 1e-4
 # The solvers square and multiply their numbers, which must stay within the range of a float.
 _RANGE = 1e60
 
@@ -100,20 +103,22 @@ class BaseConnectivity(CircuitModel):
             start = model._fit_at(data, float(lam), start, template._path_tol())
             yield model
 
-    def _rough_similarities(
+    def _similarities_along(
         self, X: Any, y: Any, lams: Iterable[float], blocks: Any, X_test: Array
     ) -> Iterator[Array]:
-        """The similarity predicted for ``X_test`` at each λ, just well enough to choose a λ.
+        """The similarity predicted for ``X_test`` at each λ, closely enough to score that λ.
 
         This leaves the model half fitted, so give it a copy.
         """
         self._check_params()
-        return self._rough_path(self._prepare(X, y, blocks), lams, X_test)
+        return self._scored_path(self._prepare(X, y, blocks), lams, X_test)
 
-    def _rough_path(self, data: Training, lams: Iterable[float], X_test: Array) -> Iterator[Array]:
-        start, enough = None, 0.0 if self.tol else ROUGH
+    def _scored_path(self, data: Training, lams: Iterable[float], X_test: Array) -> Iterator[Array]:
+        start, tol, enough = None, self._path_tol(), 0.0 if self.tol else SCORED
         for lam in lams:
-            _, start = self._solve(data, _relative(lam, data), start, self._path_tol(), enough)
+            solution, start = self._solve(data, _relative(lam, data), start, tol, enough)
+            if solution.n_iter >= self._max_iter():
+                self._warn_unless_converged(solution, tol, data.problem)
             yield self._similarity(X_test, X_test)
 
     def _centred(self, outputs: Array) -> Array:
@@ -208,21 +213,25 @@ class BaseConnectivity(CircuitModel):
             solution, following = self._solve(data, relative, None, tol)
         self.lam_, self.lam_relative_ = lam, relative
         self.loss_, self.n_iter_ = solution.loss * data.problem.unit, solution.n_iter
-        if self.solver != "linear" and not solution.error <= tol:
-            advice = "Raise max_iter, use a larger λ, or rescale channels of very different sizes."
-            if solution.loss < 1e-16 * data.problem.precision.target**2:
-                advice = (
-                    "The circuit fits C almost to rounding error, and so small a loss cannot be "
-                    "known more closely. A larger λ or tol avoids this warning."
-                )
-            warnings.warn(
-                f"The {self.solver} solver stopped after {solution.n_iter} steps with a "
-                f"{self._error_name()} of {solution.error:.1e}, above tol={tol:.0e}, at "
-                f"λ/s₁⁴ = {relative:.1e}. {advice}",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+        self._warn_unless_converged(solution, tol, data.problem)
         return following
+
+    def _warn_unless_converged(self, solution: Solution, tol: float, problem: Problem) -> None:
+        if self.solver == "linear" or solution.error <= tol:
+            return
+        advice = "Raise max_iter, use a larger λ, or rescale channels of very different sizes."
+        if solution.loss < 1e-16 * problem.precision.target**2:
+            advice = (
+                "The circuit fits C almost to rounding error, and so small a loss cannot be known "
+                "more closely. A larger λ or tol avoids this warning."
+            )
+        warnings.warn(
+            f"The {self.solver} solver stopped after {solution.n_iter} steps with a "
+            f"{self._error_name()} of {solution.error:.1e}, above tol={tol:.0e}, at "
+            f"λ/s₁⁴ = {solution.lam:.1e}. {advice}",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
 
 
 def _relative(lam: float, data: Training) -> float:

@@ -19,6 +19,8 @@ from connfit.solvers.iteration import ROUGH, Solution
 from connfit.solvers.threads import threads_for
 
 _LARGEST_COPY = 2**28  # bytes
+# Below this rank, a path takes so little time that there is no call to stop its fits early.
+_COSTLY_RANK = 100
 
 
 class FreeConnectivity(BaseConnectivity):
@@ -149,24 +151,26 @@ class FreeConnectivity(BaseConnectivity):
         outputs += X
         return self._centred(outputs)
 
-    def _rough_path(self, data: Training, lams: Iterable[float], X_test: Array) -> Iterator[Array]:
+    def _scored_path(self, data: Training, lams: Iterable[float], X_test: Array) -> Iterator[Array]:
         """The dual solver's A² gives the similarity at once, without finding the modes."""
         problem, remaining = data.problem, list(lams)
-        if self.solver == "newton" and not self.center_output and not self.tol:
+        if self.solver == "newton" and not self.center_output:
+            costly = problem.rank >= _COSTLY_RANK and not self.tol
+            tol, enough = (self._tol(), ROUGH) if costly else (self.tol or 1e-13, 0.0)
             with threads_for(problem.rank):
                 inside, ascent = problem.basis.coordinates(X_test), None
                 outside = X_test @ X_test.T - inside @ inside.T
             while remaining:
                 lam = remaining[0] / problem.unit
                 with threads_for(problem.rank):
-                    ascent = ascend(problem, lam, self._tol(), self._max_iter(), ascent, ROUGH)
+                    ascent = ascend(problem, lam, tol, self._max_iter(), ascent, enough)
                     if ascent is None:
                         break
                     outputs = inside @ ascent.circuit
                     predicted = outside + outputs @ outputs.T
                 yield predicted
                 del remaining[0]
-        yield from super()._rough_path(data, remaining, X_test)
+        yield from super()._scored_path(data, remaining, X_test)
 
     def _sample(self) -> Array:
         return self._source[:, :: max(1, self._source.shape[1] // 32)]

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -146,17 +146,33 @@ def _fold_errors(model: Any, grid: Grid, fold: Fold) -> list[tuple[Array, Array]
         masks = (~np.isnan(observed), np.zeros(observed.shape, dtype=bool))
     else:
         method, observed, masks = "predict_similarity", fold.observed, (fold.scored, fold.unseen)
-    errors, scale, train = np.empty((2, *grid.shape)), 1.0, fold.train
+    errors, scale = np.empty((2, *grid.shape)), 1.0
     lams = grid.lams if len(grid.lams) else None
     for row, params in enumerate(grid.candidates):
         candidate = clone(model).set_params(**params)
-        fits = contract.fitted_along(candidate, lams, train.X, train.y, train.blocks)
-        for column, fit in enumerate(fits):
-            # A model that rescales its target predicts similarities on that new scale.
-            scale = contract.target_scale(fit) if observed is fold.observed else 1.0
-            squares = (np.asarray(getattr(fit, method)(fold.X_test)) - scale * observed) ** 2
+        for column, (predicted, scale) in enumerate(_predictions(candidate, lams, fold, method)):
+            squares = (np.asarray(predicted) - scale * observed) ** 2
             errors[:, row, column] = [squares[mask].sum() for mask in masks]
     return [(scale * observed[mask], error) for mask, error in zip(masks, errors, strict=True)]
+
+
+def _predictions(
+    model: Any, lams: Array | None, fold: Fold, method: str
+) -> Iterator[tuple[Any, float]]:
+    """What the model predicts at each λ, and the factor that it put on what it was fitted to."""
+    train, similarities = fold.train, method == "predict_similarity"
+    # A model may have a shortcut to its predictions. It is not true of a subclass that changes
+    # how the model fits or predicts.
+    changes = ("fit", "path", "predict_similarity", "transform")
+    shortcuts = [contract.declared(model, "_similarities_along", since) for since in changes]
+    if similarities and lams is not None and all(shortcuts):
+        for predicted in model._similarities_along(
+            train.X, train.y, lams, train.blocks, fold.X_test
+        ):
+            yield predicted, contract.target_scale(model)
+        return
+    for fit in contract.fitted_along(model, lams, train.X, train.y, train.blocks):
+        yield getattr(fit, method)(fold.X_test), contract.target_scale(fit) if similarities else 1.0
 
 
 def _varies(observed: Array) -> bool:

@@ -12,6 +12,7 @@ from connfit._arrays import Array
 from connfit.solvers.cholesky import inverse_root
 
 _MAX_ROWS = 280
+_SMALL = 1200
 
 
 class GainCurvature:
@@ -33,9 +34,9 @@ class GainCurvature:
 
     @cached_property
     def matrix(self) -> Array | None:
-        """The N × N Hessian itself, where it is the quicker and at most eight times X's size."""
+        """The N × N Hessian itself, where it is the quicker, and small or at most 8 times X."""
         n_pairs, height, n = self.channels.shape
-        if n > n_pairs * height * min(8, height / 4):
+        if n > min(n_pairs * height**2, max(_SMALL, 8 * n_pairs * height)):
             return None
         return sum(((pair.T @ pair) ** 2 for pair in self.channels), np.zeros((n, n))) / n_pairs
 
@@ -58,9 +59,9 @@ class GainInverse:
 
     def __init__(self, curvature: GainCurvature, d: Array, penalty: Array) -> None:
         channels, n = curvature.channels, len(d)
-        moving = penalty[np.isfinite(penalty)]
+        n_moving = int(np.isfinite(penalty).sum())
         # A row adds about its strength over N to the spectrum; the weak ones are not worth it.
-        worth = 0.3 * n * np.partition(moving, len(moving) // 2)[len(moving) // 2]
+        worth = 0.5 * n / np.mean(d * d / penalty)
         self.count = count = max(1, min(int(np.sum(curvature.strengths > worth)), n - 1))
         pair = curvature.pair[:count]
         rows = channels[pair, curvature.first[:count]]
@@ -68,7 +69,7 @@ class GainInverse:
         rows *= curvature.weights[:count, None]
         rest = np.maximum(curvature.diagonal - np.einsum("qn,qn->n", rows, rows), 0)
         # With more channels than rows left, those rows fill only that share of the directions.
-        share = min(1.0, (curvature.n_rows - count) / len(moving))
+        share = min(1.0, (curvature.n_rows - count) / n_moving)
         self.scale = 1 / np.sqrt(penalty + d * d * (4 * share * rest + 1e-12 * curvature.diagonal))
         rows *= 2 * d * self.scale
         inner = rows @ rows.T

@@ -86,16 +86,22 @@ AnyIterate = TypeVar("AnyIterate", bound=Iterate)
 
 
 def newton(
-    point: AnyIterate, tol: float, max_iter: int, enough: float = 0.0, rival: float = np.inf
+    point: AnyIterate,
+    tol: float,
+    max_iter: int,
+    enough: float = 0.0,
+    rival: float = np.inf,
+    futile: Callable[[AnyIterate], bool] = lambda point: False,
 ) -> tuple[AnyIterate, int]:
     """Take Newton steps, with a line search, until the point's error is at most ``tol``.
 
     It also stops after a full step that gained less than ``enough`` of the loss, or too
-    little to have a prospect of getting below a ``rival`` loss.
+    little to have a prospect of getting below a ``rival`` loss, and at any point from which
+    it is ``futile`` to go on.
     """
     promised, idle = 1.0, 0
     for count in range(max_iter):
-        if point.error() <= tol or idle >= 6:
+        if point.error() <= tol or idle >= 6 or futile(point):
             return point, count
         step = point.step(min(0.2, max(promised, 1e-8) ** 0.35))
         if not 0 < step.slope < np.inf:

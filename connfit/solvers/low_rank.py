@@ -74,9 +74,14 @@ def solve_low_rank(
             u = _leading(linear_change(problem, objective.ridge), objective.signs)
             return _solution(objective.at(join(np.ones(problem.n_channels), u)), 1)
 
+        fits: list[tuple[BoxedPoint, int]] = []
+
+        def known(point: BoxedPoint) -> bool:
+            return any(_leads_to(point, fit) for fit, _ in fits)
+
         def descend(point: BoxedPoint) -> tuple[BoxedPoint, int]:
             if solver == "newton":
-                point, used = newton(point, tol, max_iter, enough, rival)
+                point, used = newton(point, tol, max_iter, enough, rival, known)
                 if (np.linalg.norm(point.u, axis=1) > point.negligible).all():
                     return point, used
                 # Now that the gains have moved, there may be a use for a component that had none.
@@ -91,8 +96,22 @@ def solve_low_rank(
         if start is not None:
             found = _solution(*descend(_carried(objective, start, rng)))
             return replace(found, earlier=(start.lam, start.diagonal, start.components))
-        fits = map(descend, _cold_starts(objective, solver, max_iter, rng))
+        for point in reversed(list(_cold_starts(objective, solver, max_iter, rng))):
+            fits.append(descend(point))
         return _solution(*min(fits, key=lambda fit: fit[0].loss))
+
+
+def _leads_to(point: BoxedPoint, minimum: BoxedPoint) -> bool:
+    """Whether a descent has come so near a known minimum that it would only find it again."""
+    if not minimum.loss <= point.loss < 1.01 * minimum.loss:
+        return False
+    signs = point.objective.signs
+
+    def inner(a: Array, b: Array) -> float:
+        return float(signs @ (a @ b.T) ** 2 @ signs)
+
+    size = inner(minimum.u, minimum.u)
+    return size + inner(point.u, point.u) - 2 * inner(point.u, minimum.u) < 0.05**2 * size
 
 
 def _carried(objective: BoxedLoss, start: LowRankSolution, rng: np.random.Generator) -> BoxedPoint:

@@ -1,0 +1,77 @@
+"""The shortcut by which a search gets a model's predictions, against separate fits."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from connfit import ConnectivityCV, DiagonalConnectivity, FreeConnectivity, LowRankConnectivity
+from connfit.estimators import free
+from tests.problems import planted, top_unit
+
+pytestmark = pytest.mark.filterwarnings("ignore::connfit.errors.ConnfitWarning")
+X, y, _ = planted(0, 14, 20)
+y = y + 0.5 * np.random.default_rng(0).normal(size=y.shape)
+LAMS = top_unit(X) * np.logspace(0, -4, 6)
+SPLIT = [(np.arange(10), np.arange(10, 14))]
+
+
+def curve(model, y=y):
+    return ConnectivityCV(model, list(LAMS), SPLIT).fit(X, y).cv_results_["r2_test"]
+
+
+def by_separate_fits(model, y=y):
+    C, train = (y, y[:10, :10]) if model.target == "precomputed" else (y @ y.T, y[:10])
+    pairs, scores = np.triu(np.ones((14, 14), dtype=bool), 1) & (np.arange(14) >= 10), []
+    for lam in LAMS:
+        fit = clone(model).set_params(lam=lam).fit(X[:10], train)
+        observed = fit.target_scale_ * C[pairs]
+        error = np.mean((fit.predict_similarity(X)[pairs] - observed) ** 2)
+        scores.append(1 - error / observed.var())
+    return scores
+
+
+@pytest.mark.parametrize(
+    ("model", "accuracy"),
+    [
+        (FreeConnectivity(), 1e-5),
+        (FreeConnectivity(scale_target=True), 1e-5),
+        (FreeConnectivity(solver="linear"), 1e-9),
+        (FreeConnectivity(center_output=True), 1e-5),
+        (DiagonalConnectivity(), 5e-4),
+        (DiagonalConnectivity(inhibition_only=True), 5e-4),
+        (LowRankConnectivity(), 5e-4),
+    ],
+)
+def test_a_search_scores_as_separate_fits_do(model, accuracy):
+    assert curve(model) == pytest.approx(by_separate_fits(model), abs=accuracy)
+
+
+def test_the_early_stop_for_large_free_fits_keeps_the_scores(monkeypatch):
+    monkeypatch.setattr(free, "_COSTLY_RANK", 0)
+    assert curve(FreeConnectivity()) == pytest.approx(
+        by_separate_fits(FreeConnectivity()), abs=5e-4
+    )
+
+
+def test_a_path_goes_on_where_the_dual_solver_gives_up(monkeypatch):
+    ascend = free.ascend
+    monkeypatch.setattr(
+        free, "ascend", lambda p, lam, *a: ascend(p, lam, *a) if lam > 0.1 else None
+    )
+    model, C = FreeConnectivity(target="precomputed"), y @ y.T - 30 * np.eye(14)
+    assert curve(model, C) == pytest.approx(by_separate_fits(model, C), abs=1e-4)
+
+
+def test_a_subclass_that_predicts_otherwise_is_scored_by_its_own_predictions():
+    class Halved(FreeConnectivity):
+        def predict_similarity(self, X, X2=None):
+            return super().predict_similarity(X, X2) / 2
+
+    assert curve(Halved()) == pytest.approx(by_separate_fits(Halved()), abs=1e-4)
+
+
+def test_a_fold_that_runs_out_of_steps_says_so():
+    model = DiagonalConnectivity(max_iter=1)
+    with pytest.warns(ConvergenceWarning, match="duality gap"):
+        list(model._similarities_along(X, y, LAMS, None, X))
