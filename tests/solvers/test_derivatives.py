@@ -66,10 +66,10 @@ def test_boxed_loss_gradient_and_hessian(signs, orthogonal, n_pairs):
 
 @pytest.mark.parametrize("n_pairs", [1, 2])
 @pytest.mark.parametrize("centred", [False, True])
-@pytest.mark.parametrize("n_stimuli", [4, 12])
+@pytest.mark.parametrize("n_stimuli", [2, 12])
 def test_gain_gradient_and_hessian(n_stimuli, centred, n_pairs):
     problem = problem_of(1, n_pairs, n_stimuli)[0]
-    assert (problem.gain_curvature.matrix is None) == (n_stimuli == 4)
+    assert (problem.gain_curvature.matrix is None) == (n_stimuli == 2)
     d = np.random.default_rng(2).uniform(0.5, 1.5, 15)
     assert_derivatives(GainLoss(problem, 0.05, centred=centred).at, d)
 
