@@ -1,5 +1,9 @@
 # @package _global_
 # Settings that change where and how a run is made, but not its result.
+defaults:
+  - _self_
+  - override /hydra/sweeper: connfit
+
 output_dir: outputs
 # Redo a sweep's jobs that have been finished before.
 force: false
@@ -21,7 +25,7 @@ hydra:
   help:
     template: |
       connfit [-m] [KEY=VALUE ...]   fit, test and record a circuit; -m sweeps over a,b,c
-      connfit inspect FILE           show what a file holds, and how to load it
+      connfit inspect FILE [FILE]    show what files hold, and how to load them
       connfit compare [FOLDER ...]   a sweep as a table and a plot
       connfit ui                     open the runs in MLflow
       connfit upload                 record results that MLflow lacks

@@ -4,9 +4,8 @@ import difflib
 import os
 import signal
 import sys
-import traceback
+from datetime import datetime
 
-import hydra
 from hydra.errors import (
     HydraException,
     InstantiationException,
@@ -14,14 +13,17 @@ from hydra.errors import (
     OverrideParseException,
 )
 from omegaconf import DictConfig
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from connfit._version import __version__
 from connfit.errors import InputError
 from connfit.harness import commands
 from connfit.harness.endings import Terminated, describe, terminable
 from connfit.harness.overrides import as_typed
-from connfit.harness.sweep import SweepWatcher, conclude, quick_validation
+from connfit.harness.passwords import without_passwords
+from connfit.harness.startup import import_libraries
+from connfit.harness.sweep import SweepWatcher, conclude
+from connfit.harness.workarounds import gist, run_hydra
 
 
 def main() -> None:
@@ -43,7 +45,7 @@ def _guarded(arguments: list[str]) -> int:
     except (HydraException, OmegaConfBaseException) as error:
         print(f"Error: {_config_message(error)}", file=sys.stderr)
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {without_passwords(str(error))}", file=sys.stderr)
     return 1
 
 
@@ -61,41 +63,36 @@ def _dispatch(arguments: list[str]) -> int:
     return _launch(arguments)
 
 
-def task(cfg: DictConfig) -> None:
-    # Imported here, so that a process that only launches jobs never loads the solvers.
-    from connfit.harness.execution import execute
-
-    execute(cfg)
-
-
 def _launch(arguments: list[str]) -> int:
-    # So that Hydra passes errors on, and does not print them itself.
-    os.environ["HYDRA_FULL_ERROR"] = "1"
-    sys.argv[1:] = as_typed(arguments)
+    launch = f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
+
+    def task(cfg: DictConfig) -> None:
+        _execute(cfg, launch)
+
     SweepWatcher.config = None
     try:
-        with quick_validation():
-            hydra.main("pkg://connfit.conf", "config", version_base="1.3")(task)()
+        run_hydra(task, as_typed(arguments))
     except BaseException as error:
         config = SweepWatcher.config
-        if config is None or isinstance(error, HydraException | OmegaConfBaseException):
+        if config is None or isinstance(
+            error, HydraException | OmegaConfBaseException | InputError
+        ):
             raise
         if not isinstance(error, KeyboardInterrupt):
             print(f"The launcher stopped: {describe(error)}", file=sys.stderr)
-            _await_submitted(error)
-        conclude(config, complete=False)
+        conclude(config, launch, complete=False)
         if isinstance(error, KeyboardInterrupt):
             raise
         return 1
-    return 0 if SweepWatcher.config is None else conclude(SweepWatcher.config, complete=True)
+    return 0 if SweepWatcher.config is None else conclude(SweepWatcher.config, launch, True)
 
 
-def _await_submitted(error: BaseException) -> None:
-    """Hydra's submitit launcher gives up at the first killed job, while the others still run."""
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        if frame.f_globals.get("__name__", "").endswith("submitit_launcher"):
-            for job in frame.f_locals.get("jobs", ()):
-                job.wait()
+def _execute(cfg: DictConfig, launch: str) -> None:
+    # Imported here, so that a process that only launches jobs never loads the solvers.
+    import_libraries()
+    from connfit.harness.execution import execute
+
+    execute(cfg, launch)
 
 
 def _config_message(error: BaseException) -> str:
@@ -110,10 +107,10 @@ def _config_message(error: BaseException) -> str:
         )
     cause = error.__cause__
     parent = getattr(cause, "parent_node", None)
-    if str(error).startswith("Could not override") and isinstance(parent, DictConfig):
+    if isinstance(cause, ConfigAttributeError | ConfigKeyError) and isinstance(parent, DictConfig):
         keys = [str(key) for key in parent if not str(key).startswith("_")]
         near = difflib.get_close_matches(str(getattr(cause, "key", "")), keys, 1)
         hint = f" Did you mean {near[0]}?" if near else ""
         key = getattr(cause, "full_key", "")
         return f"There is no setting {key}.{hint} Choose from: {', '.join(keys)}."
-    return str(error).partition("Config search path")[0].partition("See https:")[0].strip()
+    return gist(error)

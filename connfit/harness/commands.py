@@ -7,6 +7,7 @@ from pathlib import Path
 from connfit.errors import InputError
 from connfit.harness.endings import describe
 from connfit.harness.jobs import jobs_in
+from connfit.harness.ledger import Ledger
 from connfit.harness.tracking import recorder_for
 
 NAMES = ("inspect", "compare", "ui", "upload")
@@ -23,11 +24,13 @@ def main(arguments: list[str]) -> int:
     )
 
     command = commands.add_parser(
-        "inspect", description="Show what a file holds, and how to load it."
+        "inspect", description="Show what files hold, and how to load them."
     )
-    command.add_argument("file", type=Path)
     command.add_argument(
-        "options", nargs="*", metavar="OPTION=VALUE", help="reading options to try"
+        "words",
+        nargs="+",
+        metavar="FILE | OPTION=VALUE",
+        help="one file, or the input's and the output's; then any reading options to try",
     )
     command.set_defaults(action=_inspect)
 
@@ -53,14 +56,16 @@ def main(arguments: list[str]) -> int:
     command.set_defaults(action=_upload)
 
     options = parser.parse_args(arguments)
+    if "output_dir" in options:
+        Ledger(options.output_dir).settle()
     options.action(options)
     return 0
 
 
 def _inspect(options: argparse.Namespace) -> None:
-    from connfit.harness.inspection import inspect_file
+    from connfit.harness.inspection import inspect_command
 
-    print(inspect_file(options.file, options.options))
+    print(inspect_command(options.words))
 
 
 def _compare(options: argparse.Namespace) -> None:
@@ -83,19 +88,21 @@ def _upload(options: argparse.Namespace) -> None:
         raise InputError(
             f"There are no finished runs in {', '.join(map(str, folders))}. Name their folder."
         )
-    uploaded = 0
+    uploaded, ledger = 0, Ledger(options.output_dir)
     for path, job in found.items():
         if (source := job.result_in(path)) is None:
             print(f"Skipped {path}: its result, in {os.path.normpath(path / job.source)}, is gone.")
             continue
         try:
-            recorder = recorder_for(options.output_dir.resolve(), options.uri, job.experiment)
-            uploaded += recorder.ensure(job, source, deleted_counts=True)[0]
+            recorder = recorder_for(ledger.root, options.uri, job.experiment)
+            with ledger.lock(job.fingerprint, f"Waiting for a job that is working on {job.name}."):
+                uploaded += recorder.ensure(job, source, deleted_counts=True)[0]
         except InputError:
             raise
         except Exception as error:
             raise InputError(
                 f"MLflow did not take {path} ({describe(error)}). Nothing is lost: check the "
-                "server's address and that it is up, and run this again."
+                "server's address, that it is up and that its --allowed-hosts lists that address, "
+                "and run this again."
             ) from error
     print(f"Uploaded {uploaded} of {len(found)} results; MLflow had the others.")

@@ -1,92 +1,136 @@
-"""One job under Hydra: resume or run, record, and turn every ending into a stored state."""
+"""One job under Hydra: reuse or run, record, and turn every ending into a stored state."""
 
 import os
+import shutil
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
-from omegaconf.errors import OmegaConfBaseException
 from threadpoolctl import threadpool_limits
 
 from connfit.errors import InputError
-from connfit.harness import jobs
-from connfit.harness.endings import describe, terminable
-from connfit.harness.jobs import Job
+from connfit.harness import processes, provenance
+from connfit.harness.endings import describe, requeueable, terminable
+from connfit.harness.jobs import Job, now, result_files
+from connfit.harness.ledger import Ledger
+from connfit.harness.passwords import without_passwords
+from connfit.harness.rerun import public_overrides, rerun_command
 from connfit.harness.run import load_data, run, run_name
 from connfit.harness.settings import check_config, resolved
-from connfit.harness.summary import summary
 from connfit.harness.tracking import recorder_for
 
 if TYPE_CHECKING:
+    from connfit.data.dataset import Dataset
     from connfit.harness.tracking.recorder import Recorder
 
 
-def execute(cfg: DictConfig) -> None:
+def execute(cfg: DictConfig, launch: str = "") -> None:
     """Hydra's task. A sweep's failure is stored and not raised, so that it stops no other job."""
-    execution = _Execution(cfg)
-    with terminable():
-        try:
-            execution.carry_out()
-        except KeyboardInterrupt:
-            execution.end("killed", "Interrupted.")
-            # A cluster job has to return, or the command that submitted it would go on waiting.
-            if not execution.submitted:
-                raise
-        except (Exception, SystemExit) as error:
-            (execution.folder / "traceback.txt").write_text(
-                traceback.format_exc(), encoding="utf-8"
-            )
-            execution.end("failed", describe(error))
-            if not (execution.job.sweep or isinstance(error, InputError)):
-                raise
-            print(f"Error: {describe(error)}", file=sys.stderr, flush=True)
-            if not execution.job.sweep:
-                sys.exit(1)
+    execution = _Execution(cfg, launch)
+    ledger = execution.ledger
+    try:
+        with terminable(), requeueable() if execution.submitted else nullcontext():
+            ledger.settle()
+            with ledger.running(execution.folder):
+                execution.attempt()
+    finally:
+        processes.leave_if_orphaned()
 
 
 class _Execution:
-    def __init__(self, cfg: DictConfig) -> None:
+    def __init__(self, cfg: DictConfig, launch: str) -> None:
+        provenance.first_job_started()
         self.cfg, self.hydra = cfg, HydraConfig.get()
         self.folder = Path(self.hydra.runtime.output_dir).resolve()
-        self.output_dir = Path(self.hydra.runtime.cwd, str(cfg.output_dir)).resolve()
-        # An address may hold a password.
-        overrides = [text for text in self.hydra.overrides.task if "tracking.uri=" not in text]
-        register = cfg.tracking.register
+        self.ledger = Ledger(Path(self.hydra.runtime.cwd, str(cfg.output_dir)))
+        self.sweep_folder = None
+        if self.hydra.mode == RunMode.MULTIRUN:
+            self.sweep_folder = Path(self.hydra.runtime.cwd, self.hydra.sweep.dir).resolve()
+        overrides, register = public_overrides(self.hydra), cfg.tracking.register
         self.job = Job(
             name=" ".join(overrides) or "connfit",
             overrides=overrides,
-            sweep=Path(self.hydra.sweep.dir).name if self.hydra.mode == RunMode.MULTIRUN else None,
+            sweep=self.sweep_folder.name if self.sweep_folder else None,
             experiment=str(cfg.tracking.experiment),
-            versions=jobs.versions(),
             register=None if register is None else str(register),
+            versions=provenance.versions(),
+            launch=launch,
+            command=rerun_command(cfg, self.hydra),
+            host=processes.host(),
+            process=processes.identity(),
         )
         self.submitted = bool(self.job.sweep) and "submitit" in self.hydra.launcher._target_
+        # The settings, once they are known to be valid.
+        self.config: dict[str, Any] | None = None
         self.tracked_run: Any = None
+        self.owns_folder = False
 
-    def carry_out(self) -> None:
+    def attempt(self) -> None:
+        with ExitStack() as locks:
+            try:
+                self._carry_out(locks)
+            except KeyboardInterrupt:
+                self._end("killed", "Interrupted.")
+                raise
+            except (Exception, SystemExit) as error:
+                expected = self.job.sweep or isinstance(error, InputError | OSError)
+                if expected:
+                    print(f"Error: {describe(error)}", file=sys.stderr, flush=True)
+                self._end("failed", describe(error), without_passwords(traceback.format_exc()))
+                if not expected:
+                    raise
+                if not self.job.sweep:
+                    sys.exit(1)
+
+    def _carry_out(self, locks: ExitStack) -> None:
         cfg, job = self.cfg, self.job
         check_config(cfg)
-        config, dataset = resolved(cfg), load_data(cfg)
+        self.config = config = resolved(cfg)
+        dataset = load_data(cfg)
         job.name, job.data_name = run_name(cfg, dataset), dataset.name
-        job.fingerprint = jobs.fingerprint(config, dataset.digest())
-        earlier = jobs.recall(self.output_dir, job) if job.sweep and not cfg.force else None
-        # In a sweep folder that is used again, another job may be about to overwrite a neighbour.
-        if earlier and (earlier == self.folder or earlier.parent != self.folder.parent):
-            return self._reuse(earlier)
-        job.write(self.folder)
+        job.fingerprint = provenance.fingerprint(config, dataset.digest())
+        job.modules = provenance.user_modules(config)
+        if job.sweep:
+            waiting = f"{job.name}: waiting for another job that is doing the same work."
+            locks.enter_context(self.ledger.lock(job.fingerprint, waiting))
+            if earlier := self._earlier():
+                return self._reuse(earlier)
+        self._store()
         self.tracked_run = self._track(lambda recorder: recorder.start(job, config))
+        said = self._run(dataset, config)
+        print("\n".join([said, *self._record()]), flush=True)
+
+    def _earlier(self) -> Path | None:
+        """The folder of a result to reuse. With ``force``, only this sweep's own results count."""
+        folder = self.ledger.recall(self.job, None if self.cfg.force else self.folder)
+        if folder and self.cfg.force and Job.read(folder).launch != self.job.launch:
+            return None
+        return folder
+
+    def _run(self, dataset: "Dataset", config: dict[str, Any]) -> str:
+        job, before = self.job, result_files(self.folder)
         with threadpool_limits(self._threads()):
-            result = run(cfg, self.folder, dataset, progress=self._in_sight())
-        lines = [summary(result), *self._save(result.model)]
-        job.state, job.ended = "finished", jobs.now()
-        job.write(self.folder)
-        jobs.remember(self.output_dir, job, self.folder)
+            result = run(self.cfg, self.folder, dataset, self._in_sight(), job.command)
+        # A folder that the user has chosen may hold other files, which are no part of the result.
+        job.files = {
+            name: stat.st_size
+            for name, stat in result_files(self.folder).items()
+            if name not in before or before[name].st_mtime_ns != stat.st_mtime_ns
+        }
+        job.modules = provenance.user_modules(config)
+        self.ledger.remember(job, self.folder)
+        self._store("finished")
+        return str(result)
+
+    def _record(self) -> list[str]:
+        """Send the result to MLflow, and return the summary's last lines."""
+        job, lines = self.job, []
         if self.tracked_run is not None:
             address = self._track(
                 lambda recorder: recorder.finish(self.tracked_run, job, self.folder)
@@ -94,59 +138,96 @@ class _Execution:
             lines += [f"  Registered   {address}"] if address else []
         lines.append(f"  Report       {os.path.relpath(self.folder / 'report.html')}")
         if job.untracked:
+            self._store()
             lines.append(
                 f"  Not in MLflow ({job.untracked}). The result is safe: run `connfit upload`."
             )
-        elif cfg.tracking.enabled and not job.sweep:
+        elif self.cfg.tracking.enabled and not job.sweep:
             lines.append("  Next         open the report, or run `connfit ui`")
-        job.write(self.folder)
-        print("\n".join(lines), flush=True)
-
-    def end(self, state: str, error: str) -> None:
-        """Store an early ending. A result that is already whole stays finished."""
-        job = self.job
-        if not job.done:
-            job.state, job.error, job.ended = state, error, jobs.now()
-            job.write(self.folder)
-        if self.tracked_run is None and job.sweep and state == "failed":
-            config = {}
-            with suppress(OmegaConfBaseException):
-                config = resolved(self.cfg)
-            self.tracked_run = self._track(lambda recorder: recorder.start(job, config))
-        if self.tracked_run is not None:
-            self._track(
-                lambda recorder: recorder.end(self.tracked_run, state.upper(), self.folder, error)
-            )
+        return lines
 
     def _reuse(self, earlier: Path) -> None:
-        job = self.job
+        job, holder = self.job, Job.read(earlier)
+        job.modules = holder.modules
         if earlier != self.folder:
-            job.state, job.source, job.ended = (
-                "reused",
-                os.path.relpath(earlier, self.folder),
-                jobs.now(),
-            )
-            job.write(self.folder)
+            job.source = os.path.relpath(earlier, self.folder)
+            self._claim_folder()
+            # A script that uses one sweep folder again and again expects its results there.
+            for name in holder.files if self.ledger.is_set_aside(earlier) else ():
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(earlier / name, self.folder / name)
+            self._store("reused")
         self._track(lambda recorder: recorder.ensure(job, earlier))
-        if job.untracked and job.done:
-            job.write(self.folder)
+        kept = holder if earlier == self.folder else job
+        if job.untracked or kept.untracked:
+            kept.untracked = job.untracked
+            kept.write(self.folder)
         print(f"{job.name}: already done, in {os.path.relpath(earlier)}", flush=True)
 
-    def _save(self, model: Any) -> list[str]:
-        from connfit.storage.model import save_model
-
+    def _end(self, state: str, error: str, trace: str = "") -> None:
+        """Store an early ending, in the folder and in MLflow. A whole result stays finished."""
+        job = self.job
         try:
-            save_model(model, self.folder / "model")
-        except InputError as error:
-            return [f"  Warning      {error}"]
-        return []
+            # An interruption before the work has begun leaves an earlier result where it is.
+            if not job.done and (self.owns_folder or trace or not self._holds_a_result()):
+                job.error = error
+                self._store(state)
+                if trace:
+                    (self.folder / "traceback.txt").write_text(trace, encoding="utf-8")
+        finally:
+            # A mistyped setting of a single command is answered at once, and is not a run.
+            if self.tracked_run is None and trace and (job.sweep or self.config):
+                self.tracked_run = self._track(
+                    lambda recorder: recorder.start(job, self._settings())
+                )
+            if self.tracked_run is not None:
+                self._track(
+                    lambda recorder: recorder.end(self.tracked_run, state.upper(), job, trace)
+                )
+
+    def _settings(self) -> dict[str, Any]:
+        with suppress(Exception):
+            return resolved(self.cfg)
+        return {}
+
+    def _store(self, state: str | None = None) -> None:
+        self._claim_folder()
+        job, before = self.job, self.job.state
+        if state:
+            job.state, job.ended = state, now()
+        try:
+            job.write(self.folder)
+        except BaseException:
+            job.state = before
+            raise
+
+    def _claim_folder(self) -> None:
+        """Before the first write, move away the result of an earlier sweep in this folder."""
+        if self.owns_folder:
+            return
+        if self.sweep_folder in self.folder.parents and self._holds_a_result():
+            assert self.sweep_folder is not None
+            moved = self.ledger.set_aside(self.folder, self.sweep_folder)
+            self.folder.mkdir()
+            for hydras in moved.glob(".hydra"):
+                shutil.copytree(hydras, self.folder / hydras.name)
+            print(f"The earlier result of this job is now in {os.path.relpath(moved)}.", flush=True)
+        (self.folder / "traceback.txt").unlink(missing_ok=True)
+        self.owns_folder = True
+
+    def _holds_a_result(self) -> bool:
+        with suppress(FileNotFoundError, InputError):
+            return Job.read(self.folder).state == "finished"
+        return False
 
     def _track(self, action: Callable[["Recorder"], Any]) -> Any:
         """No fault of the store or the network may cost a result."""
         if self.cfg.tracking.enabled is not True:
             return None
         try:
-            return action(recorder_for(self.output_dir, self.cfg.tracking.uri, self.job.experiment))
+            return action(
+                recorder_for(self.ledger.root, self.cfg.tracking.uri, self.job.experiment)
+            )
         except Exception as error:
             self.job.untracked = describe(error)
             return None

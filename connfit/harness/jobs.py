@@ -1,24 +1,20 @@
-"""A job's record, ``job.json``, and the index by which finished work is recognised."""
+"""A job's record, ``job.json``, and how a job finds the folder that holds its result."""
 
 import hashlib
 import json
 import os
-import platform
-import sys
 import time
 from dataclasses import asdict, dataclass, field
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-import connfit
-from connfit.harness.flat import flattened
+from connfit.harness.processes import is_dead
 from connfit.storage.records import read_versioned, write_json
 
-# The format of job.json and of the index. A run's folder has a version of its own.
-FORMAT_VERSION = 1
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "hydra-core", "mlflow")
+# Format 2 added the fields from ``launch`` on. A run's folder has a version of its own.
+FORMAT_VERSION = 2
+_POINTER_FORMAT = 1
+_JOB_FILES = ("job.json", "traceback.txt")
 
 
 def now() -> int:
@@ -30,8 +26,14 @@ class Job:
     """
     Attributes:
         state: ``running``, ``finished``, ``reused``, ``failed`` or ``killed``.
+        fingerprint: a digest of the settings, the data and connfit's code.
         source: for reused work, the folder that holds it, relative to this job's.
         untracked: why MLflow lacks the result, if it does.
+        launch: when the command was given. The jobs of one sweep share it.
+        command: the shell command that does this job again.
+        host, process: where the job runs, so that a later command can tell if it was killed.
+        modules: a digest of each module of the user's own that the job imported.
+        files: the size of each file that the run wrote, by its path in the folder.
     """
 
     name: str
@@ -48,27 +50,48 @@ class Job:
     started: int = field(default_factory=now)
     ended: int | None = None
     versions: dict[str, str] = field(default_factory=dict)
+    launch: str = ""
+    command: str = ""
+    host: str = ""
+    process: str = ""
+    modules: dict[str, str] = field(default_factory=dict)
+    files: dict[str, int] = field(default_factory=dict)
 
     @property
     def done(self) -> bool:
         return self.state in ("finished", "reused")
 
+    @property
+    def work(self) -> str:
+        """The fingerprint together with the user's code. Jobs that share it have one result."""
+        if not self.modules:
+            return self.fingerprint
+        text = json.dumps([self.fingerprint, self.modules], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
+
     def result_in(self, folder: Path) -> Path | None:
         """Where the result of the job in ``folder`` is, unless it is gone or was overwritten."""
-        source = (folder / self.source).resolve()
-        needed = ("job.json", "result.json", "metrics.json", "report.html")
-        if not (self.done and all((source / name).is_file() for name in needed)):
-            return None
-        holder = Job.read(source)
-        return (
-            source if (holder.state, holder.fingerprint) == ("finished", self.fingerprint) else None
-        )
+        return locate((folder / self.source).resolve(), self.work) if self.done else None
 
     def write(self, folder: Path) -> None:
         write_json(folder / "job.json", {"format_version": FORMAT_VERSION, **asdict(self)})
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """The stored job. If its process died without a word, it is given as killed."""
+        job = cls._stored(folder)
+        if job.state == "running" and is_dead(job.host, job.process):
+            # It may have finished between the reading and its death.
+            job = cls._stored(folder)
+            if job.state == "running":
+                job.state, job.error = (
+                    "killed",
+                    "Its process died, as by SIGKILL or lack of memory.",
+                )
+        return job
+
+    @classmethod
+    def _stored(cls, folder: Path) -> Self:
         record = read_versioned(folder / "job.json", FORMAT_VERSION)
         del record["format_version"]
         return cls(**record)
@@ -82,52 +105,48 @@ def jobs_in(folder: Path) -> dict[Path, Job]:
     return {found: Job.read(found) for found in folders}
 
 
-@cache
-def versions() -> dict[str, str]:
-    own = {
-        "connfit": connfit.__version__,
-        "code": code_version(),
-        "python": platform.python_version(),
-    }
-    return own | {name: version(name) for name in _LIBRARIES}
+def result_files(folder: Path) -> dict[str, os.stat_result]:
+    """Every file in a run's folder but the job's own and the hidden ones, such as Hydra's."""
+    found = {}
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        for path in (Path(parent, name) for name in names):
+            name = path.relative_to(folder).as_posix()
+            hidden = path.name.startswith(".") or path.suffix == ".partial"
+            if not hidden and name not in _JOB_FILES and path.is_file():
+                found[name] = path.stat()
+    return found
 
 
-@cache
-def code_version() -> str:
-    """A digest of connfit's source, so that an edit counts as a new version."""
-    root, digest = Path(connfit.__file__).parent, hashlib.sha256()
-    for path in sorted([*root.rglob("*.py"), *root.rglob("*.html")]):
-        if path.parent.name != "conf":
-            digest.update(path.relative_to(root).as_posix().encode() + path.read_bytes())
-    return digest.hexdigest()[:16]
+def locate(folder: Path, work: str) -> Path | None:
+    """``folder`` if it holds this finished work, or else the place to which that was moved."""
+    if _holds(folder, work):
+        return folder
+    moved = read_pointer(forwarding_address(folder, work), folder.parent)
+    return moved if moved and _holds(moved, work) else None
 
 
-def fingerprint(config: dict[str, Any], data_digest: str) -> str:
-    """A digest of the settings, the data and the code, with that of the user's own targets."""
-    digest = hashlib.sha256(
-        json.dumps([config, data_digest, code_version()], sort_keys=True).encode()
-    )
-    for key, target in sorted(flattened(config).items()):
-        if key.endswith("_target_") and not target.startswith("connfit."):
-            module = sys.modules.get(target.rpartition(".")[0])
-            if source := getattr(module, "__file__", None):
-                digest.update(Path(source).read_bytes())
-    return digest.hexdigest()
+def _holds(folder: Path, work: str) -> bool:
+    needed = ("job.json", "result.json", "metrics.json", "report.html")
+    if not all((folder / name).is_file() for name in needed):
+        return False
+    holder = Job.read(folder)
+    return (holder.state, holder.work) == ("finished", work)
 
 
-def remember(output_dir: Path, job: Job, folder: Path) -> None:
-    index = output_dir / "finished"
-    index.mkdir(parents=True, exist_ok=True)
-    entry = {"format_version": FORMAT_VERSION, "folder": os.path.relpath(folder, output_dir)}
-    write_json(index / f"{job.fingerprint}.json", entry)
+def forwarding_address(folder: Path, work: str) -> Path:
+    """The file that says where the work that was in ``folder`` has been moved."""
+    return folder.parent / ".moved" / f"{work}.json"
 
 
-def recall(output_dir: Path, job: Job) -> Path | None:
-    """The folder in which this job's work was finished, if it still holds it."""
+def write_pointer(path: Path, folder: Path, base: Path) -> None:
+    """Store a folder's path relative to ``base``, so that both can be moved together."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_json(path, {"format_version": _POINTER_FORMAT, "folder": os.path.relpath(folder, base)})
+
+
+def read_pointer(path: Path, base: Path) -> Path | None:
     try:
-        entry = read_versioned(output_dir / "finished" / f"{job.fingerprint}.json", FORMAT_VERSION)
-        folder = (output_dir / entry["folder"]).resolve()
-        earlier = Job.read(folder)
+        return (base / read_versioned(path, _POINTER_FORMAT)["folder"]).resolve()
     except FileNotFoundError:
         return None
-    return earlier.result_in(folder) if earlier.fingerprint == job.fingerprint else None

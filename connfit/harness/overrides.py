@@ -6,7 +6,10 @@ from pathlib import Path
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-_PATH_KEYS = ("data.input", "data.output", "data.stimulus_groups", "output_dir")
+_PATH_KEYS = (
+    "data.input", "data.output", "data.stimulus_groups", "data.aliases", "data.onsets",
+    "output_dir",
+)  # fmt: skip
 _TEXT_KEYS = re.compile(r"data\.\w*options\.\w+|data\.name|tracking\.(experiment|register|uri)")
 
 
@@ -24,6 +27,19 @@ def quoted(text: str) -> str:
 def as_typed(arguments: list[str]) -> list[str]:
     sweeping = bool({"-m", "--multirun"} & set(arguments))
     return [_as_typed(argument, sweeping) for argument in arguments]
+
+
+def plainly(override: str) -> str:
+    """The override without Hydra's quotes, if it means the same when it is typed that way."""
+    if "'" not in override:
+        return override
+    parser = OverridesParser.create()
+    try:
+        value = parser.parse_override(override).value()
+    except HydraException:
+        return override
+    plain = f"{override.partition('=')[0]}={value}"
+    return plain if _as_typed(plain, sweeping=False) == override else override
 
 
 def _as_typed(argument: str, sweeping: bool) -> str:

@@ -1,77 +1,59 @@
-"""The two ends of a sweep: checking its jobs, and saying what finished and what failed."""
+"""The two ends of a sweep: noting that it has begun, and saying what finished and what failed."""
 
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
-from unittest.mock import patch
 
 from hydra.experimental.callback import Callback
-from hydra.plugins.sweeper import Sweeper
 from omegaconf import DictConfig
 
 from connfit.harness.jobs import Job, jobs_in
+from connfit.harness.ledger import Ledger
+from connfit.harness.sweeper import GridSweeper
 from connfit.harness.tracking import recorder_for
+from connfit.harness.workarounds import register_plugin
 
 
 class SweepWatcher(Callback):
-    """Keeps the sweep's config, which Hydra does not hand back to the command."""
+    """Hydra's callback. It offers connfit's sweeper, and keeps the sweep's config, which Hydra
+    does not hand back to the command."""
 
     config: ClassVar[DictConfig | None] = None
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        register_plugin(GridSweeper)
         SweepWatcher.config = config
 
 
-@contextmanager
-def quick_validation() -> Iterator[None]:
-    """Before it launches any job, Hydra composes them all, at a tenth of a second each. Only keys
-    and the choices from groups can fail there, so one job for each combination of those will do."""
-    validate = Sweeper.validate_batch_is_legal
-
-    def representatives(sweeper: Any, batch: Sequence[Sequence[str]]) -> None:
-        options = cache(sweeper.hydra_context.config_loader.get_group_options)
-
-        def form(override: str) -> str:
-            key = override.partition("=")[0]
-            return (
-                override if options(key.lstrip("+~").partition("@")[0]) or "{" in override else key
-            )
-
-        validate(sweeper, list({tuple(map(form, job)): job for job in batch}.values()))
-
-    with patch.object(Sweeper, "validate_batch_is_legal", representatives):
-        yield
-
-
-def conclude(config: DictConfig, complete: bool) -> int:
+def conclude(config: DictConfig, launch: str, complete: bool) -> int:
     """Print the sweep's outcome, and return the command's exit code."""
-    folder = Path(config.hydra.sweep.dir)
-    found = jobs_in(folder)
+    folder, output_dir = Path(config.hydra.sweep.dir), Path(str(config.output_dir)).resolve()
+    Ledger(output_dir).settle()
+    found = {
+        path: job for path, job in jobs_in(folder).items() if job.sweep == folder.resolve().name
+    }
     if not found:
         return 1
     unfinished = {path: job for path, job in found.items() if not job.done}
-    if any(job.state == "running" for job in found.values()) and config.tracking.enabled:
-        # A worker that was killed outright has left its run open. The next command would close it.
+    if (unfinished or not complete) and config.tracking.enabled:
+        # A worker that was killed outright has left its run open. If the store cannot be reached
+        # now, the next command closes that run.
         with suppress(Exception):
-            experiment = str(config.tracking.experiment)
-            recorder_for(
-                Path(config.output_dir).resolve(), config.tracking.uri, experiment
-            ).settle()
+            for experiment in {job.experiment for job in found.values()}:
+                recorder_for(output_dir, config.tracking.uri, experiment).settle()
     if config.study and complete and len(unfinished) < len(found):
         from connfit.harness.studies import conclude_study
 
         conclude_study(config.study, folder)
-    counts = Counter("stopped" if job.state == "running" else job.state for job in found.values())
+    counts = Counter(_outcome(job, launch) for job in found.values())
     print(
         f"\nSweep {os.path.relpath(folder)}: "
         + ", ".join(f"{n} {state}" for state, n in counts.items())
     )
-    if counts["reused"]:
+    if counts["reused"] and not config.force:
         print("To redo finished work, add force=true.")
     if untracked := [job.untracked for job in found.values() if job.done and job.untracked]:
         print(f"{len(untracked)} results are not in MLflow ({untracked[0]}). Run `connfit upload`.")
@@ -83,6 +65,12 @@ def conclude(config: DictConfig, complete: bool) -> int:
         print(_failure(path, job), file=sys.stderr)
     print("Run the same command again to do only what is missing.", file=sys.stderr)
     return 1
+
+
+def _outcome(job: Job, launch: str) -> str:
+    if job.done and job.launch != launch:
+        return "reused"
+    return "stopped" if job.state == "running" else job.state
 
 
 def _failure(folder: Path, job: Job) -> str:

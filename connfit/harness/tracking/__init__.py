@@ -1,10 +1,11 @@
 """The MLflow side of a run. These modules import MLflow, which is slow, so import them late."""
 
-import gc
 import os
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from connfit.harness.startup import importing
 
 if TYPE_CHECKING:
     from connfit.harness.tracking.recorder import Recorder
@@ -25,8 +26,7 @@ for _name, _value in {
 
 @cache
 def recorder_for(output_dir: Path, uri: str | None, experiment: str) -> "Recorder":
-    from connfit.harness.tracking.recorder import Recorder
+    with importing():
+        from connfit.harness.tracking.recorder import Recorder
 
-    # MLflow's many objects live as long as the process, and would slow every collection.
-    gc.freeze()
     return Recorder(output_dir, uri, experiment)

@@ -1,19 +1,20 @@
 """Open the MLflow store: create it so that no race or kill can break it, and follow its moves."""
 
 import os
-import socket
+import shlex
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-import psutil
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, ExperimentTag
 from mlflow.exceptions import MlflowException
 
 from connfit.errors import InputError
+from connfit.harness.passwords import without_passwords
+from connfit.harness.processes import host, identity, is_dead
 
 STORE_FORMAT = "1"
 _FORMAT_TAG = "connfit.store_format"
@@ -109,9 +110,11 @@ def open_experiment(client: MlflowClient, name: str) -> Experiment:
         experiment = client.get_experiment_by_name(name)
     assert experiment is not None
     if experiment.lifecycle_stage != "active":
+        address = shlex.quote(without_passwords(client.tracking_uri))
         raise InputError(
-            f"The MLflow experiment {name!r} has been deleted. Restore it with `mlflow experiments "
-            f"restore -x {experiment.experiment_id}`, or set tracking.experiment to another name."
+            f"The MLflow experiment {name!r} has been deleted. Restore it with "
+            f"`MLFLOW_TRACKING_URI={address} mlflow experiments restore -x "
+            f"{experiment.experiment_id}`, or set tracking.experiment to another name."
         )
     return experiment
 
@@ -126,27 +129,14 @@ def _location(client: MlflowClient) -> str | None:
 
 def process_tags() -> dict[str, str]:
     """What tells, later, whether this process is still alive."""
-    return {"connfit.host": socket.gethostname(), "connfit.process": _identity(psutil.Process())}
+    return {"connfit.host": host(), "connfit.process": identity()}
 
 
-def _identity(process: psutil.Process) -> str:
-    return f"{process.pid} {process.create_time() - psutil.boot_time():.0f}"
-
-
-def settle(client: MlflowClient, experiment_id: str) -> None:
-    """Mark as KILLED the runs that a dead process of this machine has left RUNNING."""
+def settle(client: MlflowClient, experiment_id: str, own: bool = False) -> None:
+    """Mark as KILLED the runs left RUNNING by a dead process of this machine, or by this one."""
     for run in client.search_runs([experiment_id], "attributes.status = 'RUNNING'"):
-        tags = run.data.tags
-        if tags.get("connfit.host") != socket.gethostname() or _alive(tags["connfit.process"]):
-            continue
+        process = [run.data.tags.get(name, "") for name in ("connfit.host", "connfit.process")]
+        abandoned = is_dead(*process) or (own and process == [host(), identity()])
         # It may have finished between the search and now.
-        if client.get_run(run.info.run_id).info.status == "RUNNING":
+        if abandoned and client.get_run(run.info.run_id).info.status == "RUNNING":
             client.set_terminated(run.info.run_id, "KILLED")
-
-
-def _alive(identity: str) -> bool:
-    try:
-        process = psutil.Process(int(identity.split()[0]))
-        return process.status() != psutil.STATUS_ZOMBIE and _identity(process) == identity
-    except psutil.NoSuchProcess:
-        return False

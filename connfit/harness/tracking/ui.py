@@ -1,6 +1,7 @@
 """``connfit ui``: an MLflow server on loopback, and a link to the runs table."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from mlflow.exceptions import MlflowException
 
 from connfit.errors import InputError
 from connfit.harness.tracking.store import settle, tracking_uri
-from connfit.harness.tracking.view import runs_link
+from connfit.harness.tracking.view import KEEPING_THE_VIEW, runs_link
 
 _HOST = "127.0.0.1"
 _STARTUP_SECONDS = 300
@@ -34,11 +35,13 @@ def serve(output_dir: Path, uri: str | None, port: int | None, experiment: str |
         client = MlflowClient(uri)
         experiment_id = _experiment(client, experiment)
         settle(client, experiment_id)
-        link = runs_link(client, uri if remote else f"http://{_HOST}:{port}", experiment_id)
+        # The browser asks for the name and password itself.
+        address = re.sub("://[^/]*@", "://", uri) if remote else f"http://{_HOST}:{port}"
+        link = runs_link(client, address, experiment_id)
     except MlflowException as error:
         raise InputError(f"MLflow at {uri} did not answer as expected: {error.message}") from error
     if port is None:
-        print(f"Runs: {link}")
+        print(f"Runs: {link}\n{KEEPING_THE_VIEW}")
         return
     print("Starting MLflow…", flush=True)
     log = output_dir / "ui.log"
@@ -46,7 +49,7 @@ def serve(output_dir: Path, uri: str | None, port: int | None, experiment: str |
     server = _start(uri, port, log)
     try:
         _await_health(server, port, log)
-        print(f"Runs: {link}\nStop with Ctrl-C.", flush=True)
+        print(f"Runs: {link}\n{KEEPING_THE_VIEW}\nStop with Ctrl-C.", flush=True)
         server.wait()
         raise InputError(f"MLflow has stopped. Its log is {log}.")
     except KeyboardInterrupt:

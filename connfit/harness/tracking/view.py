@@ -1,6 +1,7 @@
 """A saved view of the runs, since MLflow's own starts with every metric hidden."""
 
 import json
+import time
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlencode
@@ -11,24 +12,51 @@ from mlflow.entities import Run
 from connfit.harness.flat import differing
 
 _KEY = "connfit"
-_METRICS = ("r2_test", "r2_blind", "lam_relative", "decomp_r2_offdiag", "align_linear_mean")
+# MLflow cuts a number short in its column, which would hide the exponent of lam_relative.
+_METRICS = (
+    "r2_test", "r2_test_anchored", "r2_blind", "r2_ridge", "r2_strength", "log10_lam_relative",
+)  # fmt: skip
+_TAGS = ("evidence", "error", "sweep")
 _DEFAULT_PARAMS = ("data", "model", "solver", "lam_grid", "n_components")
 _MOST_PARAMS = 6
+KEEPING_THE_VIEW = (
+    'To keep these columns after Back or a reload, press "Override saved view" once on that page.'
+)
 
 
 def runs_link(client: MlflowClient, address: str, experiment_id: str) -> str:
     """Save the view, with the settings that differ among the runs, and link to it."""
-    runs = client.search_runs([experiment_id], "attributes.status = 'FINISHED'", max_results=500)
-    client.set_experiment_tag(
-        experiment_id, f"mlflow.sharedViewState.{_KEY}", json.dumps(_view(runs))
-    )
+    runs = client.search_runs([experiment_id], max_results=1000)
+    # With a name and a date, the view is listed in the page's menu of saved views.
+    saved = {"name": _KEY, "createdAt": int(1000 * time.time()), "state": json.dumps(_view(runs))}
+    client.set_experiment_tag(experiment_id, f"mlflow.sharedViewState.{_KEY}", json.dumps(saved))
     query = urlencode({"workflowType": "machine_learning", "viewStateShareKey": _KEY})
     return f"{address.rstrip('/')}/#/experiments/{experiment_id}/runs?{query}"
 
 
-def _view(runs: Sequence[Run]) -> dict[str, Any]:
+def varied_settings(runs: Sequence[Run]) -> list[str]:
+    """Every setting that the last sweep varied, then others that differ while there is room."""
+    swept = [run for run in runs if "sweep" in run.data.tags]
+    last = max(map(_sweep, swept), default=None)
+    chief, others = (
+        sorted(differing([run.data.params for run in group]), key=lambda key: "." in key)
+        for group in ([run for run in swept if _sweep(run) == last], runs)
+    )
+    varied = list(dict.fromkeys([*chief, *others]))
+    return varied[: max(_MOST_PARAMS, len(chief))] or list(_DEFAULT_PARAMS)
+
+
+def _sweep(run: Run) -> str:
+    """When the last sweep that included a run was launched. Older stores have only its name."""
+    return run.data.tags.get("connfit.launch", f" {run.data.tags['sweep']}")
+
+
+def _view(every_run: Sequence[Run]) -> dict[str, Any]:
+    runs = [run for run in every_run if run.info.status == "FINISHED"]
     params = [run.data.params for run in runs]
-    varied = sorted(differing(params), key=lambda key: "." in key)[:_MOST_PARAMS] or _DEFAULT_PARAMS
+    varied = varied_settings(every_run)
+    metrics = [name for name in _METRICS if any(name in run.data.metrics for run in runs)]
+    tags = [name for name in _TAGS if any(name in run.data.tags for run in every_run)]
     # The parallel-coordinates plot drops any run that lacks one of its axes.
     shared = [name for name in varied if all(name in given for given in params)]
     axes = [
@@ -68,9 +96,9 @@ def _view(runs: Sequence[Run]) -> dict[str, Any]:
     section = {"uuid": _KEY, "name": "Overview", "display": True, "isReordered": True, "columns": 1}
     return {
         "selectedColumns": [
-            *(f"metrics.`{name}`" for name in _METRICS),
+            *(f"metrics.`{name}`" for name in metrics),
             *(f"params.`{name}`" for name in varied),
-            "tags.`sweep`",
+            *(f"tags.`{name}`" for name in tags),
         ],
         "compareRunCharts": [
             chart | common | {"uuid": f"{_KEY}-{i}"} for i, chart in enumerate(charts)

@@ -1,0 +1,122 @@
+"""What an output folder knows of its jobs: which are finished, and which are under way.
+
+finished/   for each fingerprint, the folder that holds the result
+running/    the folders of the jobs under way
+locks/      held while a piece of work is done, or a sweep's folder is in use
+replaced/   earlier jobs, moved out of a sweep's folder that was used again
+"""
+
+import hashlib
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from connfit.errors import InputError
+from connfit.harness.jobs import Job, forwarding_address, read_pointer, write_pointer
+from connfit.harness.processes import host, identity, is_dead
+from connfit.harness.provenance import unchanged
+
+
+class Ledger:
+    def __init__(self, output_dir: Path) -> None:
+        self.root = output_dir.resolve()
+
+    def remember(self, job: Job, folder: Path) -> None:
+        write_pointer(self._entry(job), folder, self.root)
+
+    def recall(self, job: Job, own_folder: Path | None) -> Path | None:
+        """A folder that holds this job's result, whole and made by the same code."""
+        with suppress(InputError):
+            for folder in (own_folder, read_pointer(self._entry(job), self.root)):
+                if folder and _is_reusable(folder, job):
+                    return folder
+        return None
+
+    def _entry(self, job: Job) -> Path:
+        return self.root / "finished" / f"{job.fingerprint}.json"
+
+    @contextmanager
+    def lock(self, subject: str, waiting: str) -> Iterator[None]:
+        """Let one process at a time work on a subject. The lock ends with its process."""
+        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.root / "locks" / f"{_short(subject)}.lock")
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(lock.acquire(timeout=1))
+            except Timeout:
+                print(waiting, file=sys.stderr, flush=True)
+                stack.enter_context(lock.acquire())
+            except (NotImplementedError, OSError):
+                # Some clusters' file systems have no locks. At worst, a job is then done twice.
+                pass
+            yield
+
+    @contextmanager
+    def running(self, folder: Path) -> Iterator[None]:
+        """List a job as under way, so that ``settle`` finds it if its process is killed."""
+        entry = self.root / "running" / f"{identity()} {host()}.json"
+        write_pointer(entry, folder, self.root)
+        try:
+            yield
+        finally:
+            with suppress(OSError, InputError):
+                if Job.read(folder).state != "running":
+                    entry.unlink()
+            if not (folder / "job.json").exists():
+                entry.unlink(missing_ok=True)
+
+    def settle(self) -> None:
+        """Write ``killed`` into the job.json of each job whose process on this machine has died."""
+        for entry in self.root.glob("running/*.json"):
+            pid, started, its_host = entry.stem.split(" ", 2)
+            if not is_dead(its_host, f"{pid} {started}"):
+                continue
+            with suppress(OSError, InputError):
+                if (folder := read_pointer(entry, self.root)) and (folder / "job.json").exists():
+                    job = Job.read(folder)
+                    if job.state == "killed":
+                        job.write(folder)
+                entry.unlink()
+
+    def set_aside(self, folder: Path, sweep_folder: Path) -> Path:
+        """Move a job out of a sweep's folder, so that whatever refers to it still finds it."""
+        job = Job.read(folder)
+        target = self.root / "replaced" / f"{sweep_folder.name}_{job.launch or 'earlier'}"
+        target /= folder.relative_to(sweep_folder)
+        while target.exists():
+            target = target.with_name(f"{target.name}_")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if job.state == "finished":
+            write_pointer(forwarding_address(folder, job.work), target, folder.parent)
+        shutil.move(folder, target)
+        if job.state == "reused":
+            job.source = os.path.relpath((folder / job.source).resolve(), target)
+            job.write(target)
+        elif job.state == "finished" and read_pointer(self._entry(job), self.root) == folder:
+            self.remember(job, target)
+        return target
+
+    def is_set_aside(self, folder: Path) -> bool:
+        return folder.is_relative_to(self.root / "replaced")
+
+
+def _is_reusable(folder: Path, job: Job) -> bool:
+    if not (folder / "job.json").is_file():
+        return False
+    earlier = Job.read(folder)
+    if (earlier.state, earlier.fingerprint) != ("finished", job.fingerprint):
+        return False
+    whole = all(
+        (folder / name).is_file() and (folder / name).stat().st_size == size
+        for name, size in earlier.files.items()
+    )
+    return whole and unchanged(earlier.modules)
+
+
+def _short(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:24]
