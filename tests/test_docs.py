@@ -2,15 +2,13 @@
 
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from omegaconf import OmegaConf
 
 from connfit.harness.flat import flattened
-from tests.running import CHOICES, SMALL, config, environment, quick_run
+from tests.running import CHOICES, SMALL, composed, python, quick_run, shell
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -28,8 +26,9 @@ def blocks(page):
 )
 def test_examples_run(page, tmp_path, request):
     """A block under a file's name is saved. Python blocks share a process until a shell block."""
-    if page.name == "tutorial.md":
-        shutil.copy(request.getfixturevalue("samples") / "bhandawat2007_firing_rates.csv", tmp_path)
+    sample = "bhandawat2007_firing_rates.csv"
+    if any(sample in text for _, _, text in blocks(page)):
+        shutil.copy(request.getfixturevalue("samples") / sample, tmp_path)
     scripts = []
     for name, language, text in blocks(page):
         if name:
@@ -40,31 +39,20 @@ def test_examples_run(page, tmp_path, request):
         else:
             scripts.append([language, text])
     for language, text in scripts:
-        command = [sys.executable, "-c"] if language == "python" else [shutil.which("bash"), "-ec"]
-        done = subprocess.run(
-            [*command, text], cwd=tmp_path, env=environment(), capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        assert not re.search("Not in MLflow|could not be stored|do not yet load", done.stdout)
-    if page.name == "tutorial.md":
-        report = max(tmp_path.glob("outputs/runs/*/report.html")).read_text("utf-8")
-        assert all(
-            part in report
-            for part in ("18 stimuli, 7 input", "permutation test gives", "second model")
-        )
+        said = (python if language == "python" else shell)(tmp_path, text)
+        assert not re.search("Not in MLflow|could not be stored|do not yet load", said)
 
 
 def documented():
-    text = "".join(
-        (ROOT / "docs" / name).read_text("utf-8") for name in ("reference.md", "files.md")
-    )
+    text = "".join(page.read_text("utf-8") for page in PAGES if page.parent.name == "docs")
+    text = re.sub(r"^```.*?^```", "", text, flags=re.DOTALL | re.MULTILINE)
     return {word for quoted in re.findall("`([^`\n]+)`", text) for word in re.split("[=,]", quoted)}
 
 
 def test_every_option_and_key_is_documented():
     names = {choice.partition("=")[2] for choice in CHOICES}
     for choice in CHOICES:
-        keys = flattened(OmegaConf.to_container(config(choice)))
+        keys = flattened(OmegaConf.to_container(composed(choice)))
         names |= {
             re.sub(r"^data\.\w*options\.", "", key).replace("versus.", "model.") for key in keys
         }

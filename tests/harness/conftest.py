@@ -3,14 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from connfit.harness.tracking.store import tracking_uri
+from tests.running import forks
 
 
 @pytest.fixture(scope="session")
-def empty_store(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("store")
-    tracking_uri(folder)
-    return folder / "mlflow.db"
+def empty_store():
+    return forks() / "mlflow.db"
 
 
 @pytest.fixture

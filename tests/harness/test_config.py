@@ -3,16 +3,18 @@ import sys
 from pathlib import Path
 
 import pytest
+from omegaconf import OmegaConf
 
 from connfit import InputError
-from connfit.harness import cli
+from connfit.harness import cli, commands
+from connfit.harness.flat import flattened
 from connfit.harness.settings import check_config, resolved
-from tests.running import CHOICES, config
+from tests.running import CHOICES, TINY, composed, config, connfit, python
 
 
 @pytest.mark.parametrize("choice", CHOICES)
 def test_every_config_composes_and_is_valid(choice):
-    cfg = config(choice)
+    cfg = composed(choice)
     check_config(cfg)
     assert resolved(cfg)["data"]["_target_"].startswith("connfit.")
 
@@ -39,6 +41,22 @@ def test_paths_work_as_typed(path, mode, tmp_path, monkeypatch):
     assert config("data=files", override).data.input == path
 
 
+def test_every_key_for_files_takes_its_value_as_typed():
+    chosen = ("output_kind", "match", "missing")
+    keys = flattened(OmegaConf.to_container(config("data=files").data))
+    keys = [key or "name" for key in keys if key not in ("_target_", *chosen)]
+    assert {"input", "stimulus_groups", "name", "output_options.where"} <= set(keys)
+    for text in ("Ana's (2), é=1.csv", "1.10"):
+        cfg = config("data=files", *(f"data.{key}={text}" for key in keys))
+        assert {key: OmegaConf.select(cfg.data, key) for key in keys} == dict.fromkeys(keys, text)
+
+
+def test_inspect_is_given_its_words_in_order(monkeypatch, capsys):
+    monkeypatch.setattr("connfit.harness.inspection.inspect_command", " | ".join)
+    assert commands.main(["inspect", "a b.csv", "c.mat", "sheet=2", "where=a=b"]) == 0
+    assert capsys.readouterr().out == "a b.csv | c.mat | sheet=2 | where=a=b\n"
+
+
 def test_lists_and_sweeps_of_paths_and_names_keep_their_meaning():
     cfg = config(
         "data=files",
@@ -63,14 +81,16 @@ def test_lists_and_sweeps_of_paths_and_names_keep_their_meaning():
         ("-m seed=0,1 model=free,lowrnk,diagonal", "Choose from: diagonal, free, lowrank"),
         ("n_component=2", "Did you mean n_components?"),
         ("cv.nsplits=2", "Choose from: name, n_splits"),
-        ("+data.nose=1", "Choose from: n_inputs"),
+        ("+data.nose=1 tracking=none", "Choose from: n_inputs"),
         ("trials=jont", "Choose from: average, joint"),
         ("model=lowrank model.signs=x", "signs must be 'search'"),
         ("lam_grid=fixed lam_grid.value=0", "positive, finite number"),
-        ("data=files", "data.input=FILE"),
-        ("data=files data.input=a.csv data.output=b.csv", "There is no file a.csv"),
+        ("data=files tracking=none", "data.input=FILE"),
+        ("data=files data.input=a.csv data.output=b.csv tracking=none", "There is no file a.csv"),
         ("data.n_stimuli=4 tracking=none", "too few stimuli"),
         ("a=b=c", "Cannot read"),
+        ("-m seed=interval(0,1)", "List the values"),
+        ("-m seed=0,1 hydra.sweeper.max_batch_size=0", "Give 1 or more"),
         ("comapre", "Choose from: inspect, compare"),
         ("compare", "no finished runs"),
         ("ui", "There is no store"),
@@ -103,3 +123,30 @@ def test_importing_connfit_loads_no_part_of_the_harness():
         "if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_a_first_run_without_tracking_loads_no_mlflow_and_says_nothing_of_fonts(tmp_path):
+    """On a slow disk, Matplotlib logs a line while it lists the fonts. Here it does so at once."""
+    code = """
+import sys, threading
+from connfit.harness.cli import main
+threading.Timer.start = lambda timer: timer.function()
+try:
+    main()
+finally:
+    print("MLflow imported:", "mlflow" in sys.modules)
+"""
+    arguments = [*TINY, "tracking=none", "report.figures=true"]
+    said = python(tmp_path, code, *arguments, fresh=True, MPLCONFIGDIR=tmp_path / "fonts",
+                  PYTHONIOENCODING="ascii")  # fmt: skip
+    assert list(tmp_path.glob("fonts/fontlist*"))
+    assert "font" not in said
+    assert "Held-out R" in said
+    assert "MLflow imported: False" in said
+    assert list(tmp_path.glob("outputs/runs/*/model/MLmodel"))
+
+
+@pytest.mark.parametrize("flag", ["--help", "--version"])
+def test_help_and_version_are_printed(flag, tmp_path):
+    assert connfit(tmp_path, flag).startswith("connfit ")
+    assert not list(tmp_path.iterdir())

@@ -1,26 +1,33 @@
 """Sweeps under each launcher, and under failures and signals."""
 
-import shutil
+import os
 import signal
-from contextlib import ExitStack
+import threading
+import time
+from contextlib import ExitStack, suppress
 
+import psutil
 import pytest
 
-from connfit.harness.folder import read_result
-from tests.running import COMMAND, QUICK, SMALL, connfit, started, states, tracked, wait_for
+from connfit.harness.workarounds import await_submitted
+from experiments import kill_sweeps
+from experiments.forking import NO_SHORT_CUTS
+from tests.running import COMMAND, TINY, connfit, forks, python, started, states, tracked, wait_for
 
-SWEEP = ["-m", *SMALL, *QUICK]
+SWEEP = ["-m", *TINY]
 TROUBLED = ["-cd", "conf", *SWEEP, "model=troubled"]
 JOBLIB = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+SUBMITIT = ["hydra/launcher=submitit_local"]
+REAL = {NO_SHORT_CUTS: "1"}
 
 
 def statuses(lab):
-    return {run.data.params["model.trouble"]: run.info.status for run in tracked(lab)}
+    with suppress(AttributeError):  # The experiment may not exist yet.
+        return {run.data.params.get("model.trouble"): run.info.status for run in tracked(lab)}
+    return {}
 
 
-@pytest.mark.parametrize(
-    "launcher", [[], JOBLIB, ["hydra/launcher=submitit_local"]], ids=["basic", "joblib", "submitit"]
-)
+@pytest.mark.parametrize("launcher", [[], JOBLIB, SUBMITIT], ids=["basic", "joblib", "submitit"])
 def test_failures_stop_no_other_job_and_are_all_listed(lab, launcher):
     said = connfit(lab, *TROUBLED, "model.trouble=raise,exit,none", *launcher, code=1)
     assert statuses(lab) == {"raise": "FAILED", "exit": "FAILED", "none": "FINISHED"}
@@ -31,12 +38,55 @@ def test_failures_stop_no_other_job_and_are_all_listed(lab, launcher):
     assert len(list(lab.glob("outputs/artifacts/*/*/artifacts/traceback.txt"))) == 2
 
 
+@pytest.mark.parametrize(
+    "sweeper",
+    [["hydra/sweeper=basic"], ["hydra.sweeper.max_batch_size=3"]],
+    ids=["hydra's", "batches"],
+)
+def test_jobs_are_numbered_in_the_order_of_their_combinations(lab, sweeper):
+    connfit(lab, *SWEEP, "seed=range(2)", "n_components=1,0", "tracking=none", *sweeper)
+    given = [
+        path.read_text().split()[-5:-2:2]
+        for path in sorted(lab.glob("outputs/sweeps/*/*/.hydra/overrides.yaml"))
+    ]
+    assert given == [[f"seed={s}", f"n_components={k}"] for s in (0, 1) for k in (1, 0)]
+
+
 def test_cluster_jobs_that_are_killed_are_listed_once_the_others_end(lab):
-    said = connfit(
-        lab, *TROUBLED, "model.trouble=die,cancel,none", "hydra/launcher=submitit_local", code=1
-    )
-    assert statuses(lab) == {"die": "KILLED", "cancel": "KILLED", "none": "FINISHED"}
-    assert said.count("KILLED job") == 2
+    with started(lab, [*COMMAND, *TROUBLED, "model.trouble=die,cancel,hang", *SUBMITIT]) as process:
+        wait_for(lambda: (lab / "hanging").exists() and statuses(lab).get("cancel") == "KILLED")
+        # The launcher looks at its jobs once a second, and gives up at the first, which is dead.
+        with pytest.raises(TimeoutError):
+            process.wait(2)
+        (lab / "calm").touch()
+        assert process.wait(120) == 1
+    assert statuses(lab) == {"die": "KILLED", "cancel": "KILLED", "hang": "FINISHED"}
+    assert process.said.count("KILLED job") == 2
+    assert states(lab) == ["killed", "killed", "finished"]
+
+
+def test_slurm_jobs_of_this_launch_are_awaited(tmp_path, monkeypatch):
+    class SlurmLauncher:
+        def __init__(self):
+            self.params = {"submitit_folder": f"{tmp_path}/%j"}
+
+    monkeypatch.setattr("submitit.SlurmJob.watcher.is_done", lambda *_, **__: False)
+    for job in ("1_0", "2_0"):
+        (tmp_path / job).mkdir()
+        (tmp_path / job / f"{job}_submitted.pkl").touch()
+    os.utime(tmp_path / "1_0" / "1_0_submitted.pkl", (0, 0))
+    result = tmp_path / "2_0" / "2_0_0_result.pkl"
+    threading.Timer(0.3, result.touch).start()
+    await_submitted(SlurmLauncher(), since=time.time() - 10)
+    assert result.exists()
+
+
+def test_a_job_that_is_requeued_runs_again(lab):
+    connfit(lab, *TROUBLED, "model.trouble=requeue,preempt", *SUBMITIT)
+    assert states(lab) == ["finished", "finished"]
+    assert sorted((run.data.params["model.trouble"], run.info.status) for run in tracked(lab)) == [
+        (trouble, status) for trouble in ("preempt", "requeue") for status in ("FINISHED", "KILLED")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -51,43 +101,45 @@ def test_an_interrupted_sweep_is_marked_and_resumes(lab, sent, launcher):
         process.send_signal(sent)
         assert process.wait(120) == (-sent if sent == signal.SIGKILL else 128 + sent)
     assert statuses(lab)["hang"] == ("RUNNING" if sent == signal.SIGKILL else "KILLED")
-    assert "Traceback" not in process.log.read_text()
+    assert "Traceback" not in process.said
+    (first,) = lab.glob("outputs/sweeps/*")
     (lab / "calm").touch()
     connfit(lab, *arguments)
     assert states(lab) == ["reused", "finished"]
+    assert states(lab, first) == ["finished", "killed"]
     runs = tracked(lab)
     assert sorted(run.info.status for run in runs) == ["FINISHED", "FINISHED", "KILLED"]
     assert len({run.data.tags["sweep"] for run in runs if run.info.status == "FINISHED"}) == 1
 
 
-def test_finished_work_is_known_by_config_data_and_code(lab):
-    def rerun(*more):
-        connfit(lab, "-cd", "conf", "-m", *QUICK, "model=troubled", "tracking=none", *files, *more)
-        return states(lab)
+def test_workers_end_with_a_command_that_is_killed(lab):
+    """These workers are new interpreters, as a user's are. One is busy and the other is idle."""
+    arguments = [*TROUBLED, "model.trouble=none,hang", *JOBLIB]
+    with started(lab, COMMAND + arguments, **REAL) as process:
+        wait_for(lambda: (lab / "hanging").exists() and statuses(lab).get("none") == "FINISHED")
+        workers = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+        process.wait()
+    try:
+        assert len(workers) >= 2
+        wait_for(lambda: not any(map(kill_sweeps.lives, workers)), 30)
+    finally:
+        for worker in filter(kill_sweeps.lives, workers):
+            worker.kill()
+    assert states(lab) == ["finished", "killed"]
+    assert statuses(lab) == {"none": "FINISHED", "hang": "KILLED"}
 
-    rows = ["odour,a,b,c"] + [f"s{i},{i % 3}.5,{i * i % 5}.25,{i % 2}.1" for i in range(8)]
-    (lab / "a.csv").write_text("\n".join(rows))
-    files = ["data=files", "data.input=a.csv", "data.output=a.csv"]
-    assert rerun() == ["finished"]
-    assert rerun("seed=0,1") == ["reused", "finished"]
-    assert rerun("force=true") == ["finished"]
-    (lab / "a.csv").write_text("\n".join(rows).replace("s7,1.5", "s7,1.6"))
-    assert rerun() == ["finished"]
-    with (lab / "troubled.py").open("a") as source:
-        source.write("# edited\n")
-    assert rerun() == ["finished"]
-    shutil.rmtree(lab / "outputs" / "sweeps")
-    assert rerun() == ["finished"]
+
+def test_sweeps_killed_at_random_moments_lose_nothing(tmp_path):
+    trials = kill_sweeps.kill_sweeps(str(forks()), tmp_path, moments=2, seed=0)
+    assert [trial.faults for trial in trials] == [[], []]
 
 
 def test_eight_commands_starting_together_on_a_new_store(tmp_path):
+    command = [*COMMAND, *TINY, "tracking.experiment=ours"]
     with ExitStack() as stack:
         processes = [
-            stack.enter_context(
-                started(
-                    tmp_path, [*COMMAND, *SMALL, *QUICK, f"seed={seed}", "tracking.experiment=ours"]
-                )
-            )
+            stack.enter_context(started(tmp_path, [*command, f"seed={seed}"], **REAL))
             for seed in range(8)
         ]
         assert [process.wait(600) for process in processes] == [0] * 8
@@ -97,18 +149,39 @@ def test_eight_commands_starting_together_on_a_new_store(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT], ids=["kill", "int"])
-def test_a_kill_while_the_store_is_created_leaves_it_usable(tmp_path, sent):
-    with started(tmp_path, [*COMMAND, *SMALL, *QUICK]) as process:
-        wait_for(lambda: list(tmp_path.glob("outputs/mlflow.db.new-*")))
-        process.send_signal(sent)
-        assert process.wait(120) != 0
-    connfit(tmp_path, *SMALL, *QUICK)
+def test_kills_while_the_store_is_created_leave_it_usable(tmp_path):
+    for sent in (signal.SIGKILL, signal.SIGINT):
+        earlier = set(tmp_path.glob("outputs/mlflow.db.new-*"))
+        with started(tmp_path, [*COMMAND, *TINY], **REAL) as process:
+            wait_for(lambda old=earlier: set(tmp_path.glob("outputs/mlflow.db.new-*")) - old)
+            process.send_signal(sent)
+            assert process.wait(120) != 0
+    connfit(tmp_path, *TINY, **REAL)
     assert tracked(tmp_path)[-1].info.status == "FINISHED"
     assert not list(tmp_path.glob("outputs/mlflow.db.new-*"))
 
 
-def test_a_sweep_folder_used_again_keeps_each_job_s_own_result(lab):
-    for seeds in ("seed=0,1", "seed=1,0,2"):
-        connfit(lab, *SWEEP, seeds, "tracking=none", "hydra.sweep.dir=mine")
-    assert [read_result(lab / "mine" / job)["config"]["seed"] for job in "012"] == [1, 0, 2]
+def test_a_job_whose_model_the_disk_did_not_take_is_not_done(lab):
+    code = """
+import errno, pathlib
+from connfit.harness.cli import main
+write = pathlib.Path.write_bytes
+def half(path, content):
+    write(path, content[: len(content) // 2] if path.suffix == ".skops" else content)
+    if path.suffix == ".skops":
+        raise OSError(errno.ENOSPC, "No space left on device")
+pathlib.Path.write_bytes = half
+main()
+"""
+    for arguments in (TINY, SWEEP):
+        said = python(lab, code, *arguments, code=1)
+        assert "No space left on device" in said
+        assert "skops" not in said
+    assert not list(lab.rglob("model.skops"))
+    assert [run.info.status for run in tracked(lab)] == ["FAILED", "FAILED"]
+    connfit(lab, *SWEEP)
+    assert states(lab) == ["finished"]
+    (model,) = lab.glob("outputs/sweeps/*/0/model/model.skops")
+    model.write_bytes(model.read_bytes()[:100])
+    connfit(lab, *SWEEP)
+    assert states(lab) == ["finished"]

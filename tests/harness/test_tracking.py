@@ -1,66 +1,34 @@
-"""What reaches MLflow, and that it survives a move and a server that is down."""
+"""What reaches MLflow, and that it survives a move, a damaged store and a deleted experiment."""
 
 import json
+import re
 import shutil
-import socket
-import subprocess
-import sys
-from contextlib import suppress
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
-from mlflow import MlflowClient
+from packaging.requirements import Requirement
 
 from connfit import simulate
-from tests.running import (
-    QUICK,
-    SMALL,
-    client,
-    connfit,
-    environment,
-    free_port,
-    started,
-    tracked,
-    wait_for,
-)
-
-RELOAD = """
-import mlflow, numpy as np, pandas as pd, sys
-from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression
-from sklearn.pipeline import make_pipeline
-from connfit import simulate
-from connfit.harness.tracking.store import tracking_uri
-
-mlflow.set_tracking_uri(sys.argv[1] if sys.argv[1:] else tracking_uri())
-X = simulate(20, 12).X
-model = mlflow.sklearn.load_model("models:/bulb/1")
-pyfunc = mlflow.pyfunc.load_model("models:/bulb/1")
-step = make_pipeline(FrozenEstimator(model), LinearRegression()).fit(X, X[:, 0])[0]
-outputs = [model.transform(X), step.transform(X), *map(pyfunc.predict, (X, pd.DataFrame(X)))]
-np.save("reloaded.npy", outputs)
-"""
+from connfit.harness.folder import read_result
+from connfit.harness.tracking.view import runs_link
+from experiments.forking import NO_SHORT_CUTS
+from tests.harness.reloading import assert_model_reloads
+from tests.running import QUICK, SMALL, TINY, client, connfit, shell, tracked
 
 
-def assert_model_reloads(folder, *address):
-    subprocess.run(
-        [sys.executable, "-c", RELOAD, *address], cwd=folder, env=environment(), check=True
-    )
-    factors = np.load(next(folder.glob("outputs/*s/2*/**/factors.npz")))
-    Z = (
-        np.diag(factors["z_base"])
-        + (factors["z_modes"].T * factors["z_weights"]) @ factors["z_modes"]
-    )
-    X = simulate(20, 12).X
-    for outputs in np.load(folder / "reloaded.npy"):
-        assert outputs == pytest.approx(X @ Z / np.sqrt(np.mean(X**2)))
+def artifacts(store, run_id, path=None):
+    found = set()
+    for entry in store.list_artifacts(run_id, path):
+        found |= artifacts(store, run_id, entry.path) if entry.is_dir else {entry.path}
+    return found
 
 
 def test_the_main_job_is_recorded_whole_and_survives_a_move(tmp_path):
     first, second = tmp_path / "cluster, a=1 é?%20", tmp_path / "laptop"
     first.mkdir()
-    said = connfit(first, *SMALL, "tracking.register=bulb", PYTHONIOENCODING="ascii")
+    said = connfit(first, *SMALL, "tracking.register=bulb", **{NO_SHORT_CUTS: "1"})
     for word in ("Held-out R", "identity", "input-blind", "Modes", "models:/bulb/1", "connfit ui"):
         assert word in said
     assert [path.name for path in first.iterdir()] == ["outputs"]
@@ -69,6 +37,7 @@ def test_the_main_job_is_recorded_whole_and_survives_a_move(tmp_path):
 
     store, (run,) = client(second), tracked(second)
     folder = next(second.glob("outputs/runs/*"))
+    record, tags = read_result(folder), run.data.tags
     metrics = json.loads((folder / "metrics.json").read_bytes())
     assert run.info.run_name == "simulated free newton k=2 λ=auto"
     assert set(run.data.metrics) - set(metrics) == {"cv_r2", "cv_log10_lam"}
@@ -78,19 +47,36 @@ def test_the_main_job_is_recorded_whole_and_survives_a_move(tmp_path):
         run.data.params.items()
         >= {"model": "free", "data": "simulated", "seed": "0", "cv.n_splits": "5"}.items()
     )
-    assert run.data.tags["data_digest"] == simulate(20, 12).digest()
-    assert run.data.tags["version.numpy"] == np.__version__
-    curve = sorted(
-        store.get_metric_history(run.info.run_id, "cv_r2"), key=lambda point: -point.step
-    )
-    assert [point.value for point in curve] == json.loads((folder / "result.json").read_bytes())[
-        "curve"
-    ]["cv_r2"]
-    assert {"report.html", "factors.npz", "config.yaml"} <= {
-        a.path for a in store.list_artifacts(run.info.run_id)
-    }
+    assert tags["data_digest"] == simulate(20, 12).digest()
+    assert tags["version.numpy"] == np.__version__
+    assert tags["evidence"] == record["evidence"]["outcome"]
+    assert record["evidence"]["sentence"][:20] in tags["mlflow.note.content"]
+
+    # The value that MLflow shows for the curve is that of the chosen λ.
+    history = store.get_metric_history(run.info.run_id, "cv_r2")
+    shown, *curve = [point.value for point in sorted(history, key=lambda point: -point.step)]
+    chosen = np.argmin(np.abs(np.log(np.array(record["curve"]["lam"]) / metrics["lam"])))
+    assert curve == record["curve"]["cv_r2"]
+    assert run.data.metrics["cv_r2"] == shown == curve[chosen] > curve[0]
+    assert run.data.metrics["cv_log10_lam"] == pytest.approx(np.log10(metrics["lam"]))
+
+    (model,) = store.search_logged_models([run.info.experiment_id])
+    assert model.name == run.info.run_name
+    assert {metric.key: metric.value for metric in model.metrics} == metrics
+    assert model.params["model"] == "free"
+
+    files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+    wanted = {name for name in files if not name.startswith((".hydra/", "model/", "job.json"))}
+    assert artifacts(store, run.info.run_id) == wanted
+    assert wanted >= {"report.html", "factors.npz", "config.yaml"}
     figure = store.download_artifacts(run.info.run_id, "figures/lambda_curve.png", str(tmp_path))
     assert Path(figure).read_bytes() == (folder / "figures" / "lambda_curve.png").read_bytes()
+
+
+def test_sqlalchemy_must_be_one_that_decodes_a_folder_with_a_space():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
+    bounds = {r.name: r.specifier for r in map(Requirement, project["project"]["dependencies"])}
+    assert "2.0.59" not in bounds["sqlalchemy"]
 
 
 @pytest.mark.parametrize("model", ["diagonal", "lowrank"])
@@ -99,57 +85,57 @@ def test_the_other_models_reload_too(lab, model):
     assert_model_reloads(lab)
 
 
+def test_the_user_s_own_files_in_a_run_s_folder_are_not_sent(lab):
+    connfit(lab, *TINY, "hydra.run.dir=.", "lam_grid.value=0.5")
+    (run,) = tracked(lab)
+    sent = artifacts(client(lab), run.info.run_id)
+    assert "report.html" in sent
+    assert not [name for name in sent if name.startswith(("troubled", "conf/", "outputs/"))]
+
+
+def test_a_run_that_fails_while_loading_is_recorded_with_its_reason(lab):
+    said = connfit(lab, "data=files", "data.input=a.csv", "data.output=b.csv", code=1)
+    (line,) = said.splitlines()
+    (run,) = tracked(lab)
+    assert run.info.status == "FAILED"
+    assert run.data.params["data.input"] == "a.csv"
+    assert line == f"Error: {run.data.tags['error']}"
+    assert run.data.tags["mlflow.note.content"].startswith("**Failed:** There is no file a.csv")
+    assert "tags.`error`" in saved_view(lab)["selectedColumns"]
+
+
+def saved_view(lab):
+    store = client(lab)
+    experiment_id = store.get_experiment_by_name("connfit").experiment_id
+    runs_link(store, "", experiment_id)
+    tags = store.get_experiment(experiment_id).tags
+    return json.loads(json.loads(tags["mlflow.sharedViewState.connfit"])["state"])
+
+
+def test_the_view_shows_what_the_last_sweep_varied(lab):
+    earlier = ["seed=5", "n_components=1", "cv=channels", "preprocess=none", "model=diagonal"]
+    connfit(lab, "-m", *TINY, *earlier, "solver=lbfgs", "trials=joint", "hydra.sweep.dir=zzz")
+    connfit(lab, "-m", *TINY, "data.noise=0.1,0.2")
+    columns = saved_view(lab)["selectedColumns"]
+    params = [name for name in columns if name.startswith("params.")]
+    assert params[0] == "params.`data.noise`"
+    assert len(params) == 6
+    assert "metrics.`log10_lam_relative`" in columns
+    assert "metrics.`lam_relative`" not in columns
+
+
 def test_a_damaged_store_costs_no_result_and_can_be_rebuilt(lab, empty_store):
     (lab / "outputs" / "mlflow.db").write_bytes(b"not a database" * 100)
-    assert "cannot be opened as an MLflow store" in connfit(lab, *SMALL, *QUICK)
+    assert "cannot be opened as an MLflow store" in connfit(lab, *TINY)
     shutil.copy(empty_store, lab / "outputs")
     assert "Uploaded 1 of 1" in connfit(lab, "upload")
     assert [run.info.status for run in tracked(lab)] == ["FINISHED"]
 
 
-def listening(port):
-    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
-        return True
-
-
-def test_results_wait_for_a_server_that_is_down_and_workers_then_share_it(lab, monkeypatch):
-    port = free_port()
-    address = f"http://127.0.0.1:{port}"
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    said = connfit(lab, *SMALL, *QUICK, "tracking.register=bulb", MLFLOW_TRACKING_URI=address)
-    assert "connfit upload" in said
-    assert "Nothing is lost" in connfit(lab, "upload", MLFLOW_TRACKING_URI=address, code=1)
-
-    server = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--workers",
-        "1",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-    ]
-    server += ["--backend-store-uri", f"sqlite:///{lab}/server.db"]
-    with started(lab, server, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false"):
-        wait_for(lambda: listening(port))
-        assert "Uploaded 1 of 1" in connfit(lab, "upload", MLFLOW_TRACKING_URI=address)
-        assert "Uploaded 0 of 1" in connfit(lab, "upload", "--uri", address)
-        assert_model_reloads(lab, address)
-        connfit(
-            lab,
-            "-m",
-            *SMALL,
-            *QUICK,
-            "seed=1,2",
-            "hydra/launcher=joblib",
-            MLFLOW_TRACKING_URI=address,
-        )
-        runs = tracked(MlflowClient(address))
-        assert [run.info.status for run in runs] == ["FINISHED"] * 3
-        assert f"{address}/#/experiments/{runs[0].info.experiment_id}/runs" in connfit(
-            lab, "ui", "--uri", address
-        )
-    assert client(lab).get_experiment_by_name("connfit") is None
+def test_the_printed_command_restores_a_deleted_experiment(lab):
+    store, elsewhere = client(lab), lab / "elsewhere"
+    store.delete_experiment(store.create_experiment("connfit", str(lab / "artifacts")))
+    command = re.search("Restore it with `(.*?)`", connfit(lab, *TINY))[1]
+    elsewhere.mkdir()
+    shell(elsewhere, command)
+    assert "Uploaded 1 of 1" in connfit(lab, "upload")

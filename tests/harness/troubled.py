@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -22,7 +23,15 @@ class Troubled(FreeConnectivity):
             sys.exit(3)
         if trouble in ("die", "cancel"):
             os.kill(os.getpid(), signal.SIGKILL if trouble == "die" else signal.SIGTERM)
+        if trouble in ("requeue", "preempt") and not Path(trouble).exists():
+            # Slurm sends submitit's signal near the time limit, and after SIGTERM to preempt.
+            Path(trouble).touch()
+            threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGUSR2]).start()
+            if trouble == "preempt":
+                os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(60)
         if trouble == "hang":
             Path("hanging").touch()
-            time.sleep(600)
+            while not Path("calm").exists():
+                time.sleep(0.02)
         return super().fit(X, y, blocks)
