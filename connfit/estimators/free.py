@@ -9,13 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 from connfit import _validation as checks
 from connfit._arrays import Array, orientation
 from connfit.errors import InputError
-from connfit.estimators.base import BaseConnectivity, Training
+from connfit.estimators.base import SCORED, BaseConnectivity, Training
 from connfit.estimators.contract import Theory
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.dense import solve_dense
 from connfit.solvers.free import FreeSolution, solve_centred, solve_free, solve_free_linear
 from connfit.solvers.free_dual import ascend
-from connfit.solvers.iteration import ROUGH, Solution
+from connfit.solvers.iteration import Solution
 from connfit.solvers.threads import threads_for
 
 _LARGEST_COPY = 2**28  # bytes
@@ -156,7 +156,7 @@ class FreeConnectivity(BaseConnectivity):
         problem, remaining = data.problem, list(lams)
         if self.solver == "newton" and not self.center_output:
             costly = problem.rank >= _COSTLY_RANK and not self.tol
-            tol, enough = (self._tol(), ROUGH) if costly else (self.tol or 1e-13, 0.0)
+            tol, enough = (self._tol(), SCORED) if costly else (self.tol or 1e-13, 0.0)
             with threads_for(problem.rank):
                 inside, ascent = problem.basis.coordinates(X_test), None
                 outside = X_test @ X_test.T - inside @ inside.T

@@ -83,16 +83,16 @@ def ascend(
 ) -> Ascent | None:
     """Climb to a relative duality gap of ``tol``, or return None.
 
-    It also stops after a full step that gained less than ``enough`` of the loss, once the
-    gap is also small beside C.
+    It also stops once less than ``enough`` of the loss is left to gain, if the gap is small
+    beside C.
     """
     if problem.n_pairs > 1 or lam < _SMALLEST_LAM or problem.precision.target > 1e4:
         return None
     point, frame = _first_point(problem, lam, start), start.frame if start else None
     earlier = (start.lam, start.multiplier) if start else None
-    promised, near = np.inf, 1e-5 * enough * problem.precision.target**2
+    near = 1e-3 * enough * problem.precision.target**2
     for count in range(min(max_iter, _MAX_STEPS) + 1):
-        settled = promised < enough * point.loss and point.gap < near
+        settled = point.gap < near and _remaining(problem, point) < enough * point.loss
         if point.gap <= 0.5 * tol * point.loss or settled:
             if start is None and not enough:
                 point, frame = _polished(problem, point, frame, tol)
@@ -106,7 +106,6 @@ def ascend(
                 break
         else:
             return None
-        promised = np.inf if halvings else 0.25 * lam * float(np.vdot(step, point.gradient))
         point = moved
     return None
 
@@ -148,30 +147,41 @@ def _first_point(problem: Problem, lam: float, start: Ascent | None) -> DualPoin
     return last
 
 
+def _remaining(problem: Problem, point: DualPoint) -> float:
+    """Roughly how far the dual's value lies below its greatest."""
+    p, q = problem.s**2 * point.A.diagonal(), point.similarity.diagonal()
+    stiffness = p[:, None] * (q * (4 / point.lam))
+    return 0.5 * float(np.vdot(point.gradient, point.gradient / (1 + stiffness)))
+
+
 def _newton_step(
     problem: Problem, point: DualPoint, frame: Array | None, rtol: float
 ) -> tuple[Array, Array | None]:
-    """Solve (λ/2)Y + P Y Q + Q Y P = R, where P = S A S and Q = S A² S. Also return the frame,
-    if it works well enough to keep.
+    """Solve (λ/2)Y + P Y Q + Q Y P = R, where P = S A S and Q = S A² S.
 
-    A step need only be roughly right, so this is done in float32, at twice the speed.
+    P and Q are nearly diagonal while the gains are near 1. Once that no longer serves, they are
+    turned to a frame in which they are, and that is returned for the next step. A step need only
+    be roughly right, so all this is done in float32, at twice the speed.
     """
     size, unit = np.sqrt(point.gap), np.sqrt(0.5 * point.lam)
-    P, Q = problem.strengths * point.A, point.similarity
-    if frame is None:
-        frame = np.linalg.eigh(P + Q)[1].astype("f4")
-    P, Q, R = (
-        frame.T @ np.multiply(matrix, 1 / scale, dtype="f4") @ frame
-        for matrix, scale in ((P, unit), (Q, unit), (point.gradient, size))
-    )
+    wide = problem.strengths * point.A, point.similarity
+    P, Q = (np.multiply(matrix, 1 / unit, dtype="f4") for matrix in wide)
+    R = np.multiply(point.gradient, 1 / size, dtype="f4")
+    if frame is not None:
+        P, Q, R = (frame.T @ matrix @ frame for matrix in (P, Q, R))
+        R = (R + R.T) / 2
     inverse = np.abs(P.diagonal()[:, None] * Q.diagonal())
     inverse = 1 / (1 + inverse + inverse.T)
 
     def product(Y: Array) -> Array:
         half = P @ Y @ Q
-        return half + half.T + Y
+        Y = Y + half
+        Y += half.T
+        return Y
 
-    Y, count = conjugate_gradients(product, inverse.__mul__, (R + R.T) / 2, rtol, _MAX_CG)
-    Y = frame @ Y @ frame.T
-    step = np.multiply(Y + Y.T, size / point.lam, dtype=float)
-    return step, frame if count <= 3 - 3 * np.log10(rtol) else None
+    Y, count = conjugate_gradients(product, inverse.__mul__, R, rtol, _MAX_CG)
+    if frame is not None:
+        Y = frame @ Y @ frame.T
+    if count > 2 - 4 * np.log10(rtol):
+        frame = np.linalg.eigh(wide[0] + wide[1])[1].astype("f4")
+    return np.multiply(Y + Y.T, size / point.lam, dtype=float), frame
