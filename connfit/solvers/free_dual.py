@@ -9,6 +9,7 @@ The method is slow where gains must come near zero. It then gives up.
 """
 
 from dataclasses import dataclass
+from math import log10, sqrt
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class DualPoint:
 def dual_point(problem: Problem, lam: float, M: Array) -> DualPoint | None:
     """None if the multiplier is not feasible."""
     B = problem.strengths * M
-    B.flat[:: len(B) + 1] += 1
+    np.einsum("ii->i", B)[:] += 1
     root = inverse_root(B)
     if root is None:
         return None
@@ -91,18 +92,24 @@ def ascend(
     point, frame = _first_point(problem, lam, start), start.frame if start else None
     earlier = (start.lam, start.multiplier) if start else None
     near = 1e-3 * enough * problem.precision.target**2
-    for count in range(min(max_iter, _MAX_STEPS) + 1):
+    limit = min(max_iter, _MAX_STEPS)
+    for count in range(limit + 1):
         settled = point.gap < near and _remaining(problem, point) < enough * point.loss
         if point.gap <= 0.5 * tol * point.loss or settled:
             if start is None and not enough:
                 point, frame = _polished(problem, point, frame, tol)
             return Ascent(lam, point.M, point.A, point.G, count, frame, earlier)
+        if count == limit:
+            break
         share = point.gap / max(point.loss, point.gap)
-        rtol = min(0.05, max(share**0.5, 0.3 * (tol / share) ** 0.5))
+        rtol = min(0.15, max(share**0.5, 0.3 * (tol / share) ** 0.5))
         step, frame = _newton_step(problem, point, frame, rtol)
-        for halvings in range(12):
-            moved = dual_point(problem, lam, point.M + 0.5**halvings * step)
-            if moved and (moved.value > point.value or moved.gap < 0.5 * point.gap):
+        slope = float(np.vdot(step, point.gradient))
+        for cuts in range(16):
+            # A gain that overshoots takes many steps to come back, so a step must earn its length.
+            moved = dual_point(problem, lam, point.M + 0.6**cuts * step)
+            wanted = point.value + 0.35 * 0.6**cuts * slope
+            if moved and (moved.value > wanted or moved.gap < 0.5 * point.gap):
                 break
         else:
             return None
@@ -120,7 +127,7 @@ def _polished(
     change = np.linalg.norm(point.A - np.eye(problem.rank))
     for _ in range(3):
         defect = np.linalg.norm(problem.strengths * point.gradient) * 2 / point.lam
-        if defect <= np.sqrt(tol) * change or point.gap < (1e-15 * problem.precision.target) ** 2:
+        if defect <= sqrt(tol) * change or point.gap < (1e-15 * problem.precision.target) ** 2:
             break
         step, frame = _newton_step(problem, point, frame, 0.01)
         moved = dual_point(problem, point.lam, point.M + step)
@@ -163,10 +170,10 @@ def _newton_step(
     turned to a frame in which they are, and that is returned for the next step. A step need only
     be roughly right, so all this is done in float32, at twice the speed.
     """
-    size, unit = np.sqrt(point.gap), np.sqrt(0.5 * point.lam)
+    size, unit = sqrt(point.gap), sqrt(0.5 * point.lam)
     wide = problem.strengths * point.A, point.similarity
-    P, Q = (np.multiply(matrix, 1 / unit, dtype="f4") for matrix in wide)
-    R = np.multiply(point.gradient, 1 / size, dtype="f4")
+    P, Q = ((matrix / unit).astype("f4") for matrix in wide)
+    R = (point.gradient / size).astype("f4")
     if frame is not None:
         P, Q, R = (frame.T @ matrix @ frame for matrix in (P, Q, R))
         R = (R + R.T) / 2
@@ -182,6 +189,6 @@ def _newton_step(
     Y, count = conjugate_gradients(product, inverse.__mul__, R, rtol, _MAX_CG)
     if frame is not None:
         Y = frame @ Y @ frame.T
-    if count > 2 - 4 * np.log10(rtol):
+    if count > 2 - 4 * log10(rtol):
         frame = np.linalg.eigh(wide[0] + wide[1])[1].astype("f4")
-    return np.multiply(Y + Y.T, size / point.lam, dtype=float), frame
+    return (Y + Y.T).astype(float) * (size / point.lam), frame
