@@ -1,89 +1,203 @@
-"""On simulated data: how often the 95% intervals cover, and the permutation test errs at 5%.
+"""On simulated data: do the 95% intervals cover, and is a circuit claimed only where there is one?
 
-Panels are drawn from one large population of stimuli under one circuit. The true value of a
-score is its mean over the panels. Under the null, the two layers see unrelated stimuli.
+Each row draws many panels from one population. The true value of a score is its mean over them.
 """
 
 import argparse
-from dataclasses import replace
-from functools import cache
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest
 from sklearn.utils.parallel import Parallel, delayed
 
-from connfit import FreeConnectivity, simulate
-from connfit.evaluation.intervals import Bootstrap, Interval
+from connfit import (
+    Dataset,
+    FreeConnectivity,
+    MatchedConnectivity,
+    PosteriorConnectivity,
+    simulate,
+)
+from connfit.analysis import animals, evidence
+from connfit.analysis.layout import by_animal
+from connfit.data import channels
+from connfit.evaluation.baselines import BASELINES
+from connfit.evaluation.held_out import HeldOut, cross_validate
+from connfit.evaluation.intervals import WIDENING, Bootstrap, Interval
 from connfit.evaluation.lam_grid import LamGrid
-from connfit.evaluation.nested import Protocol, cross_validate
+from connfit.evaluation.nested import CrossValidation
 from connfit.evaluation.permutation import null_scores, p_value
-from connfit.evaluation.schemes import Panel, Scheme
+from connfit.evaluation.schemes import SCHEMES, Panel, Scheme
+from connfit.evaluation.selection import Search
+from experiments.panels import Design
 
-POPULATION = 4000
-MODEL = [FreeConnectivity()]
 GRID = LamGrid([1, 1e-1, 1e-2, 1e-3, 1e-4], relative=True)
+MODELS = {
+    "free": Search(FreeConnectivity(), GRID),
+    "posterior": Search(PosteriorConnectivity()),
+    "matched": Search(MatchedConnectivity(), GRID),
+}
+WITH_A_CIRCUIT = [
+    *(Design("stimuli", n, 0.5) for n in (20, 48)),
+    *(Design("stimuli", n, 1.0, spread=0.8) for n in (20, 48)),
+    *(Design("groups", n, 0.5) for n in (24, 48)),
+    *(Design(scheme, 20, 0.5) for scheme in ("trials", "channels", "channel_groups")),
+]
+WITHOUT = [
+    Design(scheme, 30, link=link, spread=0.5)
+    for link in ("noise", "gain", "unrelated")
+    for scheme in SCHEMES
+]
+# Seeds below this served to design the intervals and the baselines, so they cannot test them.
+FIRST_SEED = 3000
 
 
-@cache
-def population(noise: float) -> Panel:
-    return Panel.of(simulate(n_inputs=60, n_stimuli=POPULATION, n_trials=3, noise=noise))
+def held_out(design: Design, seed: int) -> dict[str, HeldOut]:
+    """Each model's outer folds. The matched model is left out where it cannot be fitted."""
+    panel = Panel.of(design.draw(seed))
+    validation = CrossValidation(Scheme(design.scheme, n_inner=3), seed=seed)
+    names = list(MODELS)[: 3 if design.scheme == "stimuli" else 2]
+    return {name: cross_validate(panel, MODELS[name], validation) for name in names}
 
 
-def draw(noise: float, n_stimuli: int, seed: list[int]) -> Panel:
-    return population(noise).stimuli(
-        np.random.default_rng(seed).choice(POPULATION, n_stimuli, replace=False)
+def judged(
+    found: dict[str, HeldOut], seed: int, widening: float = WIDENING
+) -> tuple[dict[tuple[str, ...], Interval], dict[str, bool]]:
+    """Every interval that a run would give, by kind; and whether each model shows a circuit."""
+    units, intervals, shown = found["free"].units, {}, {}
+    assert units is not None
+    bootstrap = Bootstrap(units, 1000, seed, widening)
+    for name, ours in found.items():
+        rival = found["free"] if name == "posterior" else None
+        scores, comparisons = evidence.compared(ours, rival, BASELINES, bootstrap)
+        named: dict[tuple[str, ...], Interval] = {("R²", name, k): x for k, x in scores.items()}
+        for each in comparisons:
+            kind = "models" if each.opponent == "versus" else "baselines"
+            named[kind, name, each.scope, each.opponent] = each.difference
+        intervals |= named
+        scope = evidence.deciding_scope(MODELS[name].model, list(scores))
+        shown[name] = evidence.weigh(comparisons, scope).outcome == "circuit"
+    return intervals, shown
+
+
+def coverage(intervals: Sequence[Interval]) -> float:
+    values, lows, highs = np.array([(x.value, x.low, x.high) for x in intervals], dtype=float).T
+    return float(np.mean((lows <= values.mean()) & (values.mean() <= highs)))
+
+
+def shares(verdicts: Sequence[dict[str, bool]]) -> str:
+    return ", ".join(f"{k} {np.mean([x[k] for x in verdicts]):.1%}" for k in verdicts[0])
+
+
+def with_a_circuit(design: Design, seed: int) -> list[Any]:
+    found = held_out(design, seed)
+    return [*judged(found, seed), judged(found, seed, 1.0)[0]]
+
+
+def study_coverage(seeds: range) -> None:
+    print("The lowest coverage of each kind of interval (in brackets, without the widening).")
+    for design in WITH_A_CIRCUIT:
+        widened, verdicts, plain = zip(*each(with_a_circuit, design, seeds=seeds), strict=True)
+        cells = []
+        for kind in ("R²", "baselines", "models"):
+            keys = [key for key in widened[0] if key[0] == kind]
+            lowest = [
+                min((coverage([x[k] for x in found]), k) for k in keys)
+                for found in (widened, plain)
+            ]
+            cells.append(
+                f"{kind} {lowest[0][0]:.1%} ({lowest[1][0]:.1%}; {'/'.join(lowest[0][1][1:])})"
+            )
+        key = ("baselines", "posterior", "pairs", "blind")
+        widths = [
+            np.median([x[k].high - x[k].low for x in widened]) for k in (("R²", *key[1:3]), key)
+        ]
+        print(
+            f"{design}\n  {'; '.join(cells)}\n  median width for the posterior: R² {widths[0]:.2f},"
+            f" against blind {widths[1]:.2f}; power: {shares(verdicts)}",
+            flush=True,
+        )
+
+
+def without_a_circuit(design: Design, seed: int) -> dict[str, bool]:
+    return judged(held_out(design, seed), seed)[1]
+
+
+def study_nulls(seeds: range) -> None:
+    print("How often a circuit is said to be shown, where there is none.")
+    for design in WITHOUT:
+        found = each(without_a_circuit, design, seeds=seeds)
+        print(f"{design.link}, cv={design.scheme}: {shares(found)}", flush=True)
+
+
+def six_animals(population: Dataset, name: str, seed: int) -> dict[str, list[Interval]]:
+    """The intervals across six animals of a large population, held out and fitted separately."""
+    names = channels.animals_of(population, "output")
+    drawn = np.random.default_rng(seed).choice(names, 6, replace=False).tolist()
+    data, search = channels.of_animals(population, drawn), MODELS[name]
+    panel, order = by_animal(data, channels.averaged(data), True)
+    together = cross_validate(panel, search, CrossValidation(Scheme("channel_groups", n_inner=2)))
+    apart = CrossValidation(Scheme(n_splits=3, n_inner=2))
+    scores = {
+        "held out": {order[i]: x for i, x in together.animal_scores.items()},
+        "separate": {
+            animal: cross_validate(
+                Panel.of(channels.of_animal(data, animal)), search, apart
+            ).scores()
+            for animal in drawn
+        },
+    }
+    found = {}
+    for how, each_animal in scores.items():
+        scopes = ["responses", "anchored"] if how == "separate" else ["responses"]
+        scope = evidence.deciding_scope(search.model, scopes)
+        across = animals.across(how, scope, each_animal, BASELINES)
+        assert across is not None
+        found[how] = [across.score, *(x.difference for x in across.comparisons)]
+    return found
+
+
+def study_animals(seeds: range) -> None:
+    print("Coverage across 6 animals: R², then the difference from each baseline.")
+    population = simulate(12, 20, n_trials=2, n_animals=500, animal_spread=0.4)
+    for name in ("posterior", "matched"):
+        found = each(six_animals, population, name, seeds=seeds)
+        for how in found[0]:
+            columns = zip(*(x[how] for x in found), strict=True)
+            print(f"{name}, {how}:", *(f"{coverage(column):.1%}" for column in columns), flush=True)
+
+
+def rejects(seed: int) -> dict[str, bool]:
+    panel, search = (
+        Panel.of(Design("stimuli", 16, link="unrelated").draw(seed)),
+        MODELS["posterior"],
     )
+    validation = CrossValidation(Scheme(n_splits=3), seed=seed)
+    score = cross_validate(panel, search, validation, ()).scores()["pairs"]["model"]
+    return {"posterior": p_value(score, null_scores(panel, search, validation, 19)) <= 0.05}
 
 
-def intervals(panel: Panel, scheme: str, seed: int) -> list[Interval]:
-    protocol = Protocol(Scheme(scheme, n_inner=3), grid=GRID, seed=seed)
-    pairs = cross_validate(panel, MODEL, protocol).pairs
-    bootstrap = Bootstrap(panel.n_stimuli, 2000, seed)
-    return [
-        bootstrap.r2(pairs),
-        *(bootstrap.difference(pairs, pairs, x) for x in ("blind", "identity")),
-    ]
+def study_permutations(seeds: range) -> None:
+    found = shares(each(rejects, seeds=seeds))
+    print(f"Unrelated layers, 16 stimuli, 19 permutations: rejected at 5% by {found}")
 
 
-def rejects(panel: Panel, other: Panel, seed: int) -> bool:
-    panel = replace(panel, inputs=other.inputs)
-    protocol = Protocol(
-        Scheme(n_splits=3, n_inner=2), grid=LamGrid([1, 1e-2, 1e-4], relative=True), seed=seed
-    )
-    score = cross_validate(panel, MODEL, protocol).pairs.r2("model")
-    assert score is not None
-    return p_value(score, null_scores(panel, MODEL, protocol, 19)) <= 0.05
-
-
-def share(hits: list[bool]) -> str:
-    low, high = binomtest(sum(hits), len(hits)).proportion_ci()
-    return f"{np.mean(hits):.1%} ({low:.1%} to {high:.1%})"
+def each(work: Callable[..., Any], *arguments: Any, seeds: Iterable[int]) -> list[Any]:
+    return Parallel(-1, batch_size=10)(delayed(work)(*arguments, seed) for seed in seeds)
 
 
 if __name__ == "__main__":
+    studies = {
+        "coverage": study_coverage,
+        "nulls": study_nulls,
+        "animals": study_animals,
+        "permutations": study_permutations,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--panels", type=int, default=400)
-    # Seeds below 2,000 served to design the intervals, so they cannot test them.
-    seeds = range(2000, 2000 + parser.parse_args().panels)
-    print(f"Simulated, {len(seeds)} panels a row; in brackets, each share's own 95% interval.")
-    cases = [("stimuli", noise, n) for noise in (0.5, 2.0) for n in (8, 20, 48)]
-    for case in [*cases, ("trials", 1.0, 20), ("channels", 1.0, 20)]:
-        found = Parallel(-1)(
-            delayed(intervals)(draw(*case[1:], [0, seed]), case[0], seed) for seed in seeds
-        )
-        covered = []
-        for column in zip(*found, strict=True):
-            truth = np.mean([interval.value for interval in column])
-            covered.append(
-                share([bool(interval.low <= truth <= interval.high) for interval in column])
-            )
-        print(
-            "cv={}, noise {}, {} stimuli: R² {}; against blind {}; against identity {}".format(
-                *case, *covered
-            ),
-            flush=True,
-        )
-    rejected = Parallel(-1)(
-        delayed(rejects)(draw(1.0, 16, [1, seed]), draw(1.0, 16, [2, seed]), seed) for seed in seeds
-    )
-    print(f"True null, 16 stimuli, 19 permutations: rejected at 5% in {share(rejected)}")
+    parser.add_argument("studies", nargs="*", help=f"any of {', '.join(studies)}; default: all")
+    parser.add_argument("--panels", type=int, default=300)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print(f"Simulated data, {options.panels} panels a row.")
+    for study in options.studies or studies:
+        studies[study](range(FIRST_SEED, FIRST_SEED + options.panels))

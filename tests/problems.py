@@ -2,6 +2,20 @@
 
 import numpy as np
 
+from connfit import analyse
+
+LEAN = {"lam_grid": "coarse", "boxed": False, "bootstrap": 200, "shuffles": 0}
+THREE_FOLDS = {"n_splits": 3, "n_inner": 2}
+
+
+def quick(*data, **settings):
+    """``analyse``, without the parts that cost most."""
+    return analyse(*data, **(LEAN | settings))
+
+
+def verdicts(result):
+    return {claim.name: claim.verdict for claim in result.claims}
+
 
 def random_pair(seed=0, n_stimuli=9, n_channels=14, n_outputs=11):
     rng = np.random.default_rng(seed)

@@ -1,13 +1,22 @@
 """The real recordings against reference.json, which other solvers produced."""
 
+from functools import cache
+
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
 import connfit
-from connfit import DiagonalConnectivity, FreeConnectivity, LowRankConnectivity, decompose, explain
-from tests.problems import rms_scaled
-from tests.running import quick_run
+from connfit import (
+    DiagonalConnectivity,
+    FreeConnectivity,
+    LowRankConnectivity,
+    PosteriorConnectivity,
+    decompose,
+    explain,
+)
+from tests.problems import quick, rms_scaled
 
 pytestmark = [
     pytest.mark.usefixtures("recordings"),
@@ -16,8 +25,13 @@ pytestmark = [
 SETS = ["chae2019", "pashkovski2020"]
 
 
+@cache
+def loaded(name):
+    return getattr(connfit, f"load_{name}")()
+
+
 def scaled(name):
-    data = getattr(connfit, f"load_{name}")()
+    data = loaded(name)
     return rms_scaled(data.X, data.y)
 
 
@@ -74,9 +88,9 @@ def test_diagonal_and_low_rank_losses(index, reference):
 
 
 @pytest.mark.parametrize("name", SETS)
-def test_cross_validation_curves(name, reference, tmp_path):
+def test_cross_validation_curves(name, reference):
     expected = reference[name]["cv"]
-    result = quick_run(tmp_path, f"data={name}", "lam_grid=list", "cv.shuffle=false")
+    result = quick(loaded(name), lam_grid=expected["lams"], cv={"shuffle": False})
     assert list(result.selection.lams) == expected["lams"]
     assert [printed(x, 4) for x in result.selection.scores[0]] == expected["r2_test"]
     assert result.selection.unseen_scores[0] == pytest.approx(expected["r2_test_unseen"], rel=5e-4)
@@ -84,11 +98,34 @@ def test_cross_validation_curves(name, reference, tmp_path):
         assert printed(result.metrics[baseline], 4) == expected[baseline]
 
 
-def test_the_report_on_chae_answers_whether_the_input_helps(tmp_path):
-    metrics = quick_run(tmp_path, "data=chae2019").metrics
+@pytest.mark.parametrize("name", [*SETS, "bhandawat2007"])
+def test_the_posterior_circuit_and_the_baselines(name, reference, samples):
+    if name in SETS:
+        data = loaded(name)
+    else:
+        table = pd.read_csv(samples / "bhandawat2007_firing_rates.csv")
+        rates = table.pivot(index=["cell_type", "odor"], columns="glomerulus", values="firing_rate")
+        data = connfit.Dataset(rates.loc["ORN"], rates.loc["PN"])
+    m = quick(data, model=PosteriorConnectivity(), cv={"shuffle": False}).metrics
+    expected = reference[name]["posterior"]
+    # The reference is printed to seven digits.
+    assert m["loss"] <= expected["criterion"] + 5e-7
+    fitted = [m[f"fit_{part}"] for part in ("gain", "offset", "noise", "compression")]
+    assert fitted == pytest.approx([expected[k] for k in ("g", "beta", "sigma2", "q")], rel=3e-3)
+    scores = {k: x for k, x in expected.items() if k.startswith("r2")}
+    for baseline in ("ridge", "strength"):
+        scores |= {k.replace("test", baseline): x for k, x in reference[name][baseline].items()}
+    assert {k: m[k] for k in scores} == pytest.approx(scores, abs=0.001)
+    if name == "chae2019":
+        kept = [round(m[f"r2_modes_{k}"], 2) for k in (0, 1, 2, 4, 8)]
+        assert kept == [-0.01, -0.01, -0.02, 0.13, 0.19]
+
+
+def test_the_free_model_on_chae_is_not_said_to_beat_a_blind_guess():
+    result = quick(loaded("chae2019"))
+    metrics = result.metrics
     assert metrics["delta_blind_low"] < 0 < metrics["delta_blind_high"]
-    sentence = (
-        f"not shown to beat the input-blind baseline: ΔR² = {metrics['delta_blind']:+.3f} (95% "
-        "interval"
-    )
-    assert sentence in (tmp_path / "report.html").read_text("utf-8")
+    sentence = f"not shown to beat the input-blind baseline: ΔR² = {metrics['delta_blind']:+.3f} ("
+    assert sentence in str(result)
+    assert result.evidence.outcome == "nothing"
+    assert "holds" not in {claim.verdict for claim in result.claims}

@@ -14,26 +14,26 @@ from connfit.evaluation.schemes import Panel
 def laid_out(data: Dataset, settings: Settings) -> tuple[Dataset, Panel, list[str]]:
     """The data set whose channels the circuit links, its arrays, and its animals by number."""
     scheme = settings.validation.scheme
-    by_animal = scheme.name == "channel_groups"
+    animal_out = scheme.name == "channel_groups"
     in_both = bool(channels.animals_with_both(data))
     recurring = [layer for layer in channels.LAYERS if channels.recurring(data, layer)]
     average = settings.animals in ("average", "separate") or (
         settings.animals == "auto"
-        and by_animal
+        and animal_out
         and (in_both or settings.needs_matched_channels)
         and "output" in recurring
     )
     _check(data, settings, average)
     if settings.animals == "separate" and not recurring:
         average = False
-    arranged = channels.averaged(data, recurring_only=by_animal) if average else data
+    arranged = channels.averaged(data, recurring_only=animal_out) if average else data
     if settings.needs_matched_channels:
         arranged = channels.matched(arranged)
     panel, animals = Panel.of(arranged), sorted(set(arranged.output_groups or ()))
     notes = []
-    stays = by_animal and in_both
-    if average and by_animal and "output" in recurring:
-        panel, animals = _by_animal(data, arranged, "input" in recurring)
+    stays = animal_out and in_both
+    if average and animal_out and "output" in recurring:
+        panel, animals = by_animal(data, arranged, "input" in recurring)
         stays &= "input" not in recurring
         if in_both and not stays:
             notes.append("Each animal in turn was held out of both layers.")
@@ -52,17 +52,17 @@ def laid_out(data: Dataset, settings: Settings) -> tuple[Dataset, Panel, list[st
 
 def _check(data: Dataset, settings: Settings, average: bool) -> None:
     scheme, joint = settings.validation.scheme, settings.validation.joint
-    by_animal = scheme.name == "channel_groups"
+    animal_out = scheme.name == "channel_groups"
     refusals = {
         "animals=separate needs animals that have both layers, and these data have none. Name "
         "each channel's animal, alike in both layers.":
             settings.animals == "separate" and not channels.animals_with_both(data),
         "animals=separate fits each animal alone, so no animal can be held out. Use cv=stimuli, "
         "or animals=average.":
-            settings.animals == "separate" and by_animal,
+            settings.animals == "separate" and animal_out,
         "Holding out an animal averages each animal's trials, so they cannot also be fitted "
         "jointly. Use trials=average, or animals=pool.":
-            average and by_animal and joint,
+            average and animal_out and joint,
     }  # fmt: skip
     if settings.needs_matched_channels:
         refusals |= {
@@ -70,7 +70,7 @@ def _check(data: Dataset, settings: Settings, average: bool) -> None:
             "channels that were held out. Use cv=stimuli, groups or trials; cv=channel_groups "
             "works if the animals share their channels' names and animals=average.":
                 scheme.name == "channels"
-                or (by_animal and not (average and channels.recurring(data, "output"))),
+                or (animal_out and not (average and channels.recurring(data, "output"))),
             "A model of matched channels pairs an input with an output response, and trials of the "
             "two layers need not correspond. Use trials=average.":
                 joint,
@@ -80,7 +80,7 @@ def _check(data: Dataset, settings: Settings, average: bool) -> None:
             raise InputError(refusal)
 
 
-def _by_animal(data: Dataset, arranged: Dataset, inputs_too: bool) -> tuple[Panel, list[str]]:
+def by_animal(data: Dataset, arranged: Dataset, inputs_too: bool) -> tuple[Panel, list[str]]:
     """A panel whose first axis runs over animals. An input that is not by animal goes into one
     more row, which has no output and so is never held out."""
     animals = sorted({*channels.animals_of(data, "output"), *channels.animals_of(data, "input")})

@@ -12,6 +12,8 @@ from connfit.evaluation.scores import Totals, weighted
 # A stimulus carries the score if leaving it out moves R² by this much, and by several times as
 # much as leaving out a typical one does.
 _LARGE, _TIMES_TYPICAL, _MOST_NAMED = 0.1, 4, 3
+# Fewer modes are clearly worse than all if the whole interval on their loss of R² lies above this.
+_NEGLIGIBLE = 0.005
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,6 @@ def mode_curve(totals: Totals, bootstrap: Bootstrap) -> ModeCurve | None:
     counts = [int(name.removeprefix("modes_")) for name in names]
     losses = [bootstrap.difference(totals, "model", totals, name) for name in names]
     scores = [1 - float(bootstrap.unexplained(totals, name)[0]) for name in names]
-    # The margin allows for rounding, where a count takes in all the modes.
-    level = [k for k, x in zip(counts, losses, strict=True) if x.low is not None and x.low <= 1e-9]
+    pairs = zip(counts, losses, strict=True)
+    level = [k for k, loss in pairs if loss.low is not None and loss.low <= _NEGLIGIBLE]
     return ModeCurve(counts, scores, losses, min(level, default=None))

@@ -62,11 +62,18 @@ def averaged(data: Dataset, recurring_only: bool = False) -> Dataset:
     return replace(data, notes=notes, **changes)
 
 
+def of_animals(data: Dataset, animals: Sequence[str]) -> Dataset:
+    """Some animals' channels of both layers."""
+    for layer in LAYERS:
+        own = np.flatnonzero(np.isin(getattr(data, f"{layer}_groups"), animals))
+        data = _with_channels(data, layer, own.tolist())
+    return data
+
+
 def of_animal(data: Dataset, animal: str) -> Dataset:
     """One animal's channels of both layers, under their names without the animal."""
+    data = of_animals(data, [animal])
     for layer in LAYERS:
-        own = np.flatnonzero(np.array(getattr(data, f"{layer}_groups")) == animal)
-        data = _with_channels(data, layer, own.tolist())
         names = data.identities(layer)
         if names is not None:
             distinct = list(dict.fromkeys(names))

@@ -27,7 +27,16 @@ class CircuitPipeline(Pipeline):
 
     def predict(self, X: Any) -> Array:
         """The same as ``transform``, as an array. ``mlflow.pyfunc`` calls this."""
-        return np.asarray(self[-1].transform(self._inputs(X)))
+        return np.asarray(self.transform(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
+        """The model's ``score``, after preprocessing."""
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self[-1].score(self._inputs(X), y, **weights, **params)
+
+    def transform(self, X: Any, **params: Any) -> Any:
+        """The circuit's responses to raw inputs."""
+        return self[-1].transform(self._inputs(X), **params)
 
     def predict_similarity(self, X: Any, X2: Any = None) -> Array:
         """The model's ``predict_similarity``, after preprocessing."""

@@ -1,6 +1,6 @@
 """The baselines: simpler predictors, scored on the same folds as the circuit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,8 +20,8 @@ class Known:
         C_train: their training output's similarity.
         y_train: their training output, if responses are to be predicted.
         matched: whether output channel i is input channel i.
-        reliability: the share of the variation in ``C_train`` that should recur in the test data.
-            It is learnt from inner folds where trials or channels are held out, and else is 1.
+        inner: where trials or channels are held out, the inner folds of the training data: what
+            each knows, and the similarity that it holds out, with NaN where that is not scored.
     """
 
     X: Array
@@ -30,7 +30,7 @@ class Known:
     C_train: Array
     y_train: Array | None = None
     matched: bool = False
-    reliability: float = 1.0
+    inner: Sequence[tuple["Known", Array]] = ()
 
     @property
     def y(self) -> Array:
@@ -66,7 +66,8 @@ class Known:
         """Each stimulus's output strength, as far as it is known; and the training ones.
 
         A training stimulus's strength is its share in the leading eigenvector of C. That of a
-        held-out one is regressed on a constant and its input's mean and norm.
+        held-out one is regressed on a constant and its input's mean and norm. If none is held out,
+        they are all regressed so.
         """
         values, vectors = np.linalg.eigh(self.C_train)
         recorded = vectors[:, -1] * np.sqrt(max(values[-1], 0))
@@ -75,7 +76,8 @@ class Known:
             for X in (self.X_train, self.X)
         )
         strengths = test @ np.linalg.lstsq(train, recorded, rcond=1e-10)[0]
-        strengths[self.train] = recorded
+        if not self.train.all():
+            strengths[self.train] = recorded
         return strengths, recorded
 
 
@@ -98,29 +100,62 @@ class Baseline:
     responses: Predictor | None = None
 
 
-def blind(known: Known) -> Array:
-    """For a training stimulus, its mean similarity to the other training stimuli; for two
-    held-out ones, the grand mean. If none is held out, the training C, shrunk to its mean."""
+def _recall(known: Known, guess: Callable[[Known], Array]) -> float:
+    """The share of the training similarity's departure from a guess that recurs in new data.
+
+    It is the slope of held-out on training departures in the inner folds, between 0 and 1, and is
+    0 where stimuli are held out, since nothing of them can be remembered.
+    """
+    products = squares = 0.0
+    for inner, observed in known.inner:
+        scored, guessed = ~np.isnan(observed), guess(inner)
+        trained = (inner.C_train - guessed)[scored]
+        products += trained @ (observed - guessed)[scored]
+        squares += trained @ trained
+    if not squares:
+        return 0.0
+    slope = float(np.clip(products / squares, 0, 1))
+    # The outer fold trains on more data than an inner one; this is the Spearman-Brown correction.
+    more = len(known.inner) / (len(known.inner) - 1)
+    return more * slope / (1 + (more - 1) * slope)
+
+
+def _with_memory(guess: Callable[[Known], Array]) -> Predictor:
+    """A circuit can remember the similarity of stimuli that it has seen, so a baseline may too."""
+
+    def predict(known: Known) -> Array:
+        guessed, recall = guess(known), _recall(known, guess)
+        return guessed + recall * (known.C_train - guessed) if recall else guessed
+
+    return predict
+
+
+def _mean_similarity(known: Known) -> Array:
+    """For a training stimulus paired with a held-out one, its mean similarity to the other
+    training stimuli. For any other pair, the grand mean."""
     C, train = known.C_train, known.train
     means = (C.sum(axis=1) - C.diagonal()) / max(len(C) - 1, 1)
-    if train.all():
-        return means.mean() + known.reliability * (C - means.mean())
     prediction = np.full((len(train), len(train)), means.mean())
     prediction[np.ix_(train, ~train)] = means[:, None]
     prediction[np.ix_(~train, train)] = means
     return prediction
 
 
+def _product_of_strengths(known: Known) -> Array:
+    return np.outer(known.strengths[0], known.strengths[0])
+
+
 def _blind_responses(known: Known) -> Array:
-    """Each channel's training mean. If no stimulus is held out, its training responses, shrunk."""
-    y = known.y
-    remembered = known.reliability * (y - y.mean(axis=0)) if known.train.all() else 0
-    return np.zeros((len(known.X), 1)) + y.mean(axis=0) + remembered
+    guessed = np.zeros((len(known.X), 1)) + known.y.mean(axis=0)
+    recall = _recall(known, _mean_similarity)
+    return guessed + recall * (known.y - guessed) if recall else guessed
 
 
 def _strength_responses(known: Known) -> Array:
     strengths, recorded = known.strengths
-    return np.outer(strengths, recorded @ known.y / (recorded @ recorded or 1.0))
+    guessed = np.outer(strengths, recorded @ known.y / (recorded @ recorded or 1.0))
+    recall = _recall(known, _product_of_strengths)
+    return guessed + recall * (known.y - guessed) if recall else guessed
 
 
 BASELINES = (
@@ -130,11 +165,11 @@ BASELINES = (
         lambda known: known.X @ known.X.T,
         lambda known: known.X if known.matched else None,
     ),
-    Baseline("blind", "the input-blind baseline", blind, _blind_responses),
+    Baseline("blind", "the input-blind baseline", _with_memory(_mean_similarity), _blind_responses),
     Baseline(
         "strength",
         "the strength-only baseline",
-        lambda known: np.outer(known.strengths[0], known.strengths[0]),
+        _with_memory(_product_of_strengths),
         _strength_responses,
     ),
     Baseline(

@@ -1,8 +1,8 @@
 """Score the outer folds: the model and every baseline, on the same held-out values."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -181,37 +181,23 @@ def _anchored(fold: Fold, model: Any, responses: Array | None) -> Array | None:
 
 
 def _known(fit: OuterFit, validation: CrossValidation) -> Known:
-    fold, train = fit.fold, ~fit.fold.held_out
-    X, C = _trial_averaged(fold)
-    reliability = 1.0
-    if train.all():
-        reliability = _reliability(validation.inner_folds(fit.split, fit.number))
-    else:
+    known = _known_in(fit.fold, contract.fits_responses(fit.model))
+    if fit.fold.held_out.any():
+        return known
+    inner = validation.inner_folds(fit.split, fit.number)
+    pairs = [(_known_in(fold), np.where(fold.scored, fold.observed, np.nan)) for fold in inner]
+    return replace(known, inner=pairs)
+
+
+def _known_in(fold: Fold, matched: bool = False) -> Known:
+    """The training data with one row for each stimulus, also where trials are fitted jointly."""
+    sample, train = fold.train, ~fold.held_out
+    X = sample.X.reshape(sample.n_blocks, -1, sample.X.shape[1]).mean(axis=0)
+    C = sample.similarity()[: len(X), : len(X)]
+    if fold.held_out.any():
         C = fold.observed[np.ix_(train, train)]
-    y = fold.train.y if fold.responses is not None else None
-    return Known(fold.X_test, train, X, C, y, contract.fits_responses(fit.model), reliability)
-
-
-def _trial_averaged(fold: Fold) -> tuple[Array, Array]:
-    """The training input and similarity, with one row for each stimulus."""
-    X = fold.train.X.reshape(fold.train.n_blocks, -1, fold.train.X.shape[1]).mean(axis=0)
-    return X, fold.train.similarity()[: len(X), : len(X)]
-
-
-def _reliability(inner: Iterable[Fold]) -> float:
-    """The slope of held-out on training similarity in the inner folds, between 0 and 1."""
-    products = squares = 0.0
-    count = 0
-    for fold in inner:
-        if fold.scored.any():
-            trained = _trial_averaged(fold)[1][fold.scored]
-            products += (trained - trained.mean()) @ fold.observed[fold.scored]
-            squares += np.sum((trained - trained.mean()) ** 2)
-        count += 1
-    slope = float(np.clip(products / squares, 0, 1)) if squares else 0.0
-    # The outer fold trains on more data than an inner one; this is the Spearman-Brown correction.
-    more = count / (count - 1)
-    return more * slope / (1 + (more - 1) * slope)
+    y = sample.y if fold.responses is not None else None
+    return Known(fold.X_test, train, X, C, y, matched)
 
 
 def _checked(predicted: Any, like: Array, who: str) -> Array:

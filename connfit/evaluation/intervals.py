@@ -11,9 +11,9 @@ from connfit.evaluation.scores import Totals, weighted
 FEWEST_STIMULI = 8
 FEWEST_GROUPS = 4
 FEWEST_ANIMALS = 3
-# Resampling fixed predictions misses how the fits themselves would vary with the stimuli. These
-# factors on the width make up for that, and experiments/calibration.py tests them.
-SCORE_ALLOWANCE, DIFFERENCE_ALLOWANCE = 1.25, 1.12
+# Resampling fixed predictions misses how the fits themselves would vary, which matters when a few
+# stimuli are very strong. This factor on the width makes up for it; see experiments/calibration.py.
+WIDENING = 1.25
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,9 @@ class Bootstrap:
     end or the other, so an interval spans the two.
     """
 
-    def __init__(self, units: Index, n_resamples: int, seed: int) -> None:
+    def __init__(
+        self, units: Index, n_resamples: int, seed: int, widening: float = WIDENING
+    ) -> None:
         units = np.unique(units, return_inverse=True)[1]
         n = int(units.max()) + 1
         self.enough = n_resamples > 0 and why_no_intervals(units) is None
@@ -59,7 +61,7 @@ class Bootstrap:
         draws = rng.multinomial(n, np.full(n, 1 / n), n_resamples if self.enough else 0)
         # The first row is the panel as recorded.
         self.copies = np.vstack([np.ones(n), draws])[:, units]
-        self.t = float(special.stdtrit(n - 1, 0.975))
+        self.t = widening * float(special.stdtrit(n - 1, 0.975))
         self._spreads: dict[Totals, Array] = {}
         self._unexplained: dict[tuple[Totals, str], Array] = {}
 
@@ -67,7 +69,7 @@ class Bootstrap:
         """SSE/SST is a ratio of variances, so Student's interval is taken on its logarithm."""
         unexplained = self.unexplained(totals, name)
         logs = np.log(np.maximum(unexplained, 1e-300))
-        limits = np.exp(_student(logs, SCORE_ALLOWANCE * self.t))
+        limits = np.exp(_student(logs, self.t))
         return self._spanning(1 - unexplained, 1 - limits, 0.025)
 
     def difference(self, totals: Totals, name: str, others: Totals, other: str) -> Interval:
@@ -76,9 +78,9 @@ class Bootstrap:
         Student's interval is taken on its arcsinh, which is linear near 0 and logarithmic beyond.
         """
         gains = self.unexplained(others, other) - self.unexplained(totals, name)
-        unit, t = np.nanstd(gains) or 1.0, DIFFERENCE_ALLOWANCE * self.t
-        limits = unit * np.sinh(_student(np.arcsinh(gains / unit), t))
-        return self._spanning(gains, limits, special.ndtr(-t))
+        unit = np.nanstd(gains) or 1.0
+        limits = unit * np.sinh(_student(np.arcsinh(gains / unit), self.t))
+        return self._spanning(gains, limits, special.ndtr(-self.t))
 
     def unexplained(self, totals: Totals, name: str) -> Array:
         """SSE/SST in each resample."""

@@ -1,119 +1,158 @@
 """Whole runs, called from Python."""
 
-import json
 import tracemalloc
 
 import numpy as np
 import pytest
 
-from connfit import Dataset, explain, simulate
-from tests.problems import planted, random_pair
-from tests.running import SMALL, quick_run
+from connfit import (
+    Dataset,
+    DiagonalConnectivity,
+    FreeConnectivity,
+    InputError,
+    LowRankConnectivity,
+    MatchedConnectivity,
+    PosteriorConnectivity,
+    explain,
+    simulate,
+)
+from connfit.analysis.settings import PREPROCESSING
+from tests.problems import THREE_FOLDS, planted, quick, verdicts
 
+MODELS = {
+    "free": FreeConnectivity,
+    "diagonal": DiagonalConnectivity,
+    "lowrank": LowRankConnectivity,
+}
 ALWAYS = """lam lam_relative loss n_iter fit_seconds r2_train r2_test r2_test_unseen r2_identity
 r2_blind r2_ceiling diag_mean diag_std diag_min diag_max diag_frac_near_one""".split()  # noqa: SIM905
-
-
-def verdicts(result):
-    return {claim.name: claim.verdict for claim in result.claims}
 
 
 @pytest.mark.parametrize("solver", ["newton", "lbfgs", "linear"])
 @pytest.mark.parametrize("model", ["free", "diagonal", "lowrank"])
 @pytest.mark.parametrize("k", [0, 2])
-def test_every_model_runs_with_every_solver(model, solver, k, tmp_path):
-    grid = ["lam_grid=list", "lam_grid.relative=true", "lam_grid.values=[0.1,0.01]"]
-    result = quick_run(
-        tmp_path,
-        *SMALL,
-        *grid,
-        f"model={model}",
-        f"solver={solver}",
-        f"n_components={k}",
-        "cv.n_splits=3",
-        "cv.n_inner=2",
-    )
-    metrics = json.loads((tmp_path / "metrics.json").read_bytes())
+def test_every_model_runs_with_every_solver(model, solver, k):
+    grid = {"values": [0.1, 0.01], "relative": True}
+    fitted = MODELS[model](solver=solver)
+    result = quick(simulate(12, 9), model=fitted, lam_grid=grid, n_components=k, cv=THREE_FOLDS)
+    metrics = result.metrics
     assert set(ALWAYS) <= set(metrics)
     assert ("align_approx_2" in metrics) == (k == 2 and model != "diagonal")
     assert ("dual_gap" in metrics) == (model != "lowrank")
-    assert verdicts(result)["Symmetry"] == (
-        "holds" if (model, solver) == ("free", "lbfgs") else "imposed"
-    )
+    assert (verdicts(result)["Symmetry"] == "imposed") == ((model, solver) != ("free", "lbfgs"))
+    assert metrics["symmetry_error"] < 1e-3 if "symmetry_error" in metrics else k == 0
 
 
-def test_claims_hold_for_a_planted_circuit_and_fail_for_unrelated_layers(tmp_path):
-    X, y, _ = planted(n_stimuli=40, n_channels=25)
-    true = verdicts(
-        quick_run(tmp_path, "preprocess=none", "analysis.boxed=true", dataset=Dataset(X, y))
-    )
-    false = verdicts(quick_run(tmp_path, dataset=Dataset(X, random_pair(9, 40)[1])))
-    for claim in ("Held-out fit", "Two terms, off-diagonal"):
-        assert (true[claim], false[claim]) == ("holds", "fails")
-    assert (true["Same solution"] != "not tested", false["Same solution"]) == (True, "not tested")
-    assert true["Orthogonal modes"] == "imposed"
+@pytest.mark.parametrize("model", [FreeConnectivity, LowRankConnectivity, PosteriorConnectivity])
+def test_the_number_of_components_is_cross_validated(model):
+    X, y, _ = planted(n_stimuli=30, n_channels=8)
+    settings = {"preprocess": "none", "lam_grid": 1, "cv": THREE_FOLDS}
+    assert quick(X, y, model=model(), n_components=[0, 1, 2, 3], **settings).metrics["n_modes"] == 2
 
 
-@pytest.mark.parametrize("model", ["free", "lowrank"])
-def test_the_number_of_components_is_cross_validated(model, tmp_path):
-    X, y, _ = planted(n_stimuli=30, n_channels=12)
-    overrides = [
-        "preprocess=none",
-        "lam_grid=fixed",
-        "lam_grid.value=1",
-        "cv.n_splits=3",
-        "cv.n_inner=2",
-    ]
-    result = quick_run(
-        tmp_path, *overrides, f"model={model}", "n_components=[0,1,2,3]", dataset=Dataset(X, y)
-    )
-    assert result.metrics["n_modes"] == 2
+def test_held_out_data_say_how_many_modes_are_enough():
+    X, y, _ = planted(n_stimuli=60, n_channels=10, weights=(1.5, -0.7, 0.9))
+    y = y + 0.2 * np.random.default_rng(0).normal(size=y.shape)
+    m = quick(X, y, preprocess="none").metrics
+    assert m["n_modes_enough"] == 3
+    assert m["r2_modes_0"] == pytest.approx(m["r2_identity"])
+    assert m["r2_modes_0"] < m["r2_modes_1"] < m["r2_modes_2"] < m["r2_modes_3"]
+    assert m["r2_modes_3"] == pytest.approx(m["r2_test"], abs=0.01)
 
 
-def test_the_stored_factors_and_pipeline_reproduce_the_circuit(tmp_path):
-    result = quick_run(tmp_path, *SMALL)
-    data, factors = result.dataset, np.load(tmp_path / "factors.npz")
-    Z = (
-        np.diag(factors["z_base"])
-        + (factors["z_modes"].T * factors["z_weights"]) @ factors["z_modes"]
-    )
-    assert result.model.predict(data.X) == pytest.approx(data.X @ Z.T / np.sqrt(np.mean(data.X**2)))
-    assert tuple(factors["channels"]) == data.input_channels
+def test_a_lambda_given_to_the_model_is_used_unless_a_grid_is():
+    data = simulate(10, 8)
+    result = quick(data, model=FreeConnectivity(lam=123.0), lam_grid=None)
+    assert (result.metrics["lam"], verdicts(result)["High λ"]) == (123, "imposed")
+    assert quick(data, model=FreeConnectivity(lam=123.0), lam_grid=[5.0]).metrics["lam"] == 5
+
+
+@pytest.mark.parametrize("model", [FreeConnectivity(), PosteriorConnectivity()], ids=str)
+def test_the_pipeline_reproduces_the_run_on_raw_data(model):
+    data = simulate(20, 12)
+    result = quick(data, model=model)
     assert result.model.score(data.X, data.y) == pytest.approx(result.metrics["r2_train"])
     assert explain(result.model, data.X, data.y).metrics()["align_v_1"] == pytest.approx(
         result.metrics["align_v_1"]
     )
 
 
-def test_the_output_may_be_responses_a_similarity_or_distances(tmp_path):
+@pytest.mark.parametrize("model", [FreeConnectivity(), PosteriorConnectivity()], ids=str)
+def test_the_output_may_be_responses_a_similarity_or_distances(model):
     data = simulate(20, 12)
     C = data.y @ data.y.T
     distances = C.diagonal()[:, None] + C.diagonal() - 2 * C
 
-    def score(outputs, kind, *overrides):
-        return quick_run(
-            tmp_path, *overrides, dataset=Dataset(data.X, outputs, output_kind=kind)
-        ).metrics["r2_test"]
+    def scores(outputs, kind, **settings):
+        given = Dataset(data.X, outputs, output_kind=kind)
+        m = quick(given, model=model, cv=THREE_FOLDS, **settings).metrics
+        return [
+            m.get(name, 0) for name in ("r2_test", "r2_test_anchored", "r2_ridge", "r2_strength")
+        ]
 
-    assert score(C, "similarity") == pytest.approx(score(data.y, "responses"), abs=1e-5)
-    centred = score(data.y, "responses", "preprocess=center_channel")
-    assert score(distances, "dissimilarity") == pytest.approx(centred, abs=1e-5)
+    assert scores(C, "similarity") == pytest.approx(scores(data.y, "responses"), abs=1e-5)
+    centred = scores(data.y, "responses", preprocess="center_channel")
+    assert scores(distances, "dissimilarity") == pytest.approx(centred, abs=1e-5)
 
 
-@pytest.mark.parametrize("model", ["free", "lowrank"])
-def test_a_run_with_its_figures_builds_no_square_array_of_channels(model, tmp_path):
-    data = simulate(12_000, 8, n_trials=1)
+@pytest.mark.parametrize("preprocess", PREPROCESSING)
+@pytest.mark.parametrize("model", [PosteriorConnectivity(), MatchedConnectivity()], ids=str)
+def test_responses_are_predicted_in_the_recorded_units(model, preprocess):
+    X, y, _ = planted(n_stimuli=40, n_channels=6)
+    y = y if preprocess == "none" else 50 * y + 200 * ("channel" in preprocess)
+    result = quick(X, y, model=model, preprocess=preprocess)
+    if "stimulus" in preprocess:
+        assert "not in the recorded units" in " ".join(result.notes)
+        assert result.metrics["r2_responses"] > 0.5
+        return
+    assert result.metrics["r2_responses"] > 0.99
+    held_out = result.tables["predicted_responses"].iloc[:, 1:].to_numpy()
+    for predicted in (held_out, result.model.predict_responses(X)):
+        assert np.std(predicted - y) < 0.05 * np.std(y)
+    assert result.held_out.observed_responses == pytest.approx(y)
+
+
+@pytest.mark.parametrize(
+    "model", [FreeConnectivity, LowRankConnectivity, PosteriorConnectivity, MatchedConnectivity]
+)
+def test_a_run_builds_no_square_array_of_channels(model):
+    data, free = simulate(6000, 6, n_trials=1), model is FreeConnectivity
     tracemalloc.start()
-    quick_run(
-        tmp_path,
-        f"model={model}",
-        "lam_grid=fixed",
-        "report.figures=true",
-        "analysis.boxed=true",
-        dataset=data,
-    )
+    result = quick(data, model=model(), lam_grid="fixed", cv=2, boxed=free, shuffles=int(not free))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     # Not even one of single bytes.
+    assert peak < 6000**2
+    assert result.tables["lateral_weights"].shape == (200, 201)
+    assert "200 of 6,000 channels" in str(result)
+
+
+def test_nor_do_its_figures():
+    result = quick(simulate(12_000, 6, n_trials=1), lam_grid="fixed", cv=2)
+    tracemalloc.start()
+    figures = [result.figure(name) for name in result.figure_names]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(figures) > 5
     assert peak < 12_000**2
-    assert "200 of 12,000 channels" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"cv": "odours"}, "Choose from: stimuli, groups"),
+        ({"cv": {"folds": 3}}, "Choose from: name, n_splits"),
+        ({"preprocess": "zscore"}, "Choose from: rms, none"),
+        ({"lam_grid": "wide"}, "Choose from: auto, coarse"),
+        ({"n_components": 99}, "exceeds the 10 input channels"),
+        ({"model": FreeConnectivity}, "Give an instance"),
+        ({"model": "posterior"}, "Give an instance"),
+        ({"model": FreeConnectivity(scale_target=True), "preprocess": "none"}, "scales itself"),
+        ({"baselines": {"ridge": print}}, "cannot be named 'ridge'"),
+        ({"animals": "average"}, "nothing to average"),
+        ({"animals": "separate"}, "animals that have both layers"),
+    ],
+)
+def test_a_bad_setting_names_its_remedy(settings, message):
+    with pytest.raises(InputError, match=message):
+        quick(simulate(10, 8), **settings)

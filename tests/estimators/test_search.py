@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut
 
@@ -8,6 +9,8 @@ from connfit import (
     FreeConnectivity,
     InputError,
     LowRankConnectivity,
+    MatchedConnectivity,
+    PosteriorConnectivity,
 )
 from connfit.evaluation.lam_grid import choose
 from connfit.solvers import subspace
@@ -73,6 +76,75 @@ def test_an_edge_is_told_from_a_plateau():
     assert choose(lams, np.array([0, 0.1, 0.2, 0.3, 0.4])) == (4, "lower edge")
     with pytest.warns(ConnfitWarning, match="lower edge"):
         ConnectivityCV(lams=[1e6, 1e5]).fit(*planted()[:2])
+
+
+class Doubled(FreeConnectivity):
+    def fit(self, X, y, blocks=None):
+        return super().fit(X, 2 * y, blocks)
+
+
+def test_a_subclass_with_its_own_fit_is_not_scored_by_its_parent_s_path():
+    X, y, _ = planted()
+    assert ConnectivityCV(FreeConnectivity(), [10.0]).fit(X, y).best_score_ > 0.3
+    predictions = []
+    for train, test in KFold(2).split(X):
+        held = np.isin(np.arange(20), test)
+        pairs = np.triu(held[:, None] | held, 1)
+        P = FreeConnectivity(10.0).fit(X[train], 2 * y[train]).predict_similarity(X)
+        predictions += zip((y @ y.T)[pairs], P[pairs], strict=True)
+    observed, predicted = np.transpose(predictions)
+    assert ConnectivityCV(Doubled(), [10.0], cv=2).fit(X, y).best_score_ == pytest.approx(
+        1 - np.mean((observed - predicted) ** 2) / observed.var()
+    )
+
+
+class Brittle(FreeConnectivity):
+    def predict_similarity(self, X):
+        return super().predict_similarity(X) * (np.nan if self.lam > 500 else 1)
+
+
+def test_a_score_that_is_not_a_number_never_wins():
+    X, y, _ = planted()
+    with pytest.warns(ConnfitWarning, match="NaN or infinity at 2 of the 4"):
+        search = ConnectivityCV(Brittle(), [1e4, 1e3, 1e2, 10]).fit(X, y)
+    assert search.lam_ == ConnectivityCV(lams=[1e2, 10]).fit(X, y).lam_
+    with pytest.raises(InputError, match="at every point"):
+        ConnectivityCV(Brittle(), [1e4, 1e3]).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "cv", [KFold(3), [(np.arange(4, 12), np.arange(4))]], ids=["kfold", "list"]
+)
+def test_folds_that_split_a_group_are_refused(cv):
+    with pytest.raises(InputError, match="group 1 on both sides"):
+        ConnectivityCV(cv=cv).fit(*random_pair(0, 12), groups=GROUPS)
+
+
+def test_any_parameter_can_be_searched_and_a_model_needs_no_lambda():
+    X, y, _ = planted(n_stimuli=30, n_channels=6)
+    strong = X * np.random.default_rng(0).lognormal(size=(30, 1))
+    grid = {"compression": [0, 0.5, 1]}
+    y /= np.linalg.norm(X, axis=1, keepdims=True)
+    search = ConnectivityCV(PosteriorConnectivity(), param_grid=grid).fit(strong, y)
+    assert search.best_params_ == {"compression": 1}
+    assert list(search.cv_results_["compression"]) == [0, 0.5, 1]
+    assert search.predict_responses(strong) == pytest.approx(y, abs=0.01)
+    with pytest.raises(InputError, match="Choose from: compression"):
+        ConnectivityCV(PosteriorConnectivity(), param_grid={"q": [0]}).fit(X, y)
+
+
+def test_a_matched_model_is_chosen_by_its_responses_with_channels_taken_by_name():
+    X = pd.DataFrame(random_pair(0, 20, 4)[0], columns=list("abcd"))
+    y = X.rename(columns={"a": "b", "b": "a"})
+    search = ConnectivityCV(MatchedConnectivity()).fit(X, y)
+    assert search.best_score_ == pytest.approx(max(search.cv_results_["r2_responses"]), abs=1e-3)
+    assert search.predict_responses(X) == pytest.approx(y[list("abcd")].to_numpy(), abs=0.1)
+
+
+def test_a_search_stored_without_a_later_parameter_still_clones():
+    search = ConnectivityCV()
+    del search.param_grid
+    assert search.get_params()["param_grid"] is None
 
 
 def test_too_few_stimuli_for_the_folds():

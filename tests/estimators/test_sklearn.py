@@ -1,17 +1,27 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
-from connfit import ConnectivityCV, DiagonalConnectivity, FreeConnectivity, LowRankConnectivity
+from connfit import (
+    ConnectivityCV,
+    DiagonalConnectivity,
+    FreeConnectivity,
+    LowRankConnectivity,
+    PosteriorConnectivity,
+    Preprocessor,
+    check_model,
+)
 from tests.problems import planted
 
 MODELS = [FreeConnectivity(), DiagonalConnectivity(), LowRankConnectivity()]
 SEARCH = ConnectivityCV(FreeConnectivity(), cv=2)
 OTHER_SOLVERS = [type(m)(solver=solver) for m in MODELS for solver in ("linear", "lbfgs")]
+MODELS.append(PosteriorConnectivity())
 
 pytestmark = pytest.mark.filterwarnings("ignore::connfit.errors.ConnfitWarning")
 
@@ -55,6 +65,26 @@ def test_grid_search_over_a_pipeline_of_data_frames(model):
 def test_nested_cross_validation_scores_a_planted_circuit_highly():
     X, y, _ = planted(n_stimuli=30, n_channels=8)
     assert np.min(cross_val_score(ConnectivityCV(cv=3), X, y, cv=3)) > 0.99
+
+
+@pytest.mark.parametrize("model", [*MODELS, SEARCH], ids=lambda e: type(e).__name__)
+def test_a_pipeline_scores_alike_under_any_global_setting(model):
+    X, y, _ = planted(n_stimuli=18, n_channels=5)
+    pipeline = make_pipeline(Preprocessor(rms=False), model)
+    plain = cross_val_score(pipeline, X, y, cv=2)
+    with config_context(enable_metadata_routing=True, transform_output="pandas"):
+        assert cross_val_score(pipeline, X, y, cv=2, error_score="raise") == pytest.approx(plain)
+
+
+def test_a_stimulus_of_no_weight_is_not_scored():
+    X, y, _ = planted()
+    model = FreeConnectivity().fit(X, y)
+    assert model.score(X, y, np.arange(20) < 9) == pytest.approx(model.score(X[:9], y[:9]))
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda e: type(e).__name__)
+def test_the_models_meet_their_own_contract(model):
+    assert not [part for part in check_model(model) if part.startswith(("theory", "a target"))]
 
 
 def test_row_sliced_similarity_is_refused_and_names_the_way_out():

@@ -3,17 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from connfit import FreeConnectivity, InputError, Preprocessor, simulate
+from connfit import FreeConnectivity, InputError, PosteriorConnectivity, Preprocessor, simulate
+from connfit.evaluation.baselines import Baseline
+from connfit.evaluation.held_out import cross_validate
 from connfit.evaluation.lam_grid import LamGrid
-from connfit.evaluation.nested import Protocol, outer_fits
+from connfit.evaluation.nested import CrossValidation, outer_fits
 from connfit.evaluation.schemes import SCHEMES, Panel, Scheme
+from connfit.evaluation.selection import Search
 
+FREE = Search(FreeConnectivity(), LamGrid([1, 0.1, 0.01], relative=True))
+POSTERIOR = Search(PosteriorConnectivity())
 PANEL = Panel.of(simulate(16, 12, n_trials=4))
 SCALERS = [Preprocessor(), Preprocessor("channel", "channel"), Preprocessor("stimulus", "stimulus")]
-
-
-def first_fit(panel, protocol):
-    return next(outer_fits(panel, [FreeConnectivity()], protocol))
 
 
 def spoiled(panel, split):
@@ -33,16 +34,16 @@ def spoiled(panel, split):
     return replace(panel, inputs=inputs, outputs=outputs)
 
 
-def assert_no_leak(panel, protocol):
-    before = first_fit(panel, protocol)
-    after = first_fit(spoiled(panel, before.split), protocol)
+def assert_no_leak(panel, validation, search):
+    before = next(outer_fits(panel, search, validation))
+    after = next(outer_fits(spoiled(panel, before.split), search, validation))
     assert not np.allclose(after.fold.observed, before.fold.observed)
     assert after.prepared.scale == before.prepared.scale
     for name in ("input_scaler", "output_scaler"):
         for statistic in ("mean_", "scale_"):
             a, b = (getattr(getattr(fit.prepared, name), statistic, 0) for fit in (before, after))
             assert np.array_equal(a, b)
-    assert after.model.lam == before.model.lam
+    assert after.params == before.params
     assert np.array_equal(after.model.connectivity_, before.model.connectivity_)
 
 
@@ -50,10 +51,22 @@ def assert_no_leak(panel, protocol):
 @pytest.mark.parametrize("scaler", SCALERS, ids=str)
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_held_out_data_change_neither_scalers_nor_lambda_nor_circuit(scheme, scaler, trials):
-    assert_no_leak(
-        PANEL,
-        Protocol(Scheme(scheme, 3, 2), scaler, LamGrid([1, 0.1, 0.01], relative=True), trials),
+    for search in (FREE, POSTERIOR):
+        assert_no_leak(PANEL, CrossValidation(Scheme(scheme, 3, 2), scaler, trials), search)
+
+
+@pytest.mark.parametrize("scaler", SCALERS, ids=str)
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_a_baseline_knows_no_held_out_output(scheme, scaler):
+    validation, told = CrossValidation(Scheme(scheme, 3, 2), scaler), []
+    spy = Baseline("spy", "", lambda known: told.append(known) or known.X @ known.X.T)
+    for panel in (PANEL, spoiled(PANEL, next(validation.outer(PANEL)))):
+        cross_validate(panel, POSTERIOR, validation, [spy])
+    before, after = (
+        np.concatenate([known.X_train, known.C_train, *(x for _, x in known.inner)], axis=1)
+        for known in (told[0], told[3])
     )
+    assert after == pytest.approx(before, rel=1e-12, nan_ok=True)
 
 
 @pytest.mark.parametrize("kind", ["similarity", "dissimilarity"])
@@ -61,7 +74,8 @@ def test_a_matrix_leaks_through_neither_rows_nor_columns(kind):
     C = PANEL.outputs @ PANEL.outputs.mT
     lengths = C.diagonal(axis1=1, axis2=2)
     matrix = C if kind == "similarity" else lengths[:, :, None] + lengths[:, None] - 2 * C
-    assert_no_leak(replace(PANEL, outputs=matrix, kind=kind), Protocol(Scheme(n_splits=3)))
+    panel = replace(PANEL, outputs=matrix, kind=kind)
+    assert_no_leak(panel, CrossValidation(Scheme(n_splits=3)), Search(FreeConnectivity()))
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

@@ -2,34 +2,53 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from connfit import Dataset, simulate
+from connfit import Dataset, DiagonalConnectivity, FreeConnectivity, PosteriorConnectivity, simulate
 from connfit.evaluation.ceiling import noise_ceiling
-from connfit.evaluation.nested import Protocol
+from connfit.evaluation.intervals import Bootstrap, across_animals
+from connfit.evaluation.nested import CrossValidation
 from connfit.evaluation.permutation import p_value
-from connfit.evaluation.schemes import SCHEMES, Panel
-from connfit.evaluation.scores import PairTotals, blind_prediction
-from tests.problems import planted, random_pair
-from tests.running import SMALL, quick_run
+from connfit.evaluation.schemes import SCHEMES, Panel, Scheme
+from connfit.evaluation.scores import Totals, weighted
+from tests.problems import THREE_FOLDS, planted, quick, random_pair
 
+POSTERIOR = PosteriorConnectivity()
 OFF = np.triu_indices(30, 1)
 
 
 def test_a_resample_scores_the_pairs_of_its_copies_but_never_a_copy_with_itself():
     observed, predicted = (y @ y.T for y in random_pair())
-    totals = PairTotals(9)
+    totals = Totals.empty(9, 9)
     totals.add(observed, {"model": predicted}, np.triu(np.ones((9, 9), dtype=bool), 1))
     drawn = np.array([0, 0, 0, 2, 3, 3, 5, 7, 8])
     pairs = tuple(np.transpose([(a, b) for a in drawn for b in drawn if a != b]))
     expected = np.mean((observed - predicted)[pairs] ** 2) / observed[pairs].var()
-    assert totals.unexplained("model", np.bincount(drawn)[None].astype(float))[0] == pytest.approx(
+    copies = np.bincount(drawn)[None].astype(float)
+    assert weighted(totals.errors["model"], copies) / totals.spread(copies) == pytest.approx(
         expected
     )
 
 
-def test_the_blind_baseline_uses_training_similarities_alone():
-    C = np.array([[9, 1, 2, 7, 7], [1, 9, 3, 7, 7], [2, 3, 9, 7, 7], [7] * 5, [7] * 5], dtype=float)
-    assert blind_prediction(C, np.arange(5) < 3)[3].tolist() == [1.5, 2, 2.5, 2, 2]
+def test_groups_are_resampled_whole():
+    data = simulate(12, 24)
+    units = Scheme("groups").resampled_units(Panel.of(data))
+    copies = Bootstrap(units, 100, 0).copies
+    assert np.array_equal(copies[:, :6], copies[:, 6:12])
+    assert len(np.unique(copies[:, :6], axis=0)) > 50
+    few = replace(data, stimulus_groups=list("abc") * 8)
+    result = quick(few, model=POSTERIOR, cv="groups")
+    assert "at least 4 groups, and there are 3" in " ".join(result.notes)
+    assert result.evidence.outcome == "untested"
+
+
+def test_an_interval_across_animals_is_student_s():
+    values = np.array([0.1, 0.4, 0.2, 0.35])
+    found = across_animals(values)
+    assert (found.low, found.high) == pytest.approx(
+        stats.ttest_1samp(values, 0).confidence_interval()
+    )
+    assert across_animals(values[:2]).low is None
 
 
 @pytest.mark.parametrize("noise", [0.5, 2.0, 4.0])
@@ -39,8 +58,10 @@ def test_the_ceiling_is_what_the_noise_free_similarity_scores(noise):
         clean, noisy = (simulate(80, 30, 6, level, seed=seed) for level in (0, noise))
         observed = (noisy.y @ noisy.y.T)[OFF]
         truth.append(1 - np.mean((observed - (clean.y @ clean.y.T)[OFF]) ** 2) / observed.var())
-        found.append(noise_ceiling(Panel.of(noisy), Protocol())[0])
-    assert np.mean(found) == pytest.approx(np.mean(truth), abs=0.04)
+        found.append(noise_ceiling(Panel.of(noisy), CrossValidation()).value)
+    # The test for noise that stimuli share errs once in a hundred.
+    assert found.count(None) <= 2
+    assert np.nanmean(np.array(found, dtype=float)) == pytest.approx(np.mean(truth), abs=0.04)
 
 
 def test_the_ceiling_from_channels_is_what_the_whole_population_scores():
@@ -55,49 +76,66 @@ def test_the_ceiling_from_channels_is_what_the_whole_population_scores():
             1
             - np.mean((observed - (population @ population.T)[OFF] / 20_000) ** 2) / observed.var()
         )
-        ceiling, source = noise_ceiling(Panel.of(Dataset(sample, sample)), Protocol())
-        found.append(ceiling)
-    assert source == "channels"
+        panel = Panel.of(Dataset(sample, sample))
+        found.append(noise_ceiling(panel, CrossValidation(), "channels").value)
+    assert (
+        "random sample of similar cells" in noise_ceiling(panel, CrossValidation(), "channels").note
+    )
+    assert noise_ceiling(panel, CrossValidation()).value is None
     assert np.mean(found) == pytest.approx(np.mean(truth), abs=0.05)
 
 
-def test_the_permutation_test_tells_a_link_from_none(tmp_path):
-    overrides = ["uncertainty.permutations=19", "cv.n_splits=3", "cv.n_inner=2"]
+@pytest.mark.parametrize("shape", [(6, 1, 1), (6, 1, 80)], ids=["one offset", "one per channel"])
+def test_an_offset_in_each_trial_gives_no_ceiling(shape):
+    data = simulate(80, 30, 6)
+    offsets = np.random.default_rng(0).normal(0, 0.3, shape)
+    panel = Panel.of(replace(data, outputs=data.outputs + offsets))
+    ceiling = noise_ceiling(panel, CrossValidation())
+    assert ceiling.value is None
+    assert "share a part of their noise" in ceiling.note
+
+
+def test_a_score_above_the_ceiling_is_warned_of():
+    X, y, _ = planted(n_stimuli=30, n_channels=6)
+    result = quick(X, y, model=POSTERIOR, ceiling="channels")
+    assert result.metrics["r2_test"] > 0.99 > 0.6 > result.metrics["r2_ceiling"]
+    assert "exceeds the noise ceiling" in result.warnings[0]
+    assert not quick(X, y, model=POSTERIOR).warnings
+
+
+def test_the_permutation_test_tells_a_link_from_none():
+    settings = {"permutations": 19, "cv": THREE_FOLDS, "lam_grid": [1e4, 1e2]}
     linked = simulate(20, 12)
-    result = quick_run(tmp_path, *overrides, dataset=linked)
+    result = quick(linked, **settings)
     assert result.metrics["p_permutation"] == 1 / 20
     assert len(set(result.null_scores)) == 19
     unlinked = replace(linked, outputs=linked.outputs[:, np.random.default_rng(0).permutation(12)])
-    assert quick_run(tmp_path, *overrides, dataset=unlinked).metrics["p_permutation"] > 0.1
+    assert quick(unlinked, **settings).metrics["p_permutation"] > 0.1
     assert p_value(1.0, np.array([0.0, 1.0, 2.0])) == 3 / 4
 
 
-def test_a_second_model_is_compared_on_the_same_folds(tmp_path):
-    data = Dataset(*planted(n_stimuli=30, n_channels=10)[:2])
-    paired = quick_run(tmp_path, "versus=diagonal", dataset=data).metrics
-    assert (
-        paired["r2_versus"]
-        == quick_run(tmp_path, "model=diagonal", dataset=data).metrics["r2_test"]
-    )
+def test_a_second_model_is_compared_on_the_same_folds():
+    data, diagonal = Dataset(*planted(n_stimuli=30, n_channels=10)[:2]), DiagonalConnectivity()
+    paired = quick(data, versus=diagonal, cv=THREE_FOLDS).metrics
+    assert paired["r2_versus"] == quick(data, model=diagonal, cv=THREE_FOLDS).metrics["r2_test"]
     assert 0 < paired["delta_versus_low"] < paired["delta_versus"] < paired["delta_versus_high"]
-    itself = quick_run(tmp_path, "versus=free", dataset=data).metrics
-    assert [itself[f"delta_versus{end}"] for end in ("", "_low", "_high")] == pytest.approx(
-        [0, 0, 0], abs=1e-12
-    )
+    for model in (FreeConnectivity(), POSTERIOR):
+        itself = quick(data, model=model, versus=model, cv=THREE_FOLDS).metrics
+        deltas = [x for name, x in itself.items() if name.startswith("delta") and "versus" in name]
+        assert deltas == pytest.approx([0] * (6 if model is not POSTERIOR else 12), abs=1e-12)
 
 
-def test_a_planted_mode_is_stable_and_a_spurious_one_is_not(tmp_path):
+def test_a_planted_mode_is_stable_and_a_spurious_one_is_not():
     X, y, _ = planted(n_stimuli=60, n_channels=20, weights=(1.5,))
     y = y + 0.5 * np.random.default_rng(0).normal(size=y.shape)
-    overrides = ["uncertainty.stability=20", "preprocess=none", "n_components=3"]
-    metrics = quick_run(tmp_path, *overrides, dataset=Dataset(X, y)).metrics
-    assert metrics["stability_low_1"] > 0.9 > 0.8 > metrics["stability_3"]
+    result = quick(X, y, stability=20, preprocess="none", n_components=3)
+    assert result.metrics["stability_low_1"] > 0.9 > 0.8 > result.metrics["stability_3"]
+    gains = result.tables["gains"]
+    assert all(gains["gain_low"] < gains["gain"]) and all(gains["gain"] < gains["gain_high"])
 
 
-def test_a_small_panel_gets_stated_limits(tmp_path):
-    result = quick_run(
-        tmp_path, "uncertainty.stability=5", dataset=Dataset(*random_pair(0, 5, 4, 3))
-    )
+def test_a_small_panel_gets_stated_limits():
+    result = quick(*random_pair(0, 5, 4, 3), stability=5)
     assert not {"r2_test_low", "stability_1", "r2_ceiling"} & set(result.metrics)
     notes = " ".join(result.notes)
     assert all(
@@ -107,22 +145,58 @@ def test_a_small_panel_gets_stated_limits(tmp_path):
 
 @pytest.mark.parametrize("trials", ["average", "joint"])
 @pytest.mark.parametrize("scheme", SCHEMES)
-def test_every_scheme_copes_with_gaps_and_unequal_trials(scheme, trials, tmp_path):
+def test_every_scheme_copes_with_gaps_and_unequal_trials(scheme, trials):
     data = simulate(40, 12, n_trials=5, noise=0.3)
     gaps = np.random.default_rng(0).random(data.outputs.shape) < 0.15
     gaps[0] = False
     data = replace(data, inputs=data.inputs[:3], outputs=np.where(gaps, np.nan, data.outputs))
-    m = quick_run(
-        tmp_path, f"cv={scheme}", f"trials={trials}", "cv.n_splits=3", "cv.n_inner=2", dataset=data
-    ).metrics
+    result = quick(data, cv={"name": scheme, **THREE_FOLDS}, trials=trials, versus=POSTERIOR)
+    m, new_stimuli = result.metrics, scheme in ("stimuli", "groups")
     assert m["dual_gap"] <= 1e-9
     assert m["r2_test_low"] < m["r2_test"] < m["r2_test_high"] < 1
-    assert ("r2_test_unseen" in m) == (scheme in ("stimuli", "groups"))
+    assert {"delta_ridge_low", "delta_strength_high", "delta_versus_low"} <= set(m)
+    assert ("r2_test_unseen" in m) == ("delta_ridge_unseen_low" in m) == new_stimuli
+    assert ("from memory" in " ".join(result.notes)) != new_stimuli
 
 
-def test_held_out_channels_are_scaled_for_their_number(tmp_path):
+def test_held_out_channels_are_scaled_for_their_number():
     X, y, _ = planted(n_stimuli=12)
     copies = Dataset(X, np.tile(y, 4), output_groups=np.repeat(list("abcd"), 40))
-    assert (
-        quick_run(tmp_path, *SMALL, "cv=channel_groups", dataset=copies).metrics["r2_test"] > 0.998
-    )
+    assert quick(copies, cv="channel_groups").metrics["r2_test"] > 0.998
+
+
+def test_folds_of_channels_depend_on_their_names_and_not_their_order():
+    data = replace(simulate(20, 12), output_channels=[f"cell{i}" for i in range(20)])
+    order = np.random.default_rng(0).permutation(20)
+    names = np.array(data.output_channels)[order]
+    moved = replace(data, outputs=data.outputs[:, :, order], output_channels=names)
+    first, second = (quick(x, model=POSTERIOR, cv="channels").metrics for x in (data, moved))
+    for name in ("r2_test", "r2_blind", "r2_ceiling"):
+        assert first[name] == pytest.approx(second[name], abs=1e-6)
+
+
+def test_repeats_give_the_range_over_their_deals():
+    data = simulate(20, 12)
+    once = quick(data, model=POSTERIOR).metrics
+    result = quick(data, model=POSTERIOR, cv={"n_repeats": 3})
+    deals, m = result.held_out.deal_scores, result.metrics
+    assert deals[0] == pytest.approx(once["r2_test"])
+    assert m["r2_test_min"] == min(deals) < m["r2_test"] < max(deals) == m["r2_test_max"]
+    assert "r2_test_min" not in once
+
+
+def test_a_stimulus_that_carries_the_score_is_named():
+    rng = np.random.default_rng(0)
+    X, y = 1 + rng.normal(size=(2, 20, 30))
+    X[7], y[7] = 12 + X[7], 12 + y[7]
+    result = quick(X, y, lam_grid=1e30)
+    assert result.influence.stimuli == ["8"]
+    others = np.triu(np.outer(*[np.arange(20) != 7] * 2), 1)
+    totals = result.held_out.totals["pairs"]
+    count, observed = totals.count[others], result.held_out.observed[others]
+    spread = totals.squares[others].sum() - (count @ observed) ** 2 / count.sum()
+    without = 1 - totals.errors["model"][others].sum() / spread
+    assert result.metrics["r2_test_without"] == pytest.approx(without)
+    assert result.metrics["r2_test"] > 0.8 > without
+    assert f"without 8 it is {without:.3f}" in str(result)
+    assert quick(*planted(n_stimuli=30, n_channels=8)[:2], model=POSTERIOR).influence is None

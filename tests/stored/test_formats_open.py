@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from connfit import FreeConnectivity, InputError, decompose
+from connfit import FreeConnectivity, InputError, decompose, load_run
 from connfit.harness.compare import compare
 from connfit.harness.folder import read_result
 from tests.running import connfit, tracked
@@ -29,6 +29,26 @@ def test_a_stored_model_gives_the_stored_circuit(name):
     expected = X @ Z / np.sqrt(np.mean(X**2))
     assert mlflow.pyfunc.load_model(address).predict(X) == pytest.approx(expected)
     assert decompose(mlflow.sklearn.load_model(address), 0).diagonal == pytest.approx(Z.diagonal())
+
+
+@pytest.mark.parametrize("name", ["free", "diagonal", "lowrank"])
+def test_a_stored_run_loads_with_all_that_its_folder_holds(name, tmp_path):
+    folder, X = STORED / name, np.load(STORED / "inputs.npy")
+    record, factors = read_result(folder), np.load(folder / "factors.npz")
+    old = load_run(folder)
+    old.save(tmp_path, figures=False)
+    for result in (old, load_run(tmp_path)):
+        assert (result.metrics, result.config) == (record["metrics"], record["config"])
+        assert [c.verdict for c in result.claims] == [c["verdict"] for c in record["claims"]]
+        assert list(result.selection.scores[0]) == record["curve"]["cv_r2"]
+        assert np.array_equal(result.explanation.modes, factors["modes"])
+        predicted = np.load(folder / "heldout.npz")["predicted"]
+        assert np.array_equal(result.held_out.predicted, predicted, equal_nan=True)
+        Z = result.circuit.dense()
+        assert result.model.predict(X) == pytest.approx(X @ Z.T / np.sqrt(np.mean(X**2)))
+        assert result.tables["gains"]["gain"].to_numpy() == pytest.approx(Z.diagonal())
+        assert f"{record['metrics']['r2_test']:.3f}" in str(result)
+    assert old.figure("heldout_similarity").axes
 
 
 def test_stored_runs_can_be_compared_and_uploaded(tmp_path):

@@ -1,0 +1,64 @@
+"""DataFrames are matched by their labels, in a data set and in a fit."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from connfit import ConnfitWarning, Dataset, FreeConnectivity, InputError, PosteriorConnectivity
+from tests.problems import planted, quick
+
+ODOURS = list("abcdefghij")
+X, y = (pd.DataFrame(x, ODOURS).add_prefix("cell") for x in planted(0, 10, 4)[:2])
+
+
+def test_rows_are_matched_by_name_and_labels_become_names():
+    data = Dataset(X, y[::-1])
+    assert data.digest() == Dataset(X, y).digest()
+    assert np.array_equal(data.y, y)
+    assert (data.stimuli, data.output_channels) == (tuple(ODOURS), tuple(y.columns))
+    unlabelled = y.reset_index(drop=True)
+    assert np.array_equal(Dataset(X.reset_index(drop=True), unlabelled[::-1]).y, y)
+
+
+def test_a_stimulus_of_one_layer_is_dropped_with_its_group_and_a_note():
+    data = Dataset(X, y.drop("c"), stimulus_groups=list("0123456789"))
+    assert data.notes == ["Dropped 1 stimuli that only the input has: c."]
+    assert "".join(data.stimulus_groups) == "013456789"
+
+
+def test_a_matrix_is_matched_on_both_axes():
+    C = y @ y.T
+    assert Dataset(X, C.iloc[::-1, np.r_[3:10, :3]], output_kind="similarity").y == pytest.approx(
+        C.to_numpy()
+    )
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (y.reset_index(drop=True), "row labels do not match"),
+        (y.rename(index=str.upper), "row labels do not match"),
+        (y.rename(index={"b": "a"}), "several rows labelled 'a'"),
+        (y.assign(note="fine"), "other than numbers"),
+    ],
+)
+def test_frames_that_cannot_be_matched_are_refused(other, message):
+    with pytest.raises(InputError, match=message):
+        Dataset(X, other)
+
+
+def test_a_fit_is_not_silent_about_labels_that_differ():
+    with pytest.raises(InputError, match="row 1 is 'a' in X and 'b' in y"):
+        FreeConnectivity().fit(X[:-1], y[1:])
+    with pytest.warns(ConnfitWarning, match="paired by position"):
+        FreeConnectivity().fit(X, y.reset_index(drop=True))
+
+
+@pytest.mark.parametrize("names", [["1", "2", "3", "4"], [1, 2, 3, 4], ["0", "1", "2", "3"]])
+def test_channels_named_by_numbers_are_still_taken_by_name(names):
+    frame = X.set_axis(names, axis=1)
+    data = replace(Dataset(frame, y), name="copied")
+    model = quick(data, model=PosteriorConnectivity()).model
+    assert model.transform(frame.iloc[:, ::-1]) == pytest.approx(model.transform(X.to_numpy()))

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LinearRegression, RidgeCV
+
+from connfit import Dataset, PosteriorConnectivity, simulate
+from connfit.evaluation.baselines import BASELINES, Known
+from tests.problems import quick
+
+BY_NAME = {baseline.name: baseline for baseline in BASELINES}
+TRAIN = np.arange(20) % 4 > 0
+
+
+def known(X, y):
+    return Known(X, TRAIN, X[TRAIN], y[TRAIN] @ y[TRAIN].T, y[TRAIN])
+
+
+def test_the_blind_baseline_uses_training_similarities_alone():
+    C, X = np.array([[9, 1, 2], [1, 9, 3], [2, 3, 9]], dtype=float), np.ones((5, 1))
+    predicted = BY_NAME["blind"].similarity(Known(X, np.arange(5) < 3, X[:3], C))
+    assert predicted[3].tolist() == [1.5, 2, 2.5, 2, 2]
+
+
+@pytest.mark.parametrize("n_inputs", [6, 40])
+def test_ridge_is_scikit_learn_s(n_inputs):
+    data = simulate(n_inputs, 20, noise=1.5)
+    X, y = data.X, data.y
+    alphas = np.linalg.norm(X[TRAIN], 2) ** 2 * np.logspace(-6, 1, 29)
+    expected = np.where(TRAIN[:, None], y, RidgeCV(alphas).fit(X[TRAIN], y[TRAIN]).predict(X))
+    assert BY_NAME["ridge"].responses(known(X, y)) == pytest.approx(expected)
+    assert BY_NAME["ridge"].similarity(known(X, y)) == pytest.approx(expected @ expected.T)
+
+
+def test_strength_is_the_leading_component_regressed_on_the_input_s_size():
+    data = simulate(10, 20)
+    X, y = data.X, data.y
+    left, s, right = np.linalg.svd(y[TRAIN], full_matrices=False)
+    sizes = np.c_[X.mean(axis=1), np.linalg.norm(X, axis=1)]
+    strengths = LinearRegression().fit(sizes[TRAIN], left[:, 0] * s[0]).predict(sizes)
+    strengths[TRAIN] = left[:, 0] * s[0]
+    baseline = BY_NAME["strength"]
+    assert baseline.similarity(known(X, y)) == pytest.approx(np.outer(strengths, strengths))
+    assert baseline.responses(known(X, y)) == pytest.approx(np.outer(strengths, right[0]))
+
+
+@pytest.mark.parametrize("scheme", ["channels", "trials"])
+def test_where_no_stimulus_is_held_out_the_blind_baseline_is_shrunk_as_far_as_it_is_noise(scheme):
+    rng, model = np.random.default_rng(0), PosteriorConnectivity()
+    noise = Dataset(*rng.normal(size=(2, 5, 24, 40)))
+    assert quick(noise, model=model, cv=scheme).metrics["r2_blind"] == pytest.approx(0, abs=0.02)
+    tuned = rng.normal(size=(24, 2)) @ rng.normal(size=(2, 400)) + 0.01 * rng.normal(
+        size=(5, 24, 400)
+    )
+    assert quick(Dataset(noise.inputs, tuned), model=model, cv=scheme).metrics["r2_blind"] > 0.9

@@ -1,0 +1,212 @@
+"""analyse, its result, and the run's folder."""
+
+import ast
+import json
+import subprocess
+import sys
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from sklearn import config_context
+
+import connfit
+from connfit import (
+    ConnfitWarning,
+    InputError,
+    LowRankConnectivity,
+    MatchedConnectivity,
+    PosteriorConnectivity,
+    analyse,
+    load_model,
+    load_run,
+    simulate,
+)
+from connfit.analysis.settings import LAM_GRIDS, PREPROCESSING, Settings
+from connfit.harness.run import run
+from connfit.harness.settings import analysis_arguments, resolved
+from tests.lab import Gain
+from tests.problems import THREE_FOLDS, quick
+from tests.running import config, quick_run
+
+DATA = simulate(8, 10)
+TINY = ["data.n_inputs=8", "data.n_stimuli=10", "report.figures=false"]
+
+
+def assert_same(ours, theirs):
+    if is_dataclass(ours):
+        for field in fields(ours):
+            if field.name not in ("model", "animal_models", "dataset"):
+                assert_same(getattr(ours, field.name), getattr(theirs, field.name))
+    elif isinstance(ours, pd.DataFrame):
+        pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, check_column_type=False)
+    elif isinstance(ours, dict):
+        assert_same(list(ours.items()), list(theirs.items()))
+    elif isinstance(ours, list | tuple):
+        for pair in zip(ours, theirs, strict=True):
+            assert_same(*pair)
+    else:
+        np.testing.assert_equal(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "settings"),
+    [
+        ([], {}),
+        (
+            ["model=posterior", "cv=trials", "seed=3"],
+            {"model": PosteriorConnectivity(), "cv": "trials", "seed": 3},
+        ),
+        (
+            ["model=rank1", "lam_grid=fixed", "analysis.boxed=false", "versus=matched"],
+            {
+                "model": LowRankConnectivity(n_components=1),
+                "lam_grid": "fixed",
+                "boxed": False,
+                "versus": MatchedConnectivity(),
+            },
+        ),
+    ],
+)
+def test_analyse_and_the_command_give_equal_metrics(overrides, settings, tmp_path):
+    ours, theirs = analyse(DATA, **settings), run(config(*TINY, *overrides), tmp_path)
+    assert ours.metrics | {"fit_seconds": 0} == theirs.metrics | {"fit_seconds": 0}
+    assert json.loads((tmp_path / "metrics.json").read_bytes()) == theirs.metrics
+
+
+def test_named_settings_mean_what_the_config_groups_do():
+    for name, scaler in PREPROCESSING.items():
+        found = Settings.of(**analysis_arguments(resolved(config(f"preprocess={name}"))))
+        assert found.validation.preprocessor.get_params() == scaler.get_params()
+    for name, grid in LAM_GRIDS.items():
+        assert analysis_arguments(resolved(config(f"lam_grid={name}")))["lam_grid"] == grid
+
+
+def test_a_model_s_config_leaves_out_what_it_cannot_use():
+    plain = resolved(config("model=posterior"))
+    assert resolved(config("model=posterior", "solver=linear", "lam_grid=fine")) == plain
+    assert {"solver", "lam_grid"} <= set(resolved(config("model=posterior", "versus=free")))
+    assert set(resolved(config("model=matched"))) - set(plain) == {"lam_grid"}
+
+
+@pytest.mark.parametrize("model", [None, PosteriorConnectivity(), MatchedConnectivity()], ids=str)
+def test_a_saved_result_comes_back_whole(model, tmp_path):
+    data = simulate(6, 10, n_animals=3)
+    result = quick(
+        data,
+        model=model,
+        cv=THREE_FOLDS,
+        animals="separate",
+        stability=3,
+        permutations=1,
+        shuffles=1,
+    )
+    result.save(tmp_path, figures=False)
+    loaded, X = load_run(tmp_path), result.dataset.X
+    assert_same(result, loaded)
+    assert str(loaded) == str(result)
+    for model in (loaded.model, load_model(tmp_path)):
+        assert model.predict(X) == pytest.approx(result.model.predict(X))
+    stored = pd.read_csv(tmp_path / "gains.csv")
+    assert stored["gain"].to_numpy() == pytest.approx(result.circuit.diagonal())
+    assert {path.stem for path in tmp_path.glob("*.csv")} == set(result.tables)
+
+
+def test_the_stored_factors_are_the_circuit_on_scaled_inputs(tmp_path):
+    result = quick(DATA).save(tmp_path, figures=False)
+    factors = np.load(tmp_path / "factors.npz")
+    Z = (
+        np.diag(factors["z_base"])
+        + (factors["z_modes"].T * factors["z_weights"]) @ factors["z_modes"]
+    )
+    assert result.model.predict(DATA.X) == pytest.approx(DATA.X @ Z.T / np.sqrt(np.mean(DATA.X**2)))
+    assert tuple(factors["channels"]) == DATA.input_channels
+
+
+def test_a_result_prints_displays_and_plots():
+    result = quick(DATA, model=PosteriorConnectivity())
+    assert repr(result) == str(result)
+    assert "10 stimuli: odour 1, odour 2, …, odour 9, odour 10" in str(result)
+    assert "Simulated" in result._repr_html_() or "simulated" in result._repr_html_()
+    assert isinstance(result.figure(result.figure_names[0]), Figure)
+    with pytest.raises(InputError, match="Choose from"):
+        result.figure("lambda_curve")
+
+
+def test_names_stay_text_in_tables_and_on_the_terminal(tmp_path):
+    names = ["=1+1", "-x", "to", "\x1b[2J", *"abcd"]
+    result = quick(replace(DATA, input_channels=names), model=PosteriorConnectivity())
+    result.save(tmp_path, figures=False)
+    table = pd.read_csv(tmp_path / "lateral_weights.csv")
+    assert list(table.columns[1:3]) == list(table.iloc[:2, 0]) == ["'=1+1", "'-x"]
+    assert list(load_run(tmp_path).tables["lateral_weights"].columns) == ["to", *names]
+    assert "\x1b" not in str(replace(result, name=names[3]))
+
+
+def test_saving_again_leaves_nothing_of_the_earlier_run_and_nothing_else_is_touched(tmp_path):
+    (tmp_path / "mine.csv").write_text("kept")
+    quick(DATA, model=PosteriorConnectivity()).save(tmp_path, figures=False)
+    quick(DATA, lam_grid="fixed").save(tmp_path, figures=False)
+    assert not (tmp_path / "predicted_responses.csv").exists()
+    assert (tmp_path / "mine.csv").read_text() == "kept"
+    (tmp_path / "details.npz").write_bytes(b"")
+    with pytest.raises(InputError, match="damaged or incomplete"):
+        load_run(tmp_path)
+    (tmp_path / "other" / "model").mkdir(parents=True)
+    with pytest.raises(InputError, match="Choose another folder"):
+        quick(DATA, lam_grid="fixed").save(tmp_path / "other")
+
+
+def test_a_model_that_cannot_be_stored_costs_only_itself(tmp_path):
+    result = quick(DATA, model=Gain(), lam_grid=1.0)
+    result.model[-1].hook = lambda: None
+    with pytest.warns(ConnfitWarning, match="could not be stored"):
+        result.save(tmp_path, figures=False)
+    with pytest.warns(ConnfitWarning, match="without its model"):
+        assert load_run(tmp_path).metrics == result.metrics
+
+
+def test_a_run_on_a_given_data_set_records_it_and_saves_its_model(tmp_path):
+    data = replace(DATA, name="mine", planted=None)
+    result = quick_run(tmp_path, dataset=data)
+    assert load_run(tmp_path).config["data"] == {"name": "mine"}
+    assert load_model(tmp_path).predict(data.X) == pytest.approx(result.model.predict(data.X))
+
+
+def test_scikit_learn_s_global_settings_change_nothing():
+    plain = quick(DATA, cv=THREE_FOLDS)
+    with config_context(transform_output="pandas", enable_metadata_routing=True):
+        result = quick(DATA, cv=THREE_FOLDS)
+        assert result.metrics["r2_test"] == plain.metrics["r2_test"]
+        assert not set(result.warnings) - set(plain.warnings)
+        similarity = result.model.predict_similarity(DATA.X)
+        assert result.model.score(DATA.X, DATA.y) == pytest.approx(plain.metrics["r2_train"])
+    assert similarity == pytest.approx(plain.model.predict_similarity(DATA.X))
+
+
+def test_the_library_imports_neither_hydra_nor_mlflow(tmp_path):
+    code = f"""
+import sys, connfit
+result = connfit.analyse(connfit.simulate(6, 8), model=connfit.PosteriorConnectivity())
+result.save({str(tmp_path)!r}, figures=False)
+connfit.compare(result, connfit.load_run({str(tmp_path)!r}))
+print([name for name in ("hydra", "omegaconf", "mlflow", "matplotlib") if name in sys.modules])
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_imports_point_one_way():
+    order = ["solvers", "estimators", "data", "evaluation", "analysis", "report", "storage"]
+    order += ["api", "comparison", "harness"]
+    root, upward = Path(connfit.__file__).parent, set()
+    for path in root.rglob("*.py"):
+        package = path.relative_to(root).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_bytes())) if package in order else ():
+            other = (getattr(node, "module", None) or "").split(".")
+            if other[0] == "connfit" and set(other[1:2]) & set(order[order.index(package) + 1 :]):
+                upward.add(path.relative_to(root).as_posix())
+    # Stored models name ConnectivityCV by this module, so it cannot move up.
+    assert upward == {"estimators/search.py"}
