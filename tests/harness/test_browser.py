@@ -8,6 +8,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from experiments.forking import NO_SHORT_CUTS
 from tests.running import COMMAND, SMALL, connfit, free_port, started, tracked, wait_for
 
 BROWSER = (
@@ -28,7 +29,7 @@ def page():
         pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=BROWSER, args=QUIET)
-        page = browser.new_page(viewport={"width": 2000, "height": 1100})
+        page = browser.new_page(viewport={"width": 2400, "height": 1100})
         page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
         # MLflow's assistant panel would have the server look for language models nearby.
         page.route(re.compile(r"api/.*/assistant"), lambda route: route.abort())
@@ -38,18 +39,22 @@ def page():
         browser.close()
 
 
+def expect_columns(page):
+    for column in ("lam_grid", "r2_test", "evidence", "r2_blind", "log10_lam_relative", "sweep"):
+        expect(page.get_by_role("columnheader").filter(has_text=column).first).to_be_visible()
+
+
 def test_the_link_shows_the_runs_which_can_be_compared_and_their_reports_read(page, lab):
     connfit(lab, "-m", *SMALL, "lam_grid=coarse,fine", "analysis.boxed=false")
     moved = lab / "moved"
     moved.mkdir()
     (lab / "outputs").rename(moved / "outputs")
-    with started(moved, [*COMMAND, "ui", "--port", str(free_port())]) as ui:
+    with started(moved, [*COMMAND, "ui", "--port", free_port()], **{NO_SHORT_CUTS: 1}) as ui:
         link = wait_for(lambda: re.search(r"http://127\.0\.0\.1:\S+", ui.log.read_text()))[0]
         runs = tracked(moved)
 
         page.goto(link)
-        for column in ("r2_test", "r2_blind", "lam_grid", "sweep"):
-            expect(page.get_by_role("columnheader").filter(has_text=column).first).to_be_visible()
+        expect_columns(page)
         expect(page.get_by_text(str(runs[0].data.metrics["r2_test"])[:5]).first).to_be_visible()
 
         page.goto(link + "&compareRunsMode=CHART")
@@ -59,7 +64,17 @@ def test_the_link_shows_the_runs_which_can_be_compared_and_their_reports_read(pa
         curves = page.locator(".js-plotly-plot").filter(has_text="cv_log10_lam").first
         expect(curves.locator(".scatterlayer .js-line").nth(1)).to_be_attached()
 
+        # The button that the command names keeps the columns through a reload and Back.
         page.goto(link)
+        page.get_by_text(re.search('press "(.*?)"', ui.log.read_text())[1], exact=True).click()
+        expect(page).not_to_have_url(re.compile("viewStateShareKey"))
+        page.reload()
+        expect_columns(page)
+        page.get_by_role("link", name=runs[0].info.run_name).first.click()
+        expect(page.get_by_text("Simulated data.", exact=True)).to_be_visible()
+        page.go_back()
+        expect_columns(page)
+
         page.locator(".ag-header-select-all input:visible").first.click()
         page.get_by_text("Compare", exact=True).click()
         expect(page.get_by_text("Comparing 2 Runs").first).to_be_visible()

@@ -190,7 +190,9 @@ def _metrics(record: dict[str, Any], time: int, model_id: str | None) -> list[Me
     step as its value, so the point of the chosen λ is given once more, as the last step.
     """
     scalars, curve = record["metrics"], record["curve"]
-    metrics = [Metric(name, value, time, 0, model_id=model_id) for name, value in scalars.items()]
+    # A run's page lists its metrics in the order of their arrival.
+    names = sorted(scalars, key=lambda name: (name != "r2_test", not name.startswith("r2_")))
+    metrics = [Metric(name, scalars[name], time, 0, model_id=model_id) for name in names]
     points = [
         (round(100 * math.log10(lam)), math.log10(lam), score)
         for lam, score in zip(curve["lam"], curve["cv_r2"], strict=True)

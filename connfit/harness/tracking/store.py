@@ -18,6 +18,11 @@ from connfit.harness.processes import host, identity, is_dead
 
 STORE_FORMAT = "1"
 _FORMAT_TAG = "connfit.store_format"
+# The kind makes MLflow's pages open on the runs, and not on its tools for language models.
+_EXPERIMENT_TAGS = {
+    "connfit.experiment": "true",
+    "mlflow.experimentKind": "custom_model_development",
+}
 _SQLITE = "sqlite:///"
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -103,7 +108,7 @@ def open_experiment(client: MlflowClient, name: str) -> Experiment:
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
         try:
-            client.create_experiment(name, _location(client), {"connfit.experiment": "true"})
+            client.create_experiment(name, _location(client), _EXPERIMENT_TAGS)
         except MlflowException:
             if client.get_experiment_by_name(name) is None:
                 raise

@@ -13,10 +13,11 @@ from connfit.harness.flat import differing
 
 _KEY = "connfit"
 # MLflow cuts a number short in its column, which would hide the exponent of lam_relative.
-_METRICS = (
-    "r2_test", "r2_test_anchored", "r2_blind", "r2_ridge", "r2_strength", "log10_lam_relative",
+_RESULTS = (
+    "metrics.`r2_test`", "tags.`evidence`", "tags.`error`", "metrics.`r2_test_anchored`",
+    "metrics.`r2_blind`", "metrics.`r2_ridge`", "metrics.`r2_strength`",
+    "metrics.`log10_lam_relative`", "tags.`sweep`",
 )  # fmt: skip
-_TAGS = ("evidence", "error", "sweep")
 _DEFAULT_PARAMS = ("data", "model", "solver", "lam_grid", "n_components")
 _MOST_PARAMS = 6
 KEEPING_THE_VIEW = (
@@ -27,23 +28,18 @@ KEEPING_THE_VIEW = (
 def runs_link(client: MlflowClient, address: str, experiment_id: str) -> str:
     """Save the view, with the settings that differ among the runs, and link to it."""
     runs = client.search_runs([experiment_id], max_results=1000)
-    # With a name and a date, the view is listed in the page's menu of saved views.
-    saved = {"name": _KEY, "createdAt": int(1000 * time.time()), "state": json.dumps(_view(runs))}
+    view = _view(runs)
+    # With a name and a date, the view is listed in the page's menu of saved views. An older server
+    # knows no such wrapping, and reads only the columns.
+    saved = {"name": _KEY, "createdAt": int(1000 * time.time()), "state": json.dumps(view)}
+    saved["selectedColumns"] = view["selectedColumns"]
     client.set_experiment_tag(experiment_id, f"mlflow.sharedViewState.{_KEY}", json.dumps(saved))
     query = urlencode({"workflowType": "machine_learning", "viewStateShareKey": _KEY})
     return f"{address.rstrip('/')}/#/experiments/{experiment_id}/runs?{query}"
 
 
-def varied_settings(runs: Sequence[Run]) -> list[str]:
-    """Every setting that the last sweep varied, then others that differ while there is room."""
-    swept = [run for run in runs if "sweep" in run.data.tags]
-    last = max(map(_sweep, swept), default=None)
-    chief, others = (
-        sorted(differing([run.data.params for run in group]), key=lambda key: "." in key)
-        for group in ([run for run in swept if _sweep(run) == last], runs)
-    )
-    varied = list(dict.fromkeys([*chief, *others]))
-    return varied[: max(_MOST_PARAMS, len(chief))] or list(_DEFAULT_PARAMS)
+def _varied(runs: Sequence[Run]) -> list[str]:
+    return sorted(differing([run.data.params for run in runs]), key=lambda key: "." in key)
 
 
 def _sweep(run: Run) -> str:
@@ -54,9 +50,19 @@ def _sweep(run: Run) -> str:
 def _view(every_run: Sequence[Run]) -> dict[str, Any]:
     runs = [run for run in every_run if run.info.status == "FINISHED"]
     params = [run.data.params for run in runs]
-    varied = varied_settings(every_run)
-    metrics = [name for name in _METRICS if any(name in run.data.metrics for run in runs)]
-    tags = [name for name in _TAGS if any(name in run.data.tags for run in every_run)]
+    swept = [run for run in every_run if "sweep" in run.data.tags]
+    last = max(map(_sweep, swept), default=None)
+    # Every setting that the last sweep varied, then others that differ while there is room.
+    chief = _varied([run for run in swept if _sweep(run) == last])
+    varied = list(dict.fromkeys([*chief, *_varied(runs)]))[: max(_MOST_PARAMS, len(chief))]
+    varied = varied or list(_DEFAULT_PARAMS)
+    present = {f"metrics.`{name}`" for run in runs for name in run.data.metrics}
+    present |= {f"tags.`{name}`" for run in every_run for name in run.data.tags}
+    columns = [
+        *(f"params.`{name}`" for name in chief),
+        *(column for column in _RESULTS if column in present),
+        *(f"params.`{name}`" for name in varied[len(chief) :]),
+    ]
     # The parallel-coordinates plot drops any run that lacks one of its axes.
     shared = [name for name in varied if all(name in given for given in params)]
     axes = [
@@ -95,11 +101,8 @@ def _view(every_run: Sequence[Run]) -> dict[str, Any]:
     }
     section = {"uuid": _KEY, "name": "Overview", "display": True, "isReordered": True, "columns": 1}
     return {
-        "selectedColumns": [
-            *(f"metrics.`{name}`" for name in metrics),
-            *(f"params.`{name}`" for name in varied),
-            *(f"tags.`{name}`" for name in tags),
-        ],
+        "selectedColumns": columns,
+        "columnOrder": ["attributes.start_time", *columns],
         "compareRunCharts": [
             chart | common | {"uuid": f"{_KEY}-{i}"} for i, chart in enumerate(charts)
         ],
