@@ -166,7 +166,7 @@ class FreeConnectivity(BaseConnectivity):
                     ascent = ascend(problem, lam, tol, self._max_iter(), ascent, enough)
                     if ascent is None:
                         break
-                    outputs = inside @ ascent.circuit
+                    outputs = inside.astype(ascent.circuit.dtype) @ ascent.circuit
                     predicted = outside + outputs @ outputs.T
                 yield predicted
                 del remaining[0]

@@ -75,7 +75,13 @@ class BoxedPoint:
     @cached_property
     def b(self) -> Array:
         """1 + 2xᵢᵀExᵢ/λ, which is 1/d at the optimum."""
-        return 1 + (2 / self.objective.lam) * self.problem.overlaps(self.residual)
+        problem, hessian = self.problem, self.problem.gain_curvature.matrix
+        if hessian is None:
+            overlaps = problem.overlaps(self.residual)
+        else:
+            overlaps = problem.identity_overlaps + hessian @ (self.d**2 - 1)
+            overlaps += (self.drives**2 @ self.objective.signs).mean(axis=0)
+        return 1 + (2 / self.objective.lam) * overlaps
 
     @cached_property
     def gradient(self) -> Array:

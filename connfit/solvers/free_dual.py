@@ -24,6 +24,8 @@ _MAX_CG = 50
 _SMALLEST_LAM = 1e-14
 # Within this range of gains, an inverse keeps all the digits that the certificate needs.
 _WIDEST_GAINS = 1e5
+# Within this range, float32 keeps all the digits that a score needs.
+_NARROW_GAINS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,15 +57,15 @@ class DualPoint:
         self.gradient = self.similarity - C
         self.loss = problem.data_term(self.gradient)
         self.gradient -= (0.5 * lam) * M
-        trace = float(A.trace())
-        self.loss += 0.5 * lam * max(float(G.trace()) - 2 * trace + len(A), 0.0)
+        trace = float(A.trace(dtype=float))
+        self.loss += 0.5 * lam * max(float(G.trace(dtype=float)) - 2 * trace + len(A), 0.0)
         self.gap = 0.5 * float(np.vdot(self.gradient, self.gradient))
         self.value = -float(np.vdot(M, C)) - 0.25 * lam * float(np.vdot(M, M)) - trace
 
 
-def dual_point(problem: Problem, lam: float, M: Array) -> DualPoint | None:
+def dual_point(problem: Problem, lam: float, M: Array, dtype: type) -> DualPoint | None:
     """None if the multiplier is not feasible."""
-    B = problem.strengths * M
+    B: Array = (problem.strengths * M).astype(dtype, copy=False)
     np.einsum("ii->i", B)[:] += 1
     root = inverse_root(B)
     if root is None:
@@ -89,7 +91,8 @@ def ascend(
     """
     if problem.n_pairs > 1 or lam < _SMALLEST_LAM or problem.precision.target > 1e4:
         return None
-    point, frame = _first_point(problem, lam, start), start.frame if start else None
+    dtype = np.float32 if enough and start and _is_narrow(problem, start) else np.float64
+    point, frame = _first_point(problem, lam, start, dtype), start.frame if start else None
     earlier = (start.lam, start.multiplier) if start else None
     near = 1e-3 * enough * problem.precision.target**2
     limit = min(max_iter, _MAX_STEPS)
@@ -107,7 +110,7 @@ def ascend(
         slope = float(np.vdot(step, point.gradient))
         for cuts in range(16):
             # A gain that overshoots takes many steps to come back, so a step must earn its length.
-            moved = dual_point(problem, lam, point.M + 0.6**cuts * step)
+            moved = dual_point(problem, lam, point.M + 0.6**cuts * step, dtype)
             wanted = point.value + 0.35 * 0.6**cuts * slope
             if moved and (moved.value > wanted or moved.gap < 0.5 * point.gap):
                 break
@@ -115,6 +118,12 @@ def ascend(
             return None
         point = moved
     return None
+
+
+def _is_narrow(problem: Problem, start: Ascent) -> bool:
+    """Whether the gains lie within a narrow range, as judged by the diagonals of A and B."""
+    inverse = 1 + problem.s**2 * start.multiplier.diagonal()
+    return bool(start.circuit.diagonal().max() * inverse.max() < _NARROW_GAINS)
 
 
 def _polished(
@@ -130,14 +139,14 @@ def _polished(
         if defect <= sqrt(tol) * change or point.gap < (1e-15 * problem.precision.target) ** 2:
             break
         step, frame = _newton_step(problem, point, frame, 0.01)
-        moved = dual_point(problem, point.lam, point.M + step)
+        moved = dual_point(problem, point.lam, point.M + step, np.float64)
         if moved is None or moved.gap >= point.gap:
             break
         point = moved
     return point, frame
 
 
-def _first_point(problem: Problem, lam: float, start: Ascent | None) -> DualPoint:
+def _first_point(problem: Problem, lam: float, start: Ascent | None, dtype: type) -> DualPoint:
     """Z = I, or the last circuit, moved on as the two last ones suggest."""
     if start is None:
         identity = np.eye(problem.rank)
@@ -148,7 +157,7 @@ def _first_point(problem: Problem, lam: float, start: Ascent | None) -> DualPoin
         # Near Z = I, each entry of M is in proportion to 1 / (λ + 4sᵢ²sⱼ²).
         stiffness = 4 * problem.strengths**2
         ratio = (start.lam - lam) / (before - start.lam) * (before + stiffness) / (lam + stiffness)
-        point = dual_point(problem, lam, start.multiplier + ratio * (start.multiplier - M))
+        point = dual_point(problem, lam, start.multiplier + ratio * (start.multiplier - M), dtype)
         if point and point.value > last.value:
             return point
     return last

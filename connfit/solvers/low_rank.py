@@ -179,7 +179,8 @@ def _revived(point: BoxedPoint, rng: np.random.Generator) -> BoxedPoint:
         pull = problem.pull_back(point.residual) + objective.ridge * (u.T * objective.signs) @ u
         u[dead] = _leading(-pull / np.outer(h, h), objective.signs[dead]) / h
     if not objective.orthogonal:
-        u += 0.1 * rng.standard_normal((len(u), len(u))) @ u
+        alike = (objective.signs[:, None] == objective.signs) & ~np.eye(len(u), dtype=bool)
+        u += 0.1 * (rng.standard_normal(alike.shape) * alike) @ u
     return point if np.array_equal(u, point.u) else objective.at(join(point.d, u))
 
 

@@ -115,6 +115,10 @@ class Problem:
         return self.inputs @ self.inputs.mT - self.targets
 
     @cached_property
+    def identity_overlaps(self) -> Array:
+        return self.overlaps(self.identity_residual)
+
+    @cached_property
     def strengths(self) -> Array:
         """sᵢsⱼ."""
         return self.s[:, None] * self.s
