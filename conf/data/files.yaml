@@ -10,6 +10,10 @@ match: auto
 missing: error
 stimulus_groups: null
 name: null
+# A table of names as the files spell them, and the names to use.
+aliases: null
+# For continuous recordings, a table of onsets and their stimuli.
+onsets: null
 
 # How to read both layers. input_options and output_options take the same keys, for one layer.
 options: &options
@@ -23,6 +27,7 @@ options: &options
   group: null
   channel_group: null
   where: null
+  columns: null
   ignore: null
   keep: null
   repeats: null
@@ -33,5 +38,18 @@ options: &options
   sep: null
   decimal: null
   encoding: null
+  aliases: null
+  # zero, for distances between separate runs
+  diagonal: null
+  # For recordings over time. window and baseline are [start,end], in seconds from each onset.
+  window: null
+  baseline: null
+  # mean, peak, dff, rate or sum
+  reduction: null
+  rate: null
+  start: null
+  time: null
+  onsets: null
+  onset: null
 input_options: *options
 output_options: *options

@@ -1,6 +1,8 @@
 """Public recordings from the Pyrfume archive, fetched on first use and checked by SHA-256."""
 
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import pandas as pd
@@ -14,11 +16,13 @@ ARCHIVE = (
     "https://raw.githubusercontent.com/pyrfume/pyrfume-data/"
     "8054ea98ed675005ec10e67359902f500e4911b0/"
 )
+RETRIES = 2
 _PASHKOVSKI = "qian_2022/fig1/f_Pashkovski_et_al/local_"
 SHA256 = {
     "chae_2019/behavior_1.csv": "9b66dd5c1f4699af04897450e3c53076f8fca17bc9b1c3cf0d139e51d92d7c4d",
     "chae_2019/behavior_3.csv": "4ee926774729330394aac8455e9dd3cdb121c63b05190a4f117742fd8554c90c",
     "chae_2019/behavior_4.csv": "e2039f819d065fbd065ca0f3e8929b47d5dc6033286c26cc9257d5fb2749268e",
+    "chae_2019/molecules.csv": "244fcd24d1a9be0e8b095161f9857547b47eb33a3b7560c7ad03f514956724ed",
     _PASHKOVSKI + "boutons.csv": "a0f9f2a16500417a6cba0ca14b3b90724c17119a3afa069541df530025c4e1a7",
     _PASHKOVSKI + "pcx_l2.csv": "53123276eae623edf9d29636b5877d0f8294314199a0850c2b79f438a8266b5d",
     _PASHKOVSKI + "pcx_l3.csv": "d91c79880d7e15cd8c1931c5e3d1d5f96115028b70a7ec513d4dbe415741abe8",
@@ -32,7 +36,7 @@ _INPUT_CID = {
 _OUTSIDE_PANEL = {-1, 24020}
 
 
-def fetch(name: str) -> Path:
+def fetch(name: str, retries: int = RETRIES) -> Path:
     """A file of the archive, in ``CONNFIT_DATA`` or else the user's cache folder."""
     folder = Path(os.environ.get("CONNFIT_DATA") or pooch.os_cache("connfit")).expanduser()
     path = folder / name
@@ -44,13 +48,21 @@ def fetch(name: str) -> Path:
             )
         return path
     try:
-        pooch.retrieve(ARCHIVE + name, SHA256[name], fname=path.name, path=path.parent)
+        _download(name, path, retries)
     except (OSError, ValueError) as error:
         raise InputError(
             f"{path} is missing, and the download failed ({type(error).__name__}). Save "
             f"{ARCHIVE + name} at that path, or set CONNFIT_DATA to a folder that holds {name}."
         ) from error
     return path
+
+
+def _download(name: str, path: Path, retries: int) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        source = pooch.create(scratch, ARCHIVE, registry=SHA256, retry_if_failed=retries)
+        # pooch's file is private to its owner. A copy gets the permissions of any new file.
+        shutil.copyfile(source.fetch(name), Path(scratch, "copy")).replace(path)
 
 
 def load_chae2019(cell_type: str = "mitral", concentration: str = "high") -> Dataset:
@@ -64,6 +76,7 @@ def load_chae2019(cell_type: str = "mitral", concentration: str = "high") -> Dat
     outputs = outputs.rename(index=_INPUT_CID).dropna(axis=1, how="all")
     odours = sorted(set(inputs.index) & set(outputs.index) - _OUTSIDE_PANEL)
     default = (cell_type, concentration) == ("mitral", "high")
+    labels, notes = _odour_names(odours)
     return Dataset(
         inputs.loc[odours].to_numpy(),
         outputs.loc[odours].to_numpy(),
@@ -73,7 +86,18 @@ def load_chae2019(cell_type: str = "mitral", concentration: str = "high") -> Dat
         output_channels=list(outputs.columns),
         output_groups=[f"field {cell.rsplit('_', 1)[1]}" for cell in outputs.columns],
         credit="Chae et al. 2019, doi:10.1038/s41593-019-0442-z, from the Pyrfume archive (MIT).",
+        stimulus_labels=labels,
+        notes=notes,
     )
+
+
+def _odour_names(odours: list[int]) -> tuple[list[str] | None, list[str]]:
+    """The names, or a note on why there are none. The recordings are of use without them."""
+    try:
+        names = pd.read_csv(fetch("chae_2019/molecules.csv", retries=0), index_col="CID")["name"]
+    except InputError as error:
+        return None, [f"The odours are shown by their PubChem ids, not their names. {error}"]
+    return names.loc[odours].tolist(), []
 
 
 def _by_odour(table: pd.DataFrame) -> pd.DataFrame:

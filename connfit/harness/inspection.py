@@ -1,92 +1,213 @@
-"""``connfit inspect``: what a file holds, and overrides that have been tried on it."""
+"""``connfit inspect``: what one file or a pair holds, and a command that has been tried on it."""
 
 import os
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
 
-from connfit.data.files import read_layer
-from connfit.data.files.options import Options
-from connfit.data.files.suggestions import Reading, survey
+from connfit.data.dataset import Dataset, Positions
+from connfit.data.files.guessing.reading import Reading
+from connfit.data.files.guessing.survey import Pair, paired, survey
+from connfit.data.files.layer import Layer
+from connfit.data.files.names import listed, near_misses
 from connfit.errors import InputError
 from connfit.harness.overrides import as_typed, quoted
+
+_SIDES = ("input", "output")
+_SETTINGS = ("output_kind", "match", "missing", "stimulus_groups", "name")
+_CANNOT_TELL = "connfit cannot tell how to read this: the likely options do not yet load it."
 
 
 def inspect_command(words: Sequence[str]) -> str:
     """The answer to ``connfit inspect``, whose words are one or two files and any OPTION=VALUE."""
-    options = [word for word in words if "=" in word and not os.path.exists(word)]
-    paths = [word for word in words if word not in options]
+    arguments = [x for x in words if re.match(r"[\w.]+=", x) and not os.path.exists(x)]
+    paths = [Path(word).expanduser() for word in words if word not in arguments]
     if len(paths) not in (1, 2):
         raise InputError("Name one file, or two: connfit inspect INPUT [OUTPUT] [OPTION=VALUE ...]")
-    return "\n\n".join(inspect_file(Path(path), options) for path in paths)
+    return _printable((_one_file if len(paths) == 1 else _two_files)(paths, _parsed(arguments)))
 
 
 def inspect_file(path: Path, arguments: Sequence[str]) -> str:
-    typed = as_typed([f"data.options.{argument.split('options.')[-1]}" for argument in arguments])
-    overrides = OverridesParser.create().parse_overrides(typed)
-    given = {override.key_or_group.rpartition(".")[2]: override.value() for override in overrides}
-    path = path.expanduser()
-    lines, readings = survey(path, Options.of("", given))
-    lines = [str(path), *lines]
-    for reading in readings:
-        reading.options |= given
-        lines += ["", *_tried(path, reading)]
-    if not readings:
-        lines.append("\nIt has no array of two or three dimensions that connfit can read.")
-    elif any(reading.kind == "responses" and not reading.layers for reading in readings):
-        lines.append("\nFor the output layer, write output in place of input.")
+    return _printable(_one_file([path.expanduser()], _parsed(arguments)))
+
+
+def _printable(lines: list[str]) -> str:
     # Control characters in a name would act on the terminal.
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f]", "?", "\n".join(lines))
 
 
-def _tried(path: Path, reading: Reading) -> list[str]:
-    if reading.layers:
-        settings = {"data.input": str(path), "data.output": str(path)}
-        settings |= {f"data.options.{key}": value for key, value in reading.options.items()}
-        sides = zip(("input", "output"), reading.layers, strict=True)
-        settings |= {f"data.{side}_options.where": where for side, where in sides}
-        outcomes = [_outcome(path, reading, where=where) for where in reading.layers]
-        heading = f"Input: {outcomes[0]}\nOutput: {outcomes[1]}"
-    else:
-        side = "input" if reading.kind == "responses" else "output"
-        settings = {f"data.{side}": str(path)} | (
-            {"data.output_kind": reading.kind} if side == "output" else {}
+def _parsed(arguments: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """The options for the ``input`` and the ``output``, and the ``settings`` for the pair."""
+    given: dict[str, dict[str, Any]] = {"both": {}, "input": {}, "output": {}, "settings": {}}
+    for argument in arguments:
+        key, _, text = argument.partition("=")
+        *scope, name = key.split(".")
+        try:
+            (override,) = OverridesParser.create().parse_overrides(
+                as_typed([f"data.options.{name}={text}"])
+            )
+        except HydraException as error:
+            raise InputError(f"Cannot read {argument!r}. Write it as OPTION=VALUE.") from error
+        side = next((side for side in _SIDES if scope and scope[-1].startswith(side)), "both")
+        if override.value() is not None:
+            given["settings" if name in _SETTINGS else side][name] = override.value()
+    return {side: given["both"] | given[side] for side in _SIDES} | {"settings": given["settings"]}
+
+
+def _one_file(paths: list[Path], given: dict[str, dict[str, Any]]) -> list[str]:
+    (path,) = paths
+    kind = given["settings"].get("output_kind")
+    lines, readings = survey(path, given["input"] | given["output"], kind)
+    lines = [str(path), *lines]
+    for reading in readings:
+        lines.append("")
+        variable = reading.options.get("variable") if len(readings) > 1 else None
+        if reading.doubt:
+            lines += [f"{variable}: {_CANNOT_TELL}" if variable else _CANNOT_TELL, reading.doubt]
+        elif reading.layers:
+            both = [_as_layer(reading, side) for side in (0, 1)]
+            lines += _preview(paired([path, path], both, given["settings"]))
+        else:
+            side = "input" if reading.kind == "responses" else "output"
+            settings: dict[str, Any] = {side: str(path), f"{side}_options": reading.options}
+            settings |= {"output_kind": reading.kind} if side == "output" else {}
+            what = f"{variable}, as" if variable else "As"
+            lines += [f"{what} the {side}: {_outcome(reading)}", *_names(reading.found[0])]
+            lines += [_command(settings), *reading.caveats]
+    if not readings:
+        lines.append("\nIt has no array or recording that connfit can read.")
+    elif any(x.kind == "responses" and not (x.layers or x.doubt) for x in readings):
+        lines.append("\nTo get the whole command, name both layers: connfit inspect INPUT OUTPUT")
+    return lines
+
+
+def _as_layer(reading: Reading, side: int) -> Reading:
+    """The input or the output of a file that holds both."""
+    if not reading.layers:
+        return reading
+    return replace(reading, options=reading.options | {"where": reading.layers[side]})
+
+
+def _two_files(paths: list[Path], given: dict[str, dict[str, Any]]) -> list[str]:
+    lines, chosen, doubts = [], [], []
+    for i, (side, path) in enumerate(zip(_SIDES, paths, strict=True)):
+        kind = given["settings"].get("output_kind") if i else "responses"
+        described, readings = survey(path, given[side], kind)
+        lines += [f"{side.capitalize()}: {path}", *described, ""]
+        usable = [reading for reading in readings if not reading.doubt]
+        if len(usable) == 1:
+            chosen.append(_as_layer(usable[0], i))
+        elif usable:
+            choices = listed(reading.options["variable"] for reading in usable)
+            doubts.append(f"For the {side}, add {side}_options.variable=NAME, one of: {choices}.")
+        else:
+            reason = readings[0].doubt if readings else "It has no array that connfit can read."
+            doubts.append(f"For the {side} (write {side}_options. before an option): {reason}")
+    if not doubts and paths[0] == paths[1] and chosen[0].options == chosen[1].options:
+        doubts.append(
+            "Both layers would be the same data. Tell them apart, as with "
+            "input_options.where=COLUMN=VALUE and output_options.where=COLUMN=VALUE."
         )
-        settings |= {f"data.{side}_options.{key}": value for key, value in reading.options.items()}
-        heading = f"As the {side}: {_outcome(path, reading)}"
-    words = [shlex.quote(f"{key}={_spelt(value)}") for key, value in settings.items()]
-    return [
-        heading,
-        "  connfit data=files " + " \\\n    ".join(words),
-        *filter(None, [reading.caveat]),
+    if doubts:
+        return [*lines, _CANNOT_TELL, *doubts]
+    return lines + _preview(paired(paths, chosen, given["settings"]))
+
+
+def _preview(pair: Pair) -> list[str]:
+    data = pair.data
+    if data is None:
+        return [_CANNOT_TELL, pair.doubt]
+    columns = "channels" if data.output_kind == "responses" else "stimuli"
+    lines = [
+        f"Input: {_shape(data.inputs, 'channels')}.",
+        f"Output: {_shape(data.outputs, columns)}.",
+        f"  stimuli in both: {_ends(data.stimuli)}",
+        f"  input channels: {_ends(data.input_channels)}",
     ]
+    if data.output_kind == "responses":
+        lines += [f"  output channels: {_ends(data.output_channels)}", *_shared_channels(data)]
+    return [*lines, *data.notes, _command(pair.settings), *pair.caveats]
 
 
-def _outcome(path: Path, reading: Reading, **more: Any) -> str:
-    try:
-        values = read_layer(path, reading.kind, **(reading.options | more)).values
-    except InputError as error:
-        return f"these options do not yet load it. {error}"
-    columns = "channels" if reading.kind == "responses" else "stimuli"
-    text = (
+def _shared_channels(data: Dataset) -> list[str]:
+    ours, theirs = (dict.fromkeys(data.identities(side) or ()) for side in _SIDES)
+    shared = [name for name in ours if name in theirs]
+    lines = [f"  channel names in both: {len(shared)}" + f" ({_ends(shared)})" * bool(shared)]
+    if close := near_misses(
+        (x for x in ours if x not in theirs), (x for x in theirs if x not in ours)
+    ):
+        lines.append(f"  nearly alike, which data.aliases could join: {listed(close)}")
+    return lines if ours and theirs else []
+
+
+def _shape(values: Any, columns: str) -> str:
+    return (
         "{} trials × {} stimuli × {} ".format(*values.shape).removeprefix("1 trials × ") + columns
     )
-    gaps = np.isnan(values).all(axis=0).sum()
+
+
+def _ends(names: Sequence[str] | None) -> str:
+    if not names or isinstance(names, Positions):
+        return "unnamed"
+    return listed(names) if len(names) <= 5 else f"{listed(names[:3])} … {listed(names[-2:])}"
+
+
+def _outcome(reading: Reading) -> str:
+    values = reading.found[0].values
+    text = _shape(values, "channels" if reading.kind == "responses" else "stimuli")
+    missing: Any = np.isnan(values).all(axis=0)
+    gaps = missing[:, ~missing.all(axis=0)].sum()
     return text + (f"; {gaps} responses have no trial, so set data.missing." if gaps else ".")
 
 
-def _spelt(value: Any) -> str:
+def _names(layer: Layer) -> list[str]:
+    lines = [f"  stimuli: {_ends(layer.stimuli)}"]
+    lines += [f"  channels: {_ends(layer.channels)}"] * bool(layer.channels)
+    groups = list(dict.fromkeys(layer.channel_groups or ()))
+    return lines + [f"  groups of channels: {_ends(groups)}"] * bool(groups)
+
+
+def _command(settings: dict[str, Any]) -> str:
+    settings = dict(settings)
+    first, second = (dict(settings.pop(f"{side}_options", {})) for side in _SIDES)
+    shared = {key: value for key, value in first.items() if second.get(key) == value}
+    for scope, options in (
+        ("options", shared),
+        ("input_options", first),
+        ("output_options", second),
+    ):
+        settings |= {
+            f"{scope}.{key}": x
+            for key, x in options.items()
+            if options is shared or key not in shared
+        }
+    words = [f"data.{key}={_spelt(x, 'options.' in key)}" for key, x in settings.items()]
+    # Double quotes spare the reader the shell's way of nesting single ones.
+    words = [
+        f'"{x}"' if "'" in x and not re.search(r'["$`\\!]', x) else shlex.quote(x) for x in words
+    ]
+    return "  connfit data=files " + " \\\n    ".join(words)
+
+
+def _spelt(value: Any, option: bool) -> str:
+    """A value as the command line reads it back."""
+    if isinstance(value, list) and len(value) == 1:
+        return _spelt(value[0], option)
     if isinstance(value, list):
-        return (
-            "["
-            + ",".join(
-                x if re.fullmatch(r"[\w-]+", x, re.ASCII) else quoted(x) for x in map(str, value)
-            )
-            + "]"
+        plain = re.compile(r"[A-Za-z_][\w-]*(?<!^null)(?<!^true)(?<!^false)", re.ASCII)
+        items = (
+            quoted(x) if isinstance(x, str) and not plain.fullmatch(x) else str(x) for x in value
         )
+        return f"[{','.join(items)}]"
+    if isinstance(value, dict):
+        return ";".join(f"{key}={'|'.join(map(str, np.ravel(x)))}" for key, x in value.items())
+    if option and isinstance(value, str) and re.search(r"^[\[{'\"]|\$\{|^null$|[()]", value):
+        return quoted(value)
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,9 +1,13 @@
 import hashlib
+import os
+import shutil
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from types import SimpleNamespace
 
 import pandas as pd
+import pooch
 import pytest
 
 from connfit import InputError, load_chae2019, load_pashkovski2020
@@ -17,10 +21,11 @@ def archive(tmp_path, monkeypatch):
     (served / "set").mkdir(parents=True)
     (served / "set" / "a.csv").write_bytes(b"1,2\n")
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     monkeypatch.setattr(public, "ARCHIVE", f"http://127.0.0.1:{server.server_port}/")
     monkeypatch.setitem(public.SHA256, "set/a.csv", hashlib.sha256(b"1,2\n").hexdigest())
     monkeypatch.setenv("CONNFIT_DATA", str(tmp_path / "data"))
+    monkeypatch.setattr(pooch.core, "time", SimpleNamespace(sleep=lambda seconds: None))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     yield served / "set" / "a.csv"
     server.shutdown()
@@ -31,6 +36,36 @@ def test_a_file_is_downloaded_once(archive):
     assert public.fetch("set/a.csv").read_bytes() == b"1,2\n"
     archive.unlink()
     assert public.fetch("set/a.csv").read_bytes() == b"1,2\n"
+
+
+def test_a_failed_download_is_tried_again(archive, monkeypatch):
+    hidden = archive.rename(archive.with_name("hidden"))
+    monkeypatch.setattr(pooch.core.time, "sleep", lambda seconds: hidden.rename(archive))
+    assert public.fetch("set/a.csv").read_bytes() == b"1,2\n"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="there is no umask")
+@pytest.mark.parametrize(("umask", "mode"), [(0o002, 0o664), (0o027, 0o640)])
+def test_a_download_respects_the_umask(archive, umask, mode):
+    before = os.umask(umask)
+    try:
+        path = public.fetch("set/a.csv")
+    finally:
+        os.umask(before)
+    assert path.stat().st_mode & 0o777 == mode
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_chae_loads_with_or_without_the_names_of_its_odours(archive, public_data, tmp_path):
+    (folder := tmp_path / "data" / "chae_2019").mkdir(parents=True)
+    for name in ("behavior_1.csv", "behavior_3.csv"):
+        shutil.copyfile(public_data / "chae_2019" / name, folder / name)
+    bare = load_chae2019()
+    assert (bare.stimulus_labels, "PubChem ids" in bare.notes[0]) == (None, True)
+    shutil.copyfile(public_data / "chae_2019" / "molecules.csv", folder / "molecules.csv")
+    named = load_chae2019()
+    assert named.stimulus_labels[named.stimuli.index("CID 6184")] == "hexanal"
+    assert named.digest() == bare.digest()
 
 
 def test_a_wrong_download_is_not_kept_and_a_changed_file_is_not_overwritten(archive, tmp_path):

@@ -1,4 +1,4 @@
-"""Read a lab's own files: CSV, TSV, Excel, NumPy, MATLAB and HDF5."""
+"""Read a lab's own files: CSV, TSV, Excel, NumPy, MATLAB, HDF5 and NWB."""
 
 from connfit.data.files.layer import Layer
 from connfit.data.files.pairing import load_files

@@ -1,90 +1,131 @@
 """A layer from a variable of a NumPy, MATLAB or HDF5 file."""
 
+import math
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import squareform
 
 from connfit._arrays import Array
-from connfit.data.files.containers import Variable
+from connfit.data.files.checks import check_numbers
 from connfit.data.files.layer import Layer
-from connfit.data.files.names import canonical, clean, duplicates, listed, suggests
-from connfit.data.files.options import MAX_STIMULI, Options, check_size
+from connfit.data.files.lists import (
+    Content,
+    descriptor,
+    evident_stimuli,
+    found_names,
+    labelled,
+    listed_names,
+    readable,
+    vector,
+)
+from connfit.data.files.names import listed
+from connfit.data.files.options import MAX_STIMULI, TABLE_ONLY, TIMING, Options, check_size
+from connfit.data.files.recordings.windows import Clock, trial_responses
+from connfit.data.files.variable import Variable
 from connfit.errors import InputError
 
-_TABLE_OPTIONS = (
-    "sheet",
-    "stimulus",
-    "channel",
-    "trial",
-    "value",
-    "group",
-    "channel_group",
-    "where",
-    "ignore",
-    "repeats",
-)
 
-
-def read_array(path: Path, content: dict[str, Variable], options: Options, kind: str) -> Layer:
-    options.refuse(_TABLE_OPTIONS, f"a {path.suffix} file")
-    name = _chosen(path, content, options)
-    source = str(path) if len(content) == 1 else f"{path}, variable {name!r}"
-    check_size(source, content[name].size)
-    values = np.asarray(content[name].load())
-    if values.ndim == 1 and kind == "dissimilarity":
-        values = _from_condensed(source, values)
-    lists = {role: given_names(role, content, options) for role in ("stimulus", "channel")}
-    axes = options.axes or implied_axes(values.shape, lists["stimulus"] or _evident(content), kind)
-    oriented = bool(axes)
-    if not axes and values.ndim == 2:
-        axes = ("stimulus", "channel")
-    layer = Layer(source, _arranged(source, values, axes, options), oriented=oriented)
-    layer.stimuli = lists["stimulus"] or _found_names("stimulus", layer, content, options)
+def read_array(path: Path, content: Content, options: Options, kind: str) -> Layer:
+    options.refuse(TABLE_ONLY, f"a {path.suffix} file")
+    name = chosen(path, content, options)
+    source, variable, notes = described(path, content, name), content[name], list[str]()
+    if kind == "dissimilarity" and not options.axes and _is_condensed(name, content):
+        variable = _from_condensed(source, variable, notes)
+        options = replace(options, axes=("trial", "stimulus", "stimulus"))
+    lists = {role: listed_names(role, content, options) for role in ("stimulus", "channel")}
+    stimuli = lists["stimulus"] or evident_stimuli(content)
+    axes = options.axes or implied_axes(name, content, stimuli, kind)
+    layer = Layer(source, np.empty(0), oriented=bool(axes), notes=notes)
+    axes = _with_roles(axes or ("stimulus", "channel") * (len(variable.shape) == 2))
+    order = ("trial", "stimulus", "channel")
+    if "time" in axes:
+        read = sliced(source, variable, axes, ("time", *order), options)
+        clock = clock_of(source, variable.shape[axes.index("time")], content, options)
+        layer.values = trial_responses(read, clock, options, notes)
+    else:
+        options.refuse(TIMING, f"an array without time among its {options.prefix}axes, or onsets")
+        check_size(source, variable.size)
+        whole = sliced(source, replace(variable, on_disk=None), axes, order, options)
+        layer.values = whole(slice(None))
+    layer.stimuli = lists["stimulus"] or found_names("stimulus", layer, content, options)
     if kind == "responses":
-        layer.channels = lists["channel"] or _found_names("channel", layer, content, options)
+        layer.channels = lists["channel"] or found_names("channel", layer, content, options)
+    if "trial" in options.axes and "stimulus" not in options.axes and not layer.stimuli:
+        raise InputError(
+            f"{source} has trials but no stimuli. Set {options.prefix}stimulus_names to the "
+            "variable or text file that names the stimulus of each trial."
+        )
+    layer = labelled(layer, content, options, kind != "responses")
+    if kind == "responses" and "time" not in axes:
+        check_numbers(layer, options)
     return layer
 
 
-def given_names(role: str, content: dict[str, Variable], options: Options) -> list[str] | None:
-    """The names that an option gives: a list, a variable, or a text file with one on each line."""
-    given = getattr(options, f"{role}_names")
-    if given is None:
-        return None
-    if isinstance(given, str) and given in content:
-        return _names(_readable(given, content[given]).load(), role)
-    if isinstance(given, str) and Path(given).is_file():
-        return _names(
-            [x for x in Path(given).read_text(options.encoding).splitlines() if x.strip()], role
-        )
-    if isinstance(given, str) or not np.iterable(given):
+def described(path: Path, content: Content, name: str) -> str:
+    alone = len(content) == 1 or path.suffix == ".npy"
+    return str(path) if alone else f"{path}, variable {name!r}"
+
+
+def _with_roles(axes: tuple[str, ...]) -> tuple[str, ...]:
+    """A matrix's second stimulus axis is read as channels, and labelled trials as stimuli."""
+    if axes.count("stimulus") == 2:
+        second = axes.index("stimulus", axes.index("stimulus") + 1)
+        return (*axes[:second], "channel", *axes[second + 1 :])
+    return axes if "stimulus" in axes else tuple("stimulus" if x == "trial" else x for x in axes)
+
+
+def sliced(
+    source: str, variable: Variable, axes: tuple[str, ...], order: tuple[str, ...], options: Options
+) -> Callable[[slice], Array]:
+    """A reader of slices along the first axis of ``order``, which gives the axes in that order.
+
+    A number among the axes picks one place on that axis, from 0. The trial axis may be absent.
+    """
+    roles = [axis for axis in axes if not axis.isdigit()]
+    inside = all(int(x) < n for x, n in zip(axes, variable.shape, strict=False) if x.isdigit())
+    absent = ["trial"] if "trial" in order and "trial" not in roles else []
+    if len(axes) != len(variable.shape) or not inside or sorted(roles + absent) != sorted(order):
         raise InputError(
-            f"{options.prefix}{role}_names is {given!r}, which is neither a text file, a list, nor "
-            f"one of the variables: {listed(content, 20) or 'there are none'}."
+            f"{source} has shape {variable.shape}. Set {options.prefix}axes to say what each axis "
+            "is, as in [trial,stimulus,channel] or [trial,stimulus,channel,time]. It needs one "
+            "stimulus and one channel axis; a number, counted from 0, picks one place on any "
+            f"other axis. A continuous recording needs {options.prefix}onsets."
         )
-    return _names(list(given), role)
+    if variable.on_disk is None:
+        check_size(source, variable.size)
+    data = (variable.on_disk or variable.load)()
+
+    def read(part: slice) -> Array:
+        index = tuple(
+            int(x) if x.isdigit() else part if x == order[0] else slice(None) for x in axes
+        )
+        values = np.asarray(data[index], dtype=float)
+        values = values[..., None] if absent else values
+        return values.transpose([(roles + absent).index(role) for role in order])
+
+    return read
 
 
-def check_names(layer: Layer, options: Options) -> None:
-    for role, names, count in (
-        ("stimulus", layer.stimuli, layer.values.shape[1]),
-        ("channel", layer.channels, layer.values.shape[2]),
-    ):
-        if names is not None and len(names) != count:
-            raise InputError(
-                f"{layer.source} has {count} places on its {role} axis, but {len(names)} names. "
-                f"Check {options.prefix}axes and {options.prefix}{role}_names."
-            )
-        if repeated := duplicates(names or ()):
-            raise InputError(
-                f"{layer.source} has duplicate {role} names: {listed(repeated)}. Give each its own "
-                "name; trials belong on an axis of their own."
-            )
+def clock_of(source: str, count: int, content: Content, options: Options) -> Clock:
+    name = options.time
+    if name is None and options.rate is None and "time_descriptors/time" in content:
+        name = "time_descriptors/time"
+    times = None if name is None else vector(name, "time", content, options).astype(float)
+    return Clock.of(source, count, options, times)
 
 
-def implied_axes(shape: tuple[int, ...], stimuli: list[str] | None, kind: str) -> tuple[str, ...]:
-    """The axes, where the names or a matrix's shape leave only one reading; else nothing."""
+def implied_axes(
+    name: str, content: Content, stimuli: list[str] | None, kind: str
+) -> tuple[str, ...]:
+    """The axes, where the names or the file's form leave only one reading; else nothing."""
+    shape, uneven = content[name].shape, content[name].uneven
+    if name == "measurements" and any(map(descriptor, content)):
+        return ("stimulus", "channel", "time")[: len(shape)]
+    if uneven and len(shape) == 3 and stimuli and shape[0] == len(stimuli) != shape[3 - uneven]:
+        return ("stimulus", "trial", "channel") if uneven == 1 else ("stimulus", "channel", "trial")
     if kind != "responses" and len(shape) == 2:
         return "stimulus", "stimulus"
     if kind != "responses" and len(shape) == 3 and len(set(shape)) == 2:
@@ -94,126 +135,64 @@ def implied_axes(shape: tuple[int, ...], stimuli: list[str] | None, kind: str) -
     return ()
 
 
-def name_lists(content: dict[str, Variable]) -> dict[str, Variable]:
-    """The variables that may name an axis: text, or numbers under a name such as stimulus_id."""
-    return {
-        name: variable
-        for name, variable in content.items()
-        if variable.size == max(variable.shape, default=0) > 1
-        and (variable.kind == "text" or suggests(name.rpartition("/")[2], "stimulus"))
-    }
-
-
-def _evident(content: dict[str, Variable]) -> list[str] | None:
-    lists = [
-        v
-        for name, v in name_lists(content).items()
-        if v.kind == "text" and suggests(name, "stimulus")
-    ]
-    return _names(lists[0].load(), "stimulus") if len(lists) == 1 else None
-
-
-def _found_names(
-    role: str, layer: Layer, content: dict[str, Variable], options: Options
-) -> list[str] | None:
-    """Names in the file must not be passed over, or stimuli would be matched by position."""
-    _, n_stimuli, n_channels = layer.values.shape
-    count, other = (n_stimuli, "channel") if role == "stimulus" else (n_channels, "stimulus")
-    fitting = [
-        name
-        for name, v in name_lists(content).items()
-        if v.size == count and (suggests(name, role) or not suggests(name, other))
-    ]
-    likely = [name for name in fitting if suggests(name, role)] or fitting
-    if (
-        len(likely) == 1
-        and content[likely[0]].kind in ("text", "numbers")
-        and (suggests(likely[0], role) or n_stimuli != n_channels)
-    ):
-        names = _names(content[likely[0]].load(), role)
-        if role == "stimulus" or not duplicates(names):
-            layer.notes.append(f"{layer.source}: took the {role} names from {likely[0]!r}.")
-            return names
-    if likely and role == "stimulus":
-        _readable(likely[0], content[likely[0]])
-        raise InputError(
-            f"{layer.source}: it is unclear whether {listed(likely)} names the stimuli. Set "
-            f"{options.prefix}stimulus_names to the variable that does, or to a list."
-        )
-    return None
-
-
-def _names(values: Any, role: str) -> list[str]:
-    names = [
-        clean(x.decode() if isinstance(x, bytes) else x)
-        for x in np.ravel(np.asarray(values, dtype=object))
-    ]
-    return [canonical(name) for name in names] if role == "stimulus" else names
-
-
-def _readable(name: str, variable: Variable) -> Variable:
-    if variable.kind not in ("numbers", "text"):
-        raise InputError(
-            f"{name!r} holds {variable.kind}, which connfit does not load. Save it as a plain "
-            "array of real numbers or of text: np.array(names, dtype=str), or cellstr in MATLAB."
-        )
-    return variable
-
-
-def _chosen(path: Path, content: dict[str, Variable], options: Options) -> str:
+def chosen(path: Path, content: Content, options: Options) -> str:
+    """The variable that the options name, or else the file's only array."""
     arrays = [
         name
         for name, v in content.items()
         if v.kind == "numbers" and sum(n > 1 for n in v.shape) > 1
     ]
-    name = options.variable and options.variable.lstrip("/")
-    if name is None and 1 in (len(arrays), len(content)):
-        name = (arrays or list(content))[0]
+    stored = [name for name in arrays if not content[name].derived]
+    # The elements of a cell array count as one with the padded whole.
+    whole = [x for x in arrays if x.rpartition(".")[0] not in arrays]
+    saved: list[str] = [x for x in ("dissimilarities", "measurements") if x in content]
+    saved *= any(map(descriptor, content))
+    cells = [x for x in whole if content[x].uneven and len(content[x].shape) > 2]
+    name: str | None = options.variable and options.variable.lstrip("/")
+    for choices in (saved, whole if cells else stored, stored or whole, list(content)):
+        if name is None and len(choices) == 1:
+            name = choices[0]
     if name not in content:
         found = "no single array of responses" if name is None else f"no variable {name!r}"
         raise InputError(
             f"{path} has {found}. Set {options.prefix}variable to one of: "
             f"{listed(arrays or content, 20)}. `connfit inspect` shows them all."
         )
-    if _readable(name, content[name]).kind == "text":
+    if readable(name, content[name]).kind == "text":
         raise InputError(
             f"{name!r} in {path} holds text. Set {options.prefix}variable to the responses."
         )
     return name
 
 
-def _from_condensed(source: str, values: Array) -> Array:
-    check_size(source, np.sqrt(2 * len(values)), MAX_STIMULI, "stimuli")
-    try:
-        return squareform(values)
-    except ValueError as error:
-        raise InputError(
-            f"{source} has {len(values)} values, which is no number of pairs. Give the square "
-            "matrix."
-        ) from error
+def n_from_pairs(count: int) -> int | None:
+    """The number of stimuli that have so many pairs, if there is one."""
+    n = math.isqrt(2 * count) + 1
+    return n if n * (n - 1) == 2 * count else None
 
 
-def _arranged(source: str, values: Array, axes: tuple[str, ...], options: Options) -> Array:
-    """Trials × stimuli × channels. A number among the axes picks one place on that axis, from 0."""
-    roles = [axis for axis in axes if not axis.isdigit()]
-    if roles.count("stimulus") == 2:
-        roles[roles.index("stimulus", roles.index("stimulus") + 1)] = "channel"
-    inside = all(
-        int(axis) < size for axis, size in zip(axes, values.shape, strict=False) if axis.isdigit()
-    )
-    if (
-        len(axes) != values.ndim
-        or not inside
-        or sorted(roles) not in (["channel", "stimulus"], ["channel", "stimulus", "trial"])
-    ):
+def _is_condensed(name: str, content: Content) -> bool:
+    shape = content[name].shape
+    if len(shape) != 2:
+        return len(shape) == 1
+    saved = name == "dissimilarities" and any(map(descriptor, content))
+    return saved or (shape[0] != shape[1] and n_from_pairs(shape[1]) is not None)
+
+
+def _from_condensed(source: str, variable: Variable, notes: list[str]) -> Variable:
+    """Square matrices from rows that list each pair once, in the order of SciPy's pdist."""
+    count = variable.size if variable.is_vector else variable.shape[-1]
+    n = n_from_pairs(count)
+    if n is None:
         raise InputError(
-            f"{source} has shape {values.shape}. Set {options.prefix}axes to say what each axis "
-            "is, as in [trial,stimulus,channel]. It needs one stimulus and one channel axis; a "
-            "number, counted from 0, picks one place on any other axis."
+            f"{source} has {count} values, which is no number of pairs. Give the square matrix."
         )
-    values = values[tuple(int(axis) if axis.isdigit() else slice(None) for axis in axes)]
-    if "trial" not in roles:
-        values, roles = values[None], ["trial", *roles]
-    return np.asarray(
-        values.transpose([roles.index(x) for x in ("trial", "stimulus", "channel")]), dtype=float
+    check_size(source, n, MAX_STIMULI, "stimuli")
+    shape = (variable.size // count, n, n)
+    if shape[0] > 1:
+        notes.append(f"{source}: read as {shape[0]} repeats of the {count} pairs of {n} stimuli.")
+    return Variable(
+        shape,
+        "numbers",
+        lambda: np.stack([squareform(row) for row in np.reshape(variable.load(), (-1, count))]),
     )

@@ -38,10 +38,22 @@ def without_channels(layer: Layer, dropped: Mask, reason: str) -> Layer:
     return replace(
         layer,
         values=layer.values[:, :, ~dropped],
-        channels=label(layer.channels, ~dropped),
+        channels=layer.channels and label(layer.channels, ~dropped),
+        identities=layer.identities and label(layer.identities, ~dropped),
         channel_groups=layer.channel_groups and label(layer.channel_groups, ~dropped),
         notes=[*layer.notes, note],
     )
+
+
+def incomplete(missing: Any, matrix: bool) -> Mask:
+    """The stimuli to drop so that no gap is left.
+
+    In a matrix, a stimulus that lacks most of its pairs goes first, and takes no other with it.
+    """
+    if not matrix:
+        return missing.any(axis=1)
+    absent = 2 * missing.sum(axis=1) > len(missing)
+    return absent | missing[:, ~absent].any(axis=1)
 
 
 def resolved(layer: Layer, policy: str, matrix: bool) -> Layer:
@@ -64,7 +76,7 @@ def resolved(layer: Layer, policy: str, matrix: bool) -> Layer:
         label(names, np.ones(n, dtype=bool))
         for names, n in zip((layer.stimuli, layer.channels), missing.shape, strict=True)
     )
-    choices = f"drop_stimuli (loses {missing.any(axis=1).sum()})"
+    choices = f"drop_stimuli (loses {incomplete(missing, matrix).sum()})"
     if not matrix:
         choices += f", drop_channels (loses {missing.any(axis=0).sum()}) or zero"
     raise InputError(

@@ -2,39 +2,39 @@
 
 import csv
 import re
-import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import openpyxl
 
 from connfit._arrays import Array, Index
-from connfit.data.files.names import NUMBER, clean, listed
+from connfit.data.files.names import NUMBER, clean
 from connfit.data.files.options import MAX_TABLE_BYTES, MAX_TABLE_CELLS, Options, check_size
+from connfit.data.files.sheets import EXCEL, UNCALCULATED, Row, chosen_sheet, sheet_rows
 from connfit.errors import InputError
 
-TEXT, EXCEL = (".csv", ".tsv", ".txt", ".tab"), (".xlsx", ".xlsm")
+TEXT = (".csv", ".tsv", ".txt", ".tab")
 MISSING = frozenset(("", "nan", "na", "n/a", "#n/a", "null", "none", "<na>"))
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "semicolon": ";", "comma": ",", "space": " "}
 _WITH_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
-Row = tuple[int, list[str]]
-
 
 @dataclass(eq=False)
 class Grid:
-    """A file's cells, without title rows or empty rows and columns. ``lines`` numbers the rows."""
+    """A file's cells, without title rows or empty rows and columns.
+
+    ``lines`` and ``places`` give the number that each row and column has in the file, from 1.
+    """
 
     source: str
     cells: Any
     lines: Index
+    places: Index
     options: Options
     comma: bool
     notes: list[str]
@@ -65,6 +65,12 @@ class Grid:
 
     def text_error(self, cells: Any, lines: Index, column: str, remedy: str) -> InputError:
         line, text = next(x for x in zip(lines, cells, strict=True) if self.number(x[1]) is None)
+        if text == UNCALCULATED:
+            return InputError(
+                f"{self.source}, line {line}, column {column!r} holds a formula that was never "
+                "calculated. Open the workbook in a spreadsheet program and save it, or leave "
+                f"that column out with {self.options.prefix}ignore."
+            )
         if re.fullmatch(r"[-+]?[\d.,' ]*\d", text.strip()):
             remedy = (
                 f"If it has a decimal comma, set {self.options.prefix}decimal=comma; otherwise "
@@ -75,24 +81,18 @@ class Grid:
         )
 
 
-def sheet_names(path: Path) -> list[str]:
-    """The sheets that hold anything."""
-    with closing(_workbook(path)) as book:
-        return [sheet.title for sheet in book.worksheets if next(_filled(_cells(sheet)), None)]
-
-
-def read_grid(path: Path, options: Options) -> Grid:
+def read_grid(path: Path, options: Options, names_first: bool = True) -> Grid:
+    """With ``names_first``, the first column is no evidence of a decimal comma."""
     source, sep = str(path), None
     if path.suffix.lower() in EXCEL:
-        sheet = _chosen_sheet(path, options)
-        with closing(_workbook(path)) as book:
-            rows = _collected(source, _cells(book[sheet]), options)
+        sheet = chosen_sheet(path, options)
+        rows = _collected(source, sheet_rows(path, sheet), options)
         source += f", sheet {sheet!r}"
     else:
         options.refuse(("sheet",), "a text file")
         rows, sep = _text_rows(path, options)
     notes = []
-    titles = _count_titles(rows) if options.header is not False else 0
+    titles = _count_titles(rows, 1 if options.header is None else int(options.header))
     if titles:
         notes.append(f"{path.name}: skipped the title above line {rows[titles][0]}.")
     rows = rows[titles:]
@@ -102,51 +102,23 @@ def read_grid(path: Path, options: Options) -> Grid:
             f"them, name the character between its columns with {options.prefix}sep."
         )
     cells = _rectangle(source, rows, options, strict=sep is not None)
+    places = np.flatnonzero([any(map(str.strip, column)) for column in cells.T])
+    cells = cells[:, places]
     if sum(any(map(str.strip, row[1:])) for row in cells) < 2:
         raise InputError(
             f"{source} has only one column. If another character divides its columns, name it "
             f"with {options.prefix}sep."
         )
-    comma = _decimal_comma(source, cells[1:], sep, options)
-    return Grid(source, cells, np.array([line for line, _ in rows]), options, comma, notes)
-
-
-def _workbook(path: Path) -> Any:
-    with zipfile.ZipFile(path) as archive:
-        unpacked = sum(member.file_size for member in archive.infolist())
-    check_size(f"{path}, unpacked,", unpacked, MAX_TABLE_BYTES, "bytes")
-    return openpyxl.load_workbook(path, read_only=True, data_only=True)
-
-
-def _chosen_sheet(path: Path, options: Options) -> str:
-    sheets = sheet_names(path)
-    if options.sheet in sheets or (options.sheet is None and len(sheets) == 1):
-        return options.sheet or sheets[0]
-    found = (
-        "several sheets"
-        if options.sheet is None and sheets
-        else f"no filled sheet {options.sheet or ''}"
+    comma = _decimal_comma(source, cells[1:, int(names_first) :], sep, options)
+    return Grid(
+        source, cells, np.array([line for line, _ in rows]), places + 1, options, comma, notes
     )
-    raise InputError(
-        f"{path} has {found.strip()}. Set {options.prefix}sheet to one of: {listed(sheets, 30)}."
-    )
-
-
-def _cells(sheet: Any) -> Iterator[Row]:
-    # The size that a sheet states for itself is often wrong.
-    sheet.reset_dimensions()
-    for line, row in enumerate(sheet.iter_rows(values_only=True), 1):
-        yield line, ["" if value is None else str(value) for value in row]
-
-
-def _filled(rows: Iterable[Row]) -> Iterator[Row]:
-    return (row for row in rows if any(map(str.strip, row[1])))
 
 
 def _collected(source: str, rows: Iterable[Row], options: Options) -> list[Row]:
     kept, width = [], 0
-    for line, cells in _filled(rows):
-        if line > options.skip_rows:
+    for line, cells in rows:
+        if line > options.skip_rows and any(map(str.strip, cells)):
             kept.append((line, cells))
             width = max(width, len(cells))
             check_size(source, width * len(kept), MAX_TABLE_CELLS, "cells or more")
@@ -193,12 +165,20 @@ def _separator(sample: Sequence[str], options: Options) -> str:
     return sep
 
 
-def _count_titles(rows: Sequence[Row]) -> int:
+def _count_titles(rows: Sequence[Row], n_headers: int) -> int:
     """Leading rows that fill far fewer cells than the header below them."""
     counts = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows[:40]]
-    for i, (count, (_, cells)) in enumerate(zip(counts, rows, strict=False)):
+    margin = (
+        next((i for i, x in enumerate(rows[counts.index(max(counts))][1]) if x.strip()), 0)
+        if rows
+        else 0
+    )
+    for i, (count, (_, cells)) in enumerate(zip(counts, rows if n_headers else (), strict=False)):
         # The header of a narrow table has few cells too, but then its corner is empty.
         sparse = count <= 3 and 2 * count < max(counts) + (count == 1)
+        if n_headers > 1:
+            # An upper header row of merged cells is sparse too, but reaches over the responses.
+            sparse = count == 1 and any(map(str.strip, cells[: margin + 1]))
         if not (cells[0].startswith("# ") or (sparse and (cells[0].strip() or max(counts) > 3))):
             return i
     return 0
@@ -227,7 +207,7 @@ def _rectangle(source: str, rows: Sequence[Row], options: Options, strict: bool)
             )
         table[i, : len(cells)] = cells[:width]
     table[0] = [clean(name) for name in table[0]]
-    return table[:, [any(map(str.strip, column)) for column in table.T]]
+    return table
 
 
 def _decimal_comma(source: str, cells: Any, sep: str | None, options: Options) -> bool:
@@ -235,7 +215,7 @@ def _decimal_comma(source: str, cells: Any, sep: str | None, options: Options) -
         return options.decimal in ("comma", ",")
     if sep is None:
         return False
-    sample = [text.strip() for text in cells[:, 1:].flat[:200_000]]
+    sample = [text.strip() for text in cells.flat[:200_000]]
     commas = [text for text in sample if _WITH_COMMA.fullmatch(text)]
     points = [text for text in sample if "." in text and NUMBER.fullmatch(text)]
     marked = commas if len(commas) > len(points) else points if sep == ";" else []

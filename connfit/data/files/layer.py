@@ -15,6 +15,9 @@ class Layer:
         channel_groups: the group of each channel.
         oriented: false if rows were taken for stimuli only because nothing said otherwise.
         notes: what reading did to the data.
+        identities: each channel's name without its group, if it has both.
+        numbered: true if the stimuli's names may be no more than the numbers of their rows.
+        ignored: the entries of the ``ignore`` option that matched something.
     """
 
     source: str
@@ -25,3 +28,6 @@ class Layer:
     channel_groups: list[str] | None = None
     oriented: bool = True
     notes: list[str] = field(default_factory=list)
+    identities: list[str] | None = None
+    numbered: bool = False
+    ignored: set[str] = field(default_factory=set)

@@ -2,12 +2,49 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from connfit.data.files import names
 from connfit.data.files.layer import Layer
 from connfit.errors import InputError
 
 _TURN = "data.{}_options.axes=[channel,stimulus]"
+
+
+def without_row_numbers(layers: Sequence[Layer]) -> list[Layer]:
+    """The layers, without names that only number the rows and disagree with the other layers."""
+    named = [layer for layer in layers if layer.stimuli]
+    sets = [frozenset(map(names.unpadded, layer.stimuli or ())) for layer in named]
+    real = [found for layer, found in zip(named, sets, strict=True) if not layer.numbered]
+    numbers = [found for layer, found in zip(named, sets, strict=True) if layer.numbered]
+    starts = {names.count_start(layer.stimuli) for layer in named}
+    equally_long = len({len(found) for found in sets}) == 1
+    shifted = {0, 1} <= starts and equally_long
+    if len(set(sets)) < 2:
+        return list(layers)
+    if real and not shifted and all(a <= b or b <= a for a in real for b in numbers):
+        return list(layers)
+    if (real and shifted) or not equally_long:
+        described = " and ".join(
+            f"{layer.source} has {len(own)}, from {own[0]!r} to {own[-1]!r}"
+            for layer in named[:4]
+            if (own := layer.stimuli)
+        )
+        raise InputError(
+            f"The stimuli are numbered differently: {described}. Row numbers are not names. Name "
+            "the stimuli; or set data.match=position to pair the rows in order, or "
+            "data.match=exact if equal numbers are the same stimulus."
+        )
+    return [
+        replace(
+            layer,
+            stimuli=None,
+            notes=[*layer.notes, f"{layer.source}: its row numbers were not taken for names."],
+        )
+        if layer.numbered
+        else layer
+        for layer in layers
+    ]
 
 
 def by_name(first: Layer, second: Layer, match: str) -> tuple[list[list[int]], list[str]]:
@@ -22,11 +59,15 @@ def by_name(first: Layer, second: Layer, match: str) -> tuple[list[list[int]], l
         raise InputError(
             f"The layers share {len(same)} stimulus names. {first.source} has "
             f"{names.listed(ours, 3)}, and {second.source} has {names.listed(theirs, 3)}. Name "
-            "them alike, or set data.match=position."
+            "them alike, list their other names in data.aliases, or set data.match=position."
         )
     pairs = sorted(
         ((name, other) for other, name in same.items()), key=lambda pair: names.natural(pair[0])
     )
+    if first.numbered and second.numbered:
+        notes.append(
+            f"The {len(pairs)} stimuli have only row numbers, and were matched by position."
+        )
     rows = []
     for side, (layer, listed) in enumerate((("input", ours), ("output", theirs))):
         place = {name: i for i, name in enumerate(listed)}
@@ -36,15 +77,15 @@ def by_name(first: Layer, second: Layer, match: str) -> tuple[list[list[int]], l
                 f"Dropped {len(place)} stimuli that only the {layer} has: "
                 f"{names.listed(place, 100)}."
             )
-        if twins := set(names.duplicates(name.casefold() for name in listed)):
-            kept_apart = [name for name in listed if name.casefold() in twins]
-            notes.append(
-                f"The {layer}'s {names.listed(kept_apart)} differ only by case, and were kept "
-                "apart."
-            )
+    if close := names.near_misses(sorted({*ours} - {*same.values()}), sorted({*theirs} - {*same})):
+        notes.append(
+            f"Some dropped names are nearly alike: {names.listed(close)}. If they are the same "
+            "stimuli, list them in data.aliases."
+        )
     if folded := [f"{name} = {other}" for name, other in pairs if name != other]:
         notes.append(
-            f"Matched {len(folded)} stimuli regardless of letter case: {names.listed(folded, 4)}."
+            f"Matched {len(folded)} stimuli regardless of letter case or leading zeros: "
+            f"{names.listed(folded, 4)}."
         )
     return rows, notes
 

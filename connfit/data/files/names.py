@@ -1,5 +1,6 @@
 """Names: their clean form, what they look like, and which of them are the same stimulus."""
 
+import difflib
 import re
 import unicodedata
 from collections import Counter
@@ -20,6 +21,12 @@ _WORDS = {
     "metadata": "conc concentration dose dilution animal mouse fly fish fov field plane depth time "
     "date day order number no num nr weight wt mw mol mass class group category type block "
     "carbons length valence intensity volume pressure",
+    "animal": "animal mouse rat fly fish larva worm monkey bird locust bee individual participant "
+    "fov field plane",
+    "time": "time times timestamp timestamps t sec seconds",
+    "ticks": "frame frames sample samples",
+    "other unit": "ms msec milliseconds min minutes",
+    "onset": "onset onsets start time times frame frames sample samples",
     "summary": "total totals mean average avg sum sd std stdev sem median",
 }
 
@@ -36,16 +43,41 @@ def canonical(name: str) -> str:
     return f"{float(name):.15g}" if NUMBER.fullmatch(name) and not name.isdigit() else name
 
 
+def unpadded(name: str) -> str:
+    """Without the zeros that pad whole numbers: 01 is 1, and odour_01 is odour_1."""
+    return re.sub(r"(?<![\d.,])0+(?=\d)", "", name)
+
+
+def words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z]{2})", " ", name)
+    return re.findall(r"[^\W\d_]+", spaced.lower())
+
+
+def is_plain(name: str) -> bool:
+    """Whether a name is made of words, unlike roi12 or DM1."""
+    return not any(map(str.isdigit, name)) or name.startswith("Unnamed")
+
+
+def count_start(names: Sequence[str] | None) -> int | None:
+    """0 or 1, if the names are all the whole numbers from there up, in any order."""
+    if not names or not all(name.isdecimal() for name in names):
+        return None
+    numbers = sorted(map(int, names))
+    first = numbers[0]
+    return first if first < 2 and numbers == list(range(first, first + len(names))) else None
+
+
+def are_row_numbers(names: Sequence[str] | None) -> bool:
+    return count_start(names) is not None and list(names or ()) == sorted(names or (), key=int)
+
+
 def suggests(name: str, *kinds: str) -> bool:
     """Whether a name holds a word typical of one of these kinds of column."""
-    words = re.findall(
-        r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z]{2})", " ", name).lower()
-    )
-    return any(word in _WORDS[kind].split() for kind in kinds for word in words)
+    return any(word in _WORDS[kind].split() for word in words(name) for kind in kinds)
 
 
 def is_summary(name: str) -> bool:
-    return name.lower().strip(":.") in _WORDS["summary"].split()
+    return name.lower().strip(":.").removeprefix("grand ") in _WORDS["summary"].split()
 
 
 def natural(name: str) -> tuple[object, ...]:
@@ -79,25 +111,44 @@ def _is_smiles(name: str) -> bool:
 def match(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
     """Our name for each of theirs that we share.
 
-    Equal names match. The rest match regardless of letter case, unless they are SMILES, or either
-    list itself tells such names apart.
+    Equal names match. The rest match regardless of letter case, and then of padding zeros, unless
+    they are SMILES, or either list itself tells such names apart.
     """
     matched = {name: name for name in set(ours) & set(theirs)}
-    spellings: dict[str, tuple[list[str], list[str]]] = {}
-    for side, names in enumerate((ours, theirs)):
-        for name in names:
-            spellings.setdefault(name.casefold(), ([], []))[side].append(name)
-    for left, right in spellings.values():
-        spare = (
-            [name for name in left if name not in matched],
-            [n for n in right if n not in matched],
-        )
-        if not all(spare) or _is_smiles(left[0]):
-            continue
-        if len(left) > 1 or len(right) > 1:
-            raise InputError(
-                f"It is unclear which of {listed(left)} is which of {listed(right)}: they differ "
-                "only by letter case. Spell them alike in both files, or set data.match=exact."
-            )
-        matched[right[0]] = left[0]
+    for fold in (str.casefold, lambda name: unpadded(name.casefold())):
+        taken = set(matched.values())
+        spellings: dict[str, tuple[list[str], list[str]]] = {}
+        for side, names in enumerate((ours, theirs)):
+            for name in names:
+                spellings.setdefault(fold(name), ([], []))[side].append(name)
+        for left, right in spellings.values():
+            if set(left) <= taken or set(right) <= matched.keys() or _is_smiles(left[0]):
+                continue
+            if len(left) > 1 or len(right) > 1:
+                raise InputError(
+                    f"It is unclear which of {listed(left)} is which of {listed(right)}: they "
+                    "differ only by letter case or leading zeros. Spell them alike in both files, "
+                    "or set data.match=exact."
+                )
+            matched[right[0]] = left[0]
     return matched
+
+
+def lookalikes(names: Iterable[str]) -> list[str]:
+    """Different names that are alike but for letter case, letter width or a closing mark."""
+    keys = {x: unicodedata.normalize("NFKC", x).casefold().rstrip(".,;:") for x in names}
+    twins = set(duplicates(keys.values()))
+    return [name for name, key in keys.items() if key in twins]
+
+
+def near_misses(ours: Iterable[str], theirs: Iterable[str]) -> list[str]:
+    """Pairs among names that did not match which may be one name, misspelt."""
+    others = {name.casefold(): name for name in list(theirs)[:500]}
+    return [
+        f"{name} ~ {others[close]}"
+        for name in list(ours)[:500]
+        for close in difflib.get_close_matches(name.casefold(), others, 1, 0.8)
+        # Names that differ in their numbers alone, such as roi11 and roi12, are not misspelt.
+        if re.sub(r"\d", "", close) != re.sub(r"\d", "", name.casefold())
+        or close == name.casefold()
+    ]

@@ -10,13 +10,19 @@ import numpy as np
 from connfit._validation import check_choice
 from connfit.data.dataset import OUTPUT_KINDS, Dataset
 from connfit.data.files import gaps, names
-from connfit.data.files.grid import read_grid
+from connfit.data.files.assembly import RENAMED, one_group_each, renamed
 from connfit.data.files.layer import Layer
-from connfit.data.files.matching import by_name, by_position
+from connfit.data.files.matching import by_name, by_position, without_row_numbers
 from connfit.data.files.matrices import check_not_matrix
+from connfit.data.files.opening import Paths
 from connfit.data.files.options import MAX_STIMULI, Options, check_size
-from connfit.data.files.reading import Paths, combined, opened, read_files
-from connfit.data.files.table import Table
+from connfit.data.files.reading import (
+    check_ignored,
+    combined,
+    read_files,
+    two_columns,
+    with_aliases,
+)
 from connfit.errors import InputError
 
 
@@ -32,8 +38,10 @@ def load_files(
     missing: str = "error",
     stimulus_groups: str | Path | None = None,
     name: str | None = None,
+    aliases: str | Path | Mapping[str, str] | None = None,
+    onsets: Paths | None = None,
 ) -> Dataset:
-    """Load an input and an output population. docs/files.md describes the formats and options.
+    """Load an input and an output population. docs/reading.md describes the options.
 
     Named stimuli come back sorted by name, so that no result depends on the order of the rows.
 
@@ -41,11 +49,14 @@ def load_files(
         input, output: a path, a pattern with ``*``, or a list. Both may be the same file.
         output_kind: ``responses``, ``similarity``, or ``dissimilarity`` (squared Euclidean).
         options: how to read both layers; ``input_options`` and ``output_options`` add to it.
-        match: ``auto`` matches stimuli by name and forgives letter case, ``exact`` does not
-            forgive it, and ``position`` ignores the names.
+        match: ``auto`` matches stimuli by name and forgives letter case and leading zeros,
+            ``exact`` does not forgive them, and ``position`` ignores the names.
         missing: for a channel with no trial of a stimulus: ``error``, ``drop_channels``,
             ``drop_stimuli`` or ``zero``.
         stimulus_groups: a table with a header and two columns: stimulus, then group.
+        aliases: a mapping, or a table with a header and two columns: a name of a stimulus or
+            channel as the files spell it, then the name to use.
+        onsets: for continuous recordings, a table of the onsets and their stimuli.
     """
     if input is None or output is None:
         raise InputError("data=files needs both layers: add data.input=FILE data.output=FILE.")
@@ -53,11 +64,14 @@ def load_files(
     check_choice("data.match", match, ("auto", "exact", "position"))
     check_choice("data.missing", missing, gaps.POLICIES)
     matrix = output_kind != "responses"
-    reading = Options.of("data.input_options.", options, input_options)
+    shared = {"aliases": aliases, "onsets": onsets}
+    reading = with_aliases(Options.of("data.input_options.", shared, options, input_options))
+    other = with_aliases(Options.of("data.output_options.", shared, options, output_options))
     files = read_files(input, reading, "responses")
-    output_files = read_files(
-        output, Options.of("data.output_options.", options, output_options), output_kind
-    )
+    output_files = read_files(output, other, output_kind)
+    both = [*files.values(), *output_files.values()]
+    check_ignored(reading, both if reading.ignore == other.ignore else files.values())
+    check_ignored(other, both if reading.ignore == other.ignore else output_files.values())
     first, second = combined(files, match), combined(output_files, match)
     check_not_matrix(first, "The input must be responses, since the circuit acts on its channels.")
     if not matrix:
@@ -65,6 +79,8 @@ def load_files(
             second, "Set data.output_kind=similarity or data.output_kind=dissimilarity."
         )
 
+    if match == "auto":
+        first, second = without_row_numbers([first, second])
     named = match != "position" and first.stimuli is not None and second.stimuli is not None
     rows, notes = by_name(first, second, match) if named else by_position(first, second)
     labels = first.stimuli or second.stimuli
@@ -74,6 +90,10 @@ def load_files(
     layers = [_at(first, rows[0], stimuli, False), _at(second, rows[1], stimuli, matrix)]
     layers, kept = _without_gaps(layers, missing, matrix, notes)
     first, second = layers
+    if (reading.aliases or other.aliases) and RENAMED not in " ".join(first.notes + second.notes):
+        notes.append(
+            "The aliases renamed nothing. Their first column holds the names in the files."
+        )
     return Dataset(
         first.values,
         second.values,
@@ -87,6 +107,9 @@ def load_files(
         output_channels=second.channels or (),
         stimulus_groups=groups and [groups[i] for i in kept],
         output_groups=second.channel_groups,
+        input_groups=first.channel_groups,
+        input_identities=first.identities,
+        output_identities=second.identities,
         notes=list(dict.fromkeys([*first.notes, *second.notes, *notes])),
     )
 
@@ -112,14 +135,18 @@ def _without_gaps(
     dropped = empty.copy()
     if policy == "drop_stimuli":
         dropped |= gaps.gaps(layers[0]).any(axis=1)
-        dropped |= (gaps.gaps(layers[1])[:, ~empty] if matrix else gaps.gaps(layers[1])).any(axis=1)
+        missing = gaps.gaps(layers[1])
+        dropped |= gaps.incomplete(missing & ~empty if matrix else missing, matrix)
     if dropped.all():
         raise InputError(
             "Every stimulus lacks values in some channel. Set data.missing=drop_channels or zero."
         )
     for found, reason in (
         (empty, "no values in a layer"),
-        (dropped & ~empty, "a wholly missing channel"),
+        (
+            dropped & ~empty,
+            "a wholly missing channel or pair" if matrix else "a wholly missing channel",
+        ),
     ):
         if found.any():
             notes.append(
@@ -142,20 +169,13 @@ def _groups(
 ) -> list[str] | None:
     if path is None:
         for layer, places in zip(layers, rows, strict=True):
-            if layer.stimulus_groups and layer.stimuli:
-                return [layer.stimulus_groups[layer.stimuli[i]] for i in places]
+            if found := layer.stimulus_groups:
+                return [found[(layer.stimuli or list(found))[i]] for i in places]
         return None
-    path = Path(path).expanduser()
-    with opened(path):
-        table = Table(
-            read_grid(path, Options(header=True, encoding=reading.encoding, prefix="data.options."))
-        )
-    if len(table.header) != 2:
-        raise InputError(
-            f"{path} has {len(table.header)} columns. Give two, under a header: stimulus and group."
-        )
-    table.options = replace(table.options, group=table.header[1])
-    groups = table.groups("group", table.labels([0])) or {}
+    table = two_columns(path, reading, "stimulus and group")
+    groups = one_group_each(
+        str(path), renamed(table.labels(0), reading.aliases, []), table.labels(1)
+    )
     same = names.match(list(groups), stimuli)
     if lacking := [name for name in stimuli if name not in same]:
         raise InputError(

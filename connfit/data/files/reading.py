@@ -1,9 +1,7 @@
 """One layer from one file, or from several that form a population."""
 
-import glob
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,32 +11,44 @@ import numpy as np
 from connfit._validation import check_choice
 from connfit.data.dataset import OUTPUT_KINDS
 from connfit.data.files import names
-from connfit.data.files.arrays import check_names, given_names, read_array
+from connfit.data.files.arrays import read_array
+from connfit.data.files.assembly import grouped_names, real_names, renamed
 from connfit.data.files.containers import CONTAINERS, variables
-from connfit.data.files.grid import EXCEL, TEXT, read_grid
+from connfit.data.files.grid import read_grid
 from connfit.data.files.layer import Layer
-from connfit.data.files.long import read_long
+from connfit.data.files.layouts import read_table
+from connfit.data.files.lists import check_names, given_names
+from connfit.data.files.matching import without_row_numbers
 from connfit.data.files.matrices import squared
+from connfit.data.files.opening import Paths, expanded, opened
 from connfit.data.files.options import MAX_STIMULI, Options, check_size
+from connfit.data.files.recordings.nwb import is_nwb, read_nwb
+from connfit.data.files.recordings.sources import array_recording, table_recording
 from connfit.data.files.table import Table
-from connfit.data.files.wide import read_wide
 from connfit.errors import InputError
-
-Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-_PLAIN_LONG = {"stimulus", "channel", "value"}
 
 
 def read_layer(paths: Paths, kind: str = "responses", **options: Any) -> Layer:
     """Read one population, with the reading options of ``load_files`` as keywords."""
     check_choice("kind", kind, OUTPUT_KINDS)
-    return combined(read_files(paths, Options.of("", options), kind), "auto")
+    reading = with_aliases(Options.of("", options))
+    files = read_files(paths, reading, kind)
+    check_ignored(reading, files.values())
+    return combined(files, "auto")
 
 
 def read_files(paths: Paths, options: Options, kind: str) -> dict[Path, Layer]:
     layers: dict[Path, Layer] = {}
-    for path in _expanded(paths):
+    found = expanded(paths)
+    onsets: list[Any] = [None] if options.onsets is None else expanded(options.onsets)
+    if len(onsets) not in (1, len(found)):
+        raise InputError(
+            f"{options.prefix}onsets names {len(onsets)} files for {len(found)} recordings. Give "
+            "one for all, or one for each in the same order."
+        )
+    for path, own in zip(found, onsets * (len(found) // len(onsets)), strict=True):
         with opened(path):
-            layers[path] = _read_file(path, options, kind)
+            layers[path] = _read_file(path, replace(options, onsets=own and str(own)), kind)
         check_size(f"The layer in {path}", sum(layer.values.size for layer in layers.values()))
     if len(layers) > 1 and kind != "responses":
         raise InputError(
@@ -47,68 +57,107 @@ def read_files(paths: Paths, options: Options, kind: str) -> dict[Path, Layer]:
     return layers
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[None]:
-    """Check that a file can be read, and name it in any complaint of the library that reads it."""
-    if not path.is_file():
-        remedy = (
-            f"Name files in it, as in {path}/*.csv."
-            if path.is_dir()
-            else f"Paths start from {Path.cwd()}."
+def check_ignored(options: Options, layers: Iterable[Layer]) -> None:
+    """Each entry of ``ignore`` must match something in one of the files that it applies to."""
+    layers = list(layers)
+    if idle := [x for x in options.ignore if not any(x in layer.ignored for layer in layers)]:
+        first = layers[0]
+        stimuli, channels = (
+            names.listed(x or ["unnamed"]) for x in (first.stimuli, first.channels)
         )
-        raise InputError(f"There is no file {path}. {remedy}")
-    if path.suffix.lower() not in TEXT + EXCEL + CONTAINERS:
         raise InputError(
-            f"connfit does not read files like {path}. Save it as one of: "
-            f"{' '.join(TEXT + EXCEL + CONTAINERS)}."
+            f"{options.prefix}ignore lists {names.listed(idle)}, which matches no column, stimulus "
+            f"or channel. {first.source} has the stimuli {stimuli} and the channels {channels}."
         )
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"{path} cannot be read as a {path.suffix} file ({type(error).__name__}: {error}). "
-            "Check that it is whole and has the right ending, or save it again."
-        ) from error
 
 
-def _expanded(paths: Paths) -> list[Path]:
-    found = []
-    for given in paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]:
-        path = os.path.expanduser(str(given))
-        matches = [] if os.path.exists(path) else sorted(glob.glob(path), key=names.natural)
-        found += [Path(match) for match in matches or [path]]
-    if not found or names.duplicates(str(path.resolve()) for path in found):
+def two_columns(path: str | Path, options: Options, meaning: str) -> Table:
+    """A small table beside the recordings, such as the aliases or the groups of the stimuli."""
+    path = Path(path).expanduser()
+    plain = Options(header=True, encoding=options.encoding, prefix=options.prefix)
+    with opened(path, tables_only=True):
+        table = Table(read_grid(path, plain)).tidied()
+    if len(table.header) != 2:
         raise InputError(
-            "A layer's files must each be listed once, and it has: "
-            f"{names.listed(map(str, found)) or 'none'}."
+            f"{path} has {len(table.header)} columns. Give two, under a header: {meaning}."
         )
-    return found
+    return table
+
+
+def with_aliases(options: Options) -> Options:
+    """The options, with ``aliases`` as a mapping from each name in a file to the name to use."""
+    if options.aliases is None:
+        return options
+    if isinstance(options.aliases, Mapping):
+        pairs = [(names.clean(a), names.clean(b)) for a, b in options.aliases.items()]
+    else:
+        table = two_columns(options.aliases, options, "a name in the files, and the name to use")
+        # A real header matches no name, so nothing is lost if the file has none.
+        pairs = [(table.header[0], table.header[1])] * all(table.header)
+        pairs += zip(table.labels(0, False), table.labels(1, False), strict=True)
+    aliases: dict[str, str] = {}
+    for old, new in pairs:
+        if aliases.setdefault(names.canonical(old), new) != new:
+            raise InputError(
+                f"The aliases rename {old!r} to both {aliases[names.canonical(old)]!r} and "
+                f"{new!r}. Put the names in the files first, and the name to use second."
+            )
+    return replace(options, aliases=aliases)
 
 
 def _read_file(path: Path, options: Options, kind: str) -> Layer:
+    if kind == "responses":
+        options.refuse(("diagonal",), "responses")
+    else:
+        options.refuse(("window", "onsets"), f"a {kind} matrix")
     if path.suffix.lower() in CONTAINERS:
-        layer = read_array(path, variables(path), options, kind)
+        layer = _read_container(path, options, kind)
     else:
         options.refuse(("variable",), "a table")
-        table = Table(read_grid(path, options))
-        if options.value is None and set(table.header) - {"trial"} == _PLAIN_LONG:
-            trial = ("trial",) if "trial" in table.header else ()
-            table.options = replace(
-                options, stimulus=("stimulus",), channel=("channel",), value="value", trial=trial
-            )
-        layer = (
-            read_wide(table, kind != "responses")
-            if table.options.value is None
-            else read_long(table)
-        )
-        layer.stimuli = given_names("stimulus", {}, options) or layer.stimuli
-        layer.channels = given_names("channel", {}, options) or layer.channels
+        table = Table(read_grid(path, options)).tidied(kind != "responses")
+        if options.onsets is None:
+            layer = read_table(table, kind != "responses")
+            _take_given_names(layer, options)
+        else:
+            layer = table_recording(table)
     check_names(layer, options)
+    for found in (layer.stimuli, layer.identities or layer.channels, layer.channel_groups):
+        if twins := names.lookalikes(found or ()):
+            layer.notes.append(
+                f"{layer.source}: {names.listed(twins)} differ only by case or punctuation, and "
+                "were kept apart. If they are the same, list them in data.aliases."
+            )
+    if layer.ignored:
+        layer.notes.append(f"{layer.source}: ignored {names.listed(sorted(layer.ignored), 20)}.")
     if layer.oriented:
         check_size(layer.source, layer.values.shape[1], MAX_STIMULI, "stimuli")
-    return layer if kind == "responses" else squared(layer, kind)
+    layer.notes = list(dict.fromkeys(layer.notes))
+    return layer if kind == "responses" else squared(layer, kind, options)
+
+
+def _read_container(path: Path, options: Options, kind: str) -> Layer:
+    # Without a window, a dataset of an NWB file can be read by its path, as in any HDF5 file.
+    if is_nwb(path) and kind == "responses":
+        plain = options.window is None and options.variable
+        if not (plain and plain.lstrip("/") in variables(path)):
+            return read_nwb(path, options)
+    if options.onsets is None:
+        return read_array(path, variables(path), options, kind)
+    return array_recording(path, variables(path), options)
+
+
+def _take_given_names(layer: Layer, options: Options) -> None:
+    if stimuli := given_names("stimulus", {}, options):
+        stimuli = list(renamed(stimuli, options.aliases, layer.notes))
+        if layer.stimulus_groups:
+            groups = (layer.stimulus_groups[name] for name in layer.stimuli or ())
+            layer.stimulus_groups = dict(zip(stimuli, groups, strict=False))
+        layer.stimuli, layer.numbered = stimuli, False
+    if channels := given_names("channel", {}, options):
+        layer.channels = channels = list(renamed(channels, options.aliases, layer.notes))
+        if layer.channel_groups and len(channels) == len(layer.channel_groups):
+            layer.channels = grouped_names(channels, layer.channel_groups)
+            layer.identities = channels
 
 
 def combined(layers: dict[Path, Layer], match: str) -> Layer:
@@ -116,6 +165,7 @@ def combined(layers: dict[Path, Layer], match: str) -> Layer:
     parts = list(layers.values())
     if len(parts) == 1:
         return parts[0]
+    parts = without_row_numbers(parts) if match == "auto" else parts
     stimuli, rows = _union(parts, match)
     shape = (
         max(len(p.values) for p in parts),
@@ -142,7 +192,11 @@ def combined(layers: dict[Path, Layer], match: str) -> Layer:
                 for i, name in zip(places, part.stimuli, strict=True)
             }
             whole.stimulus_groups = known | (whole.stimulus_groups or {})
-    whole.channels, whole.channel_groups = channels, groups
+    whole.channel_groups = groups
+    whole.channels = channels if any(part.channels for part in parts) else None
+    own = [part.identities if part.channel_groups else real_names(part.channels) for part in parts]
+    whole.identities = [name for found in own for name in found or ()] if all(own) else None
+    whole.numbered = all(part.numbered for part in parts)
     whole.oriented = all(part.oriented for part in parts)
     return whole
 

@@ -1,0 +1,85 @@
+"""A guess at how to read a file, and the trial that decides whether to offer it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from connfit.data.files.layer import Layer
+from connfit.data.files.names import listed
+from connfit.data.files.options import Doubt
+from connfit.data.files.reading import read_layer
+from connfit.errors import InputError
+
+NEEDS_ONSETS = (
+    "It seems to be a continuous recording. Add onsets=FILE, a table with the time and the "
+    "stimulus of each trial."
+)
+ROWS_AS_STIMULI = (
+    "Check this guess: the rows are taken for stimuli. If they are channels, add "
+    "axes=[channel,stimulus]."
+)
+EXAMPLE_WINDOW = "The window is only an example: set it to the time of the response."
+
+
+@dataclass
+class Reading:
+    """One way to read a file.
+
+    Attributes:
+        layers: a ``where`` for each layer, if the file holds both.
+        caveats: the guesses that the user should check.
+        doubt: why no command can be offered, if none can.
+        found: what was read, once it has been tried: one layer, or both.
+    """
+
+    options: dict[str, Any]
+    kind: str = "responses"
+    layers: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+    doubt: str = ""
+    found: list[Layer] = field(default_factory=list)
+
+
+def try_out(path: Path, reading: Reading, given: dict[str, Any]) -> None:
+    """Read the file, taking the reader's own advice where that is sure to keep the responses."""
+    reading.options = {key: x for key, x in reading.options.items() if x not in (None, [], "")}
+    ignored = [*reading.options.get("ignore", ()), *_as_list(given.get("ignore"))]
+    ignored = [name for name in ignored if name not in _as_list(given.get("keep"))]
+    reading.options |= given | ({"ignore": list(dict.fromkeys(ignored))} if ignored else {})
+    while not (reading.doubt or reading.found):
+        try:
+            reading.found = [
+                read_layer(path, reading.kind, **(reading.options | where))
+                for where in [{"where": x} for x in reading.layers] or [{}]
+            ]
+        except InputError as error:
+            remedy = error.remedy if isinstance(error, Doubt) else {}
+            if (
+                remedy.keys() & given.keys() - {"ignore"}
+                or reading.options | remedy == reading.options
+            ):
+                reading.doubt = str(error)
+            else:
+                reading.options |= remedy
+                reading.caveats.append(
+                    f"Check this guess. {str(error).partition('. Set ')[0].rstrip('.')}."
+                )
+    for layer in reading.found:
+        _, n_stimuli, n_channels = layer.values.shape
+        left_out = [
+            x for x in reading.options.get("ignore", ()) if x not in _as_list(given.get("ignore"))
+        ]
+        if n_stimuli < 3 or n_channels < 2 or len(left_out) > 3 * max(n_stimuli, n_channels):
+            reading.doubt = (
+                f"The likeliest reading leaves only {n_stimuli} stimuli and {n_channels} channels. "
+                "Say which labels are which, with stimulus=COLUMN and channel=COLUMN, or axes."
+            )
+        elif left_out:
+            reading.caveats.append(
+                f"This leaves out {listed(left_out, 20)}. If any holds responses, move it to keep."
+            )
+    reading.caveats = list(dict.fromkeys(reading.caveats))
+
+
+def _as_list(value: Any) -> list[str]:
+    return [] if value is None else list(map(str, value if isinstance(value, list) else [value]))

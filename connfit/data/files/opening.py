@@ -1,0 +1,58 @@
+"""Finding the files that a setting names, and naming them when they cannot be read."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from connfit.data.files import names
+from connfit.data.files.containers import CONTAINERS
+from connfit.data.files.grid import TEXT
+from connfit.data.files.sheets import EXCEL
+from connfit.errors import InputError
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+@contextmanager
+def opened(path: Path, tables_only: bool = False) -> Iterator[None]:
+    """Check that a file can be read, and name it in any complaint of the library that reads it."""
+    if not path.is_file():
+        remedy = (
+            f"Name files in it, as in {path}/*.csv."
+            if path.is_dir()
+            else f"Paths start from {Path.cwd()}."
+        )
+        raise InputError(f"There is no file {path}. {remedy}")
+    endings = TEXT + EXCEL + (() if tables_only else CONTAINERS)
+    if path.suffix.lower() not in endings:
+        raise InputError(
+            f"connfit does not read files like {path}. Save it as one of: "
+            f"{' '.join(endings)}."
+            + " It never opens a pickle; rsatoolbox also saves with file_type='hdf5'."
+            * (path.suffix.lower() in (".pkl", ".pickle"))
+        )
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{path} cannot be read as a {path.suffix} file ({type(error).__name__}: {error}). "
+            "Check that it is whole and has the right ending, or save it again."
+        ) from error
+
+
+def expanded(paths: Paths) -> list[Path]:
+    found = []
+    for given in paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]:
+        path = os.path.expanduser(str(given))
+        matches = [] if os.path.exists(path) else sorted(glob.glob(path), key=names.natural)
+        found += [Path(match) for match in matches or [path]]
+    if not found or names.duplicates(str(path.resolve()) for path in found):
+        raise InputError(
+            "A layer's files must each be listed once, and it has: "
+            f"{names.listed(map(str, found)) or 'none'}."
+        )
+    return found

@@ -1,0 +1,180 @@
+"""A series or the units of an NWB file, read through pynwb one window or one unit at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from connfit._arrays import Array, Index
+from connfit.data.files.layer import Layer
+from connfit.data.files.names import listed
+from connfit.data.files.options import TABLE_ONLY, Options
+from connfit.data.files.recordings.onsets import Recording, cut, onsets_table
+from connfit.data.files.recordings.windows import Clock, require_window
+from connfit.data.files.table import Table
+from connfit.errors import InputError
+
+
+def is_nwb(path: Path) -> bool:
+    if path.suffix.lower() != ".nwb":
+        return False
+    with h5py.File(path) as file:
+        return "nwb_version" in file.attrs
+
+
+class Session:
+    """An open NWB file. ``recordings`` and ``tables`` are keyed by their paths in it."""
+
+    def __init__(self, path: Path, io: Any) -> None:
+        from pynwb import TimeSeries
+        from pynwb.epoch import TimeIntervals
+        from pynwb.misc import Units
+
+        self.path = path
+        self.recordings: dict[str, Any] = {}
+        self.tables: dict[str, Any] = {}
+        for item in io.read().objects.values():
+            name = io.manager.get_builder(item).path.removeprefix("root/")
+            if isinstance(item, TimeIntervals) and len(item):
+                self.tables[name] = item
+            elif (isinstance(item, Units) and "spike_times" in item.colnames) or (
+                isinstance(item, TimeSeries) and len(item.data.shape) in (1, 2)
+            ):
+                self.recordings[name] = item
+        self.recordings = dict(sorted(self.recordings.items()))
+
+    def populations(self) -> list[str]:
+        """The recordings of neurons, as opposed to series such as the running speed."""
+        kinds = ("spike_times", "rois")
+        found = [name for name, x in self.recordings.items() if any(hasattr(x, k) for k in kinds)]
+        return found or list(self.recordings)
+
+    def events(self, options: Options) -> Table:
+        if options.onsets is not None and (
+            Path(options.onsets).expanduser().is_file() or Path(options.onsets).suffix
+        ):
+            return onsets_table(options)
+        usual = ["intervals/trials"] if "intervals/trials" in self.tables else list(self.tables)
+        name = self._chosen(
+            self.tables, options.onsets, usual, "table of onsets", options.prefix + "onsets"
+        )
+        return Table.of(f"{self.path}, {name}", _columns(self.tables[name]), options)
+
+    def recording(self, options: Options) -> Recording:
+        given = options.variable and options.variable.strip("/").removesuffix("/data")
+        name = self._chosen(
+            self.recordings,
+            given,
+            self.populations(),
+            "series or units",
+            options.prefix + "variable",
+        )
+        item, source = self.recordings[name], f"{self.path}, {name}"
+        return (_units if hasattr(item, "spike_times") else _series)(source, item, options)
+
+    def _chosen(
+        self, items: dict[str, Any], given: Any, usual: list[str], what: str, option: str
+    ) -> str:
+        """The item with this path, or else the only one that has this name as part of its path."""
+        found = usual
+        if given is not None:
+            found = [given] if given in items else [x for x in items if f"/{given}/" in f"/{x}/"]
+        if len(found) != 1:
+            choices = f"one of: {listed(found or items, 20)}" if items else "a file that has one"
+            raise InputError(
+                f"{self.path} has {'more than one' if found else 'no'} {what}"
+                f"{f' named {given!r}' if given else ''}. Set {option} to {choices}."
+            )
+        return found[0]
+
+
+@contextmanager
+def session(path: Path) -> Iterator[Session]:
+    try:
+        from pynwb import NWBHDF5IO
+    except ImportError as error:
+        raise InputError(
+            f"Reading {path} needs pynwb, which is not installed. Run `pip install pynwb`, or "
+            "install connfit with its extra: connfit[nwb]."
+        ) from error
+    with NWBHDF5IO(path, "r") as io:
+        yield Session(path, io)
+
+
+def read_nwb(path: Path, options: Options) -> Layer:
+    options.refuse((*TABLE_ONLY, "axes", "time", "rate", "start", "channel_names"), "an NWB file")
+    with session(path) as file:
+        require_window(str(path), options)
+        return cut(file.recording(options), file.events(options), options)
+
+
+def _columns(table: Any) -> dict[str, Any]:
+    """The columns of an NWB table that hold one number or one text in each row."""
+    columns = {"id": table.id.data[:]}
+    for name in table.colnames:
+        column = table[name]
+        # Other columns hold a list in each row, or refer to another table.
+        if hasattr(column, "target") or hasattr(column, "table"):
+            continue
+        shape = column.data.shape
+        if len(shape) == 1 and np.isscalar(column[0]):
+            columns[name] = column[:]
+        elif name == "iscell" and len(shape) == 2:
+            # suite2p stores its verdict and then its probability.
+            columns[name] = column.data[:, 0]
+    return columns
+
+
+def _series(source: str, series: Any, options: Options) -> Recording:
+    data = series.data
+    count = data.shape[1] if len(data.shape) == 2 else 1
+    region = getattr(series, "rois", None) or getattr(series, "electrodes", None)
+    columns: dict[str, Any] = {"id": range(count)}
+    if region is not None:
+        rows = region.data[:]
+        if len(rows) != count:
+            raise InputError(
+                f"{source} has shape {data.shape} and refers to {len(rows)} channels. NWB puts "
+                "time on the first axis: write the file again that way."
+            )
+        columns = {name: np.asarray(x)[rows] for name, x in _columns(region.table).items()}
+        if hasattr(region.table, "imaging_plane"):
+            columns.setdefault("location", [region.table.imaging_plane.location] * count)
+    gains = np.full(count, float(series.conversion))
+    if getattr(series, "channel_conversion", None) is not None:
+        gains *= series.channel_conversion[:]
+
+    def read(part: slice, wanted: Index) -> Array:
+        # Whole rows are read, so the block is cut down before it is widened to float64.
+        step = max(2_000_000 // count, 1)
+        blocks = [
+            data[first : min(first + step, part.stop)].reshape(-1, count)[:, wanted]
+            for first in range(part.start, part.stop, step)
+        ]
+        return np.concatenate(blocks) * gains[wanted] + float(series.offset)
+
+    if series.timestamps is None:
+        clock = Clock(source, len(data), float(series.rate), float(series.starting_time))
+    else:
+        clock = Clock.of(source, len(data), options, np.asarray(series.timestamps[:], dtype=float))
+    return Recording(source, Table.of(source, columns, options), clock=clock, read=read)
+
+
+def _units(source: str, units: Any, options: Options) -> Recording:
+    columns = _columns(units)
+    if "location" not in columns and "electrodes" in units.colnames:
+        places = units.electrodes.table["location"][:]
+        rows = (units["electrodes"].get(i, index=True) for i in range(len(units)))
+        columns["location"] = ["+".join(sorted({places[j] for j in np.ravel(x)})) for x in rows]
+    elif "location" not in columns and "electrode_group" in units.colnames:
+        columns["location"] = [group.location for group in units["electrode_group"][:]]
+
+    def trains(wanted: Index) -> Iterator[tuple[Array, Array | None]]:
+        for i in wanted.tolist():
+            intervals = units["obs_intervals"][i] if "obs_intervals" in units.colnames else None
+            yield np.asarray(units["spike_times"][i], dtype=float), intervals
+
+    return Recording(source, Table.of(source, columns, options), units=trains)

@@ -1,0 +1,96 @@
+"""Simulated tables for the checks on numbers. Run as a module, it counts refusals and misses."""
+
+import sys
+from collections import Counter
+
+import numpy as np
+
+from connfit import InputError
+from connfit.data.files.checks import check_numbers
+from connfit.data.files.layer import Layer
+from connfit.data.files.options import Options
+
+SIZES = (4, 5, 6, 8, 12, 20, 50, 200)
+
+
+def gains(rng, shape, spread):
+    rows, columns = (rng.lognormal(0, spread, n) for n in shape)
+    return np.outer(rows, columns)
+
+
+def centred(values):
+    return values - values.mean(axis=0)
+
+
+def in_order(values):
+    return values[np.argsort(values.sum(axis=1))][:, np.argsort(values.sum(axis=0))]
+
+
+def low_rank(r, s):
+    return r.gamma(2, size=(s[0], 2)) @ r.gamma(2, size=(2, s[1])) + 0.05 * r.normal(size=s)
+
+
+HONEST = {
+    "normal": lambda r, s: r.normal(size=s),
+    "gamma": lambda r, s: r.gamma(0.5, size=s),
+    "lognormal": lambda r, s: r.lognormal(0, 2, s),
+    "cauchy": lambda r, s: r.standard_cauchy(s),
+    "uneven gains": lambda r, s: gains(r, s, 1.5) * r.gamma(2, size=s),
+    "sorted by strength": lambda r, s: in_order(gains(r, s, 1.5) * r.gamma(2, size=s)),
+    "sparse": lambda r, s: r.exponential(size=s) * (r.random(s) < 0.15),
+    "sparse over noise": lambda r, s: (
+        0.02 * r.normal(size=s) + r.lognormal(size=s) * (r.random(s) < 0.15 * gains(r, s, 1))
+    ),
+    "few spikes": lambda r, s: r.poisson(0.3, s),
+    "spike counts": lambda r, s: r.poisson(3 * gains(r, s, 0.7)),
+    "means of three counts": lambda r, s: r.poisson(6 * gains(r, s, 0.7)) / 3,
+    "binary": lambda r, s: r.random(s) < 0.4,
+    "ratings": lambda r, s: r.integers(0, 5, s),
+    "raw fluorescence": lambda r, s: r.uniform(200, 900, s[1]) * (1 + 0.01 * r.normal(size=s)),
+    "low rank": low_rank,
+    "centred": lambda r, s: centred(r.gamma(1, size=s)),
+    "fractions of one": lambda r, s: r.dirichlet(np.ones(s[1]), s[0]),
+}
+PLANTED = {
+    "sum": lambda r, x: x.sum(axis=1),
+    "mean": lambda r, x: x.mean(axis=1),
+    "counter": lambda r, x: np.arange(len(x)) + 1,
+    "depth": lambda r, x: r.uniform(100, 400, len(x)) * np.abs(x).mean(),
+}
+
+
+def refusal(values):
+    """The message, if any. Lines are named in words, which makes the checks their strictest."""
+    names = [
+        [f"{side}{chr(0x4E00 + i)}" for i in range(n)]
+        for side, n in zip("sc", values.shape, strict=True)
+    ]
+    try:
+        check_numbers(Layer("table", values[None].astype(float), *names), Options())
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def honest(kind, seed):
+    rng = np.random.default_rng(seed)
+    return np.round(1.0 * HONEST[kind](rng, tuple(rng.choice(SIZES, 2))), rng.choice([2, 4, 8]))
+
+
+def planted(kind, seed):
+    """Gamma responses with one more row or column, all rounded afterwards."""
+    rng = np.random.default_rng(seed)
+    values = rng.gamma(2, size=rng.choice(SIZES[2:], 2))
+    values = np.round(np.c_[values, PLANTED[kind](rng, values)], rng.choice([2, 4, 8]))
+    return values.T if seed % 2 else values
+
+
+if __name__ == "__main__":
+    seeds = range(int(sys.argv[1]))
+    for kind in HONEST:
+        found = [refusal(honest(kind, seed)) for seed in seeds]
+        reasons = Counter(x.split("' ")[1].split(".")[0].split(";")[0] for x in found if x)
+        print(f"{kind}: refused {reasons.total()} of {len(seeds)}", dict(reasons) or "")
+    for kind in PLANTED:
+        missed = sum(refusal(planted(kind, seed)) is None for seed in seeds)
+        print(f"planted {kind}: missed {missed} of {len(seeds)}")

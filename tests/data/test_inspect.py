@@ -1,0 +1,140 @@
+"""The command that ``connfit inspect`` offers loads the whole file; otherwise it offers none."""
+
+import re
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from omegaconf import OmegaConf
+
+from connfit import InputError
+from connfit.harness.inspection import inspect_command, inspect_file
+from connfit.harness.settings import build
+from tests.data.layouts import CUBE, MEANS, ODOURS, levelled, tidy
+from tests.running import config
+
+OTHER = pd.DataFrame(np.random.default_rng(1).random((6, 4)), ODOURS).add_prefix("m")
+PLAIN = MEANS.set_axis(range(7), axis=1).add_prefix("roi")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    OTHER.to_csv("out.csv")
+
+
+def offered(*words):
+    """The data set that the offered command loads, when a shell and Hydra have read it."""
+    said = inspect_command(words)
+    (command,) = re.findall(r"^  connfit ((?:.*\\\n)*.*)", said, re.MULTILINE)
+    return build(OmegaConf.to_container(config(*shlex.split(command.replace("\\\n", ""))).data))
+
+
+def two_rows(named):
+    columns = pd.MultiIndex.from_tuples(name.split("/") for name in MEANS)
+    return MEANS.set_axis(columns.set_names(["animal", "glomerulus"]) if named else columns, axis=1)
+
+
+LAYOUTS = {
+    "levels.csv": lambda p: levelled().to_csv(p),
+    "levels.xlsx": lambda p: levelled().to_excel(p),
+    "turned levels.csv": lambda p: levelled().T.to_csv(p),
+    "two rows.csv": lambda p: two_rows(True).to_csv(p),
+    "two unnamed rows.csv": lambda p: two_rows(False).to_csv(p),
+    "two unnamed rows.xlsx": lambda p: two_rows(False).to_excel(p),
+    "tidy.csv": lambda p: tidy().to_csv(p),
+    "subjects.csv": lambda p: tidy().rename(columns={"animal": "subject"}).to_csv(p, index=False),
+    "channels in rows.csv": lambda p: MEANS.T.to_csv(p),
+    "metadata.csv": lambda p: (
+        PLAIN.T.rename_axis("cell").assign(date="May 4", xpos=CUBE[0, 0] + 300, depth=90).to_csv(p)
+    ),
+    "animals in rows.csv": lambda p: two_rows(True).T.to_csv(p),
+    "totals.csv": lambda p: PLAIN.assign(
+        **{"all, summed (a.u.)": PLAIN.sum(axis=1), "it's": "ok"}
+    ).to_csv(p),
+    "repeated.csv": lambda p: (
+        levelled().droplevel([0, 2]).set_axis(PLAIN.columns, axis=1).to_csv(p)
+    ),
+    "trials across.csv": lambda p: (
+        tidy()
+        .set_index(["animal", "glomerulus", "odour", "repeat"])["value"]
+        .unstack()
+        .add_prefix("trial")
+        .to_csv(p)
+    ),
+    "turned.npy": lambda p: np.save(p, MEANS.values.T),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_the_offered_command_keeps_all_the_data(name):
+    LAYOUTS[name](name)
+    data = offered(name, "out.csv")
+    assert data.stimuli == tuple(ODOURS)
+    np.testing.assert_allclose(data.X, MEANS, atol=1e-4)
+    np.testing.assert_array_equal(data.y, OTHER)
+
+
+def test_both_layers_in_one_file():
+    layers = {"ORN": tidy(), "PN": tidy().assign(value=lambda x: x["value"] ** 2)}
+    pd.concat(layers, names=["cell type"]).droplevel(1).to_csv("both.csv")
+    for words in (["both.csv"], ["both.csv", "both.csv"]):
+        data = offered(*words)
+        np.testing.assert_allclose([data.inputs, data.outputs], [CUBE, CUBE**2])
+
+
+def test_a_pair_is_previewed_with_its_near_misses():
+    MEANS.rename({"hexanal": "hexenal"}).set_axis(
+        ["DM1", "DM2", "DL5", "VA1d", "m1", "m2", "x1"], axis=1
+    ).to_csv("in.csv")
+    OTHER.rename(columns={"m0": "VA1D"}).to_csv("out.csv")
+    said = inspect_command(["in.csv", "out.csv"])
+    for part in (
+        "5 stimuli × 7 channels",
+        "'hexenal ~ hexanal'",
+        "in both: 2 ('m1', 'm2')",
+        "'VA1d ~ VA1D'",
+    ):
+        assert part in said
+    pd.DataFrame({"written": ["hexenal"], "name": "hexanal"}).to_csv("a,b.csv", index=False)
+    assert len(offered("in.csv", "out.csv", "aliases=a,b.csv").stimuli) == 6
+
+
+def test_it_says_so_when_it_cannot_tell():
+    tidy().rename(columns={"animal": "prep"}).to_csv("prep.csv", index=False)
+    np.save("4d.npy", np.ones((2, 3, 4, 5)))
+    np.save("long.npy", np.random.default_rng(0).random((2400, 5)))
+    pd.DataFrame(np.load("long.npy")).add_prefix("c").rename_axis("time").to_csv("trace.csv")
+    for name, advice in (
+        ("prep.csv", "channel_group=prep"),
+        ("4d.npy", "axes="),
+        ("long.npy", "onsets=FILE"),
+        ("trace.csv", "onsets=FILE"),
+    ):
+        said = inspect_command([name])
+        assert "cannot tell" in said
+        assert advice in said
+        assert "connfit data=files" not in said
+    np.testing.assert_allclose(
+        offered("prep.csv", "out.csv", "input_options.channel_group=prep").inputs, CUBE
+    )
+    pd.DataFrame({"onset": np.arange(6) * 10, "odour": ODOURS}).to_csv("onsets.csv", index=False)
+    data = offered("trace.csv", "out.csv", "input_options.onsets=onsets.csv")
+    np.testing.assert_allclose(data.X, np.load("long.npy")[:60:10])
+
+
+def test_its_arguments(tmp_path):
+    OTHER.to_csv("dose=1.csv")
+    assert "6 stimuli × 3 channels" in inspect_command(["ignore=m0", "dose=1.csv"])
+    assert "6 stimuli × 3 channels" in inspect_file(
+        tmp_path / "out.csv", ["data.options.ignore=m0"]
+    )
+    with pytest.raises(InputError, match="one file, or two"):
+        inspect_command(["sheet=1"])
+
+
+def test_the_real_samples(samples):
+    assert offered(str(samples / "bhandawat2007_firing_rates.csv")).y.shape == (18, 7)
+    said = inspect_command([str(samples / "si2019_Data S1.csv")])
+    assert "14 trials × 176 stimuli × 21 channels" in said
