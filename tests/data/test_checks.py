@@ -130,6 +130,8 @@ def test_row_numbers_are_not_names(load):
     ):
         with pytest.raises(InputError, match="numbered differently"):
             load(*tables)
+    named = first.rename_axis("odour"), second.rename_axis("odour")[:7]
+    np.testing.assert_array_equal(load(*named).X, FIRST[1:])
     shuffled = SECOND.set_axis(range(8)).sample(frac=1, random_state=0)
     np.testing.assert_array_equal(load(first, shuffled).y, SECOND)
 

@@ -101,6 +101,11 @@ def test_aliases_join_stimuli_and_channels(tmp_path):
         load_files(*paths, aliases=tmp_path / "aliases.csv", **settings)
 
 
+def test_two_spellings_in_one_file_are_pointed_out(tmp_path):
+    MEANS.rename({"anisole": "Acetone."}).to_csv(tmp_path / "a.csv")
+    assert "'acetone', 'Acetone.' differ only by" in read_layer(tmp_path / "a.csv").notes[0]
+
+
 @pytest.mark.parametrize("index", [False, True])
 def test_long_headings_need_no_options(tmp_path, index):
     long = MEANS.rename_axis(index="Stimulus", columns="Channel").stack().rename("Value")

@@ -22,14 +22,14 @@ from connfit.data.files.lists import (
     vector,
 )
 from connfit.data.files.names import listed
-from connfit.data.files.options import MAX_STIMULI, TABLE_ONLY, TIMING, Options, check_size
+from connfit.data.files.options import MAX_STIMULI, TIMING, Options, check_size
 from connfit.data.files.recordings.windows import Clock, trial_responses
 from connfit.data.files.variable import Variable
 from connfit.errors import InputError
 
 
 def read_array(path: Path, content: Content, options: Options, kind: str) -> Layer:
-    options.refuse(TABLE_ONLY, f"a {path.suffix} file")
+    options.refuse(("sheet", "value", "columns"), f"a {path.suffix} file")
     name = chosen(path, content, options)
     source, variable, notes = described(path, content, name), content[name], list[str]()
     if kind == "dissimilarity" and not options.axes and _is_condensed(name, content):

@@ -18,7 +18,6 @@ MAX_STIMULI = 5000
 
 REDUCTIONS = ("mean", "peak", "dff", "rate", "sum")
 TIMING = ("time", "window", "baseline", "reduction", "rate", "start", "onsets", "onset")
-TABLE_ONLY = ("sheet", "value", "columns")
 
 _LISTS = (
     "stimulus",

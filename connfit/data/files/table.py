@@ -11,7 +11,7 @@ import pandas as pd
 from connfit._arrays import Array, Index, Mask
 from connfit.data.files.grid import Grid
 from connfit.data.files.headers import read_header
-from connfit.data.files.names import NUMBER, canonical, clean, listed, unpadded
+from connfit.data.files.names import NUMBER, canonical, clean, duplicates, listed, unpadded
 from connfit.data.files.options import Options
 from connfit.data.files.sheets import UNCALCULATED
 from connfit.errors import InputError
@@ -32,6 +32,7 @@ class Table:
         self.top = read_header(grid)
         self.header, self.named = self.top.names, self.top.n_rows > 0
         self.cells, self.lines = grid.cells[self.top.n_rows :], grid.lines[self.top.n_rows :]
+        self._repeated = set(duplicates(self.header))
         self.wanted: Mask = np.ones(len(self.header), dtype=bool)
 
     @classmethod
@@ -81,7 +82,7 @@ class Table:
         if place < 0:
             return self.top.level_names[place] or self.number(place)
         name = self.header[place]
-        return name if name and self.header.count(name) == 1 else self.number(place)
+        return name if name and name not in self._repeated else self.number(place)
 
     def number(self, place: int) -> str:
         """How an option can refer to a place that has no name."""

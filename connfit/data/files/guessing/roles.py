@@ -72,7 +72,7 @@ class Roles:
         ]
         self.measured = [i for i in columns if i not in named and not self._is_label(i)]
         places = [
-            *(i for i in columns if i not in self.measured),
+            *sorted(set(columns) - set(self.measured)),
             *range(-len(table.top.levels), 0),
         ]
         labels = {place: self._label(place) for place in (*places, *named)}

@@ -11,7 +11,7 @@ import numpy as np
 from connfit._arrays import Array, Index
 from connfit.data.files.layer import Layer
 from connfit.data.files.names import listed
-from connfit.data.files.options import TABLE_ONLY, Options
+from connfit.data.files.options import Options
 from connfit.data.files.recordings.onsets import Recording, cut, onsets_table
 from connfit.data.files.recordings.windows import Clock, require_window
 from connfit.data.files.table import Table
@@ -30,6 +30,7 @@ class Session:
 
     def __init__(self, path: Path, io: Any) -> None:
         from pynwb import TimeSeries
+        from pynwb.core import DynamicTable
         from pynwb.epoch import TimeIntervals
         from pynwb.misc import Units
 
@@ -38,11 +39,12 @@ class Session:
         self.tables: dict[str, Any] = {}
         for item in io.read().objects.values():
             name = io.manager.get_builder(item).path.removeprefix("root/")
-            if isinstance(item, TimeIntervals) and len(item):
+            presented = isinstance(item, DynamicTable) and name.startswith("stimulus/")
+            spikes = isinstance(item, Units) and "spike_times" in item.colnames and len(item)
+            shape = getattr(item.data, "shape", ()) if isinstance(item, TimeSeries) else ()
+            if (presented or isinstance(item, TimeIntervals)) and len(item):
                 self.tables[name] = item
-            elif (isinstance(item, Units) and "spike_times" in item.colnames) or (
-                isinstance(item, TimeSeries) and len(item.data.shape) in (1, 2)
-            ):
+            elif spikes or len(shape) in (1, 2):
                 self.recordings[name] = item
         self.recordings = dict(sorted(self.recordings.items()))
 
@@ -105,7 +107,9 @@ def session(path: Path) -> Iterator[Session]:
 
 
 def read_nwb(path: Path, options: Options) -> Layer:
-    options.refuse((*TABLE_ONLY, "axes", "time", "rate", "start", "channel_names"), "an NWB file")
+    options.refuse(
+        ("value", "columns", "axes", "time", "rate", "start", "channel_names"), "an NWB file"
+    )
     with session(path) as file:
         require_window(str(path), options)
         return cut(file.recording(options), file.events(options), options)
