@@ -1,5 +1,5 @@
 # @package _global_
-# Identity, diagonal, rank 1 to 5 and free, on the same folds.
+# The baselines, and the diagonal, rank 1 to 5, free and posterior models, on the same folds.
 defaults:
   - override /lam_grid: coarse
 
@@ -12,4 +12,4 @@ hydra:
   sweeper:
     params:
       data: simulated,chae2019,pashkovski2020
-      model: diagonal,rank1,rank2,rank3,rank4,rank5,free
+      model: diagonal,rank1,rank2,rank3,rank4,rank5,free,posterior

@@ -1,5 +1,5 @@
 # @package _global_
-# Every claim of the post, on simulated data and both real sets.
+# Every claim of the post beside its chance level, on simulated data and both real sets.
 study: post
 
 hydra:
@@ -7,4 +7,4 @@ hydra:
   sweeper:
     params:
       data: simulated,chae2019,pashkovski2020
-      model: free,lowrank
+      model: free,lowrank,posterior

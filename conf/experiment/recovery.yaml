@@ -3,6 +3,8 @@
 study: recovery
 analysis:
   boxed: false
+uncertainty:
+  shuffles: 0
 report:
   figures: false
 

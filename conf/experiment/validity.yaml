@@ -6,6 +6,8 @@ defaults:
 study: validity
 lam_grid:
   relative: true
+uncertainty:
+  shuffles: 0
 report:
   figures: false
 

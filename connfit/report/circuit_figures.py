@@ -1,185 +1,205 @@
-"""Figures of a circuit's structure. Each returns None where it does not apply."""
+"""Figures of what a circuit does: its gains, lateral weights and modes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from connfit._arrays import Array, Index
 from connfit.analysis.result import Findings
-from connfit.report.drawing import BLUE, GREEN, GREY, ORANGE, panels, short
-from connfit.report.score_figures import Drawn
+from connfit.report import drawing
+from connfit.report.drawing import BLUE, GREY, ORANGE, Drawn, name_axis, panels, spread_over
+from connfit.report.fonts import labels
+from connfit.report.statements import by_stimulus
+from connfit.solvers.circuit import Circuit
+from connfit.solvers.matched_polar import polar_split
 
-_MOST_MODES = 5
-_MOST_STIMULI = 60
-_MOST_POINTS = 5000
+MOST_MODES = 5
+MOST_POINTS = 5000
+# How many names fit along an axis: of a whole figure, and of one map among three.
+_MOST_NAMES, _MOST_NAMES_IN_MAP = 30, 20
+# Of more names than fit, only so many are shown.
+_STRONGEST = 20
+_EXTREMES = 8
 
 
-def _spread_over(values: Array, most: int) -> Index:
-    """At most so many positions, evenly spaced in the order of the values, both ends included."""
-    order = np.argsort(values, kind="stable")
-    return order[np.linspace(0, len(order) - 1, min(most, len(order))).round().astype(int)]
+def _channel_labels(result: Findings, shown: Index, most: int = 28) -> list[str]:
+    every = labels(result.data.input_channels, "channel", most)
+    return [every[i] for i in shown]
 
 
-def _channels(result: Findings, mode: Array) -> tuple[Index, str]:
-    shown = _spread_over(mode, result.config["report"]["max_channels"])
+def _room_for(count: int) -> int:
+    return count if count <= _MOST_NAMES else _STRONGEST
+
+
+def along(result: Findings, mode: Array) -> tuple[Index, str]:
+    """The channels to show, in the order of a mode, and a phrase that says which they are."""
+    shown = spread_over(mode, result.config["report"]["max_channels"])
     if len(shown) == len(mode):
         return shown, f"all {len(mode):,} channels"
     return shown, f"{len(shown)} of {len(mode):,} channels, evenly spaced"
 
 
-def offdiagonal(result: Findings) -> Drawn:
-    parts = result.explanation.decomposition
-    if not result.circuit.weights.any():
-        return None
-    leading = parts.modes[0] if len(parts.modes) else result.circuit.modes[0]
-    shown, subset = _channels(result, leading)
-    whole, fit = result.circuit.dense(shown), parts.circuit.dense(shown)
-    for matrix in (whole, fit):
-        np.fill_diagonal(matrix, 0)
-    reach = np.quantile(np.abs(whole), 0.995) or 1.0
-    figure, axes = panels(1, 3, height=3.1, sharey=True)
-    titles = ("Z", f"Rank-{len(parts.weights)} fit", "What is left")
-    for ax, matrix, title in zip(axes, (whole, fit, whole - fit), titles, strict=True):
-        image = ax.imshow(matrix, vmin=-reach, vmax=reach, cmap="RdBu_r")
-        ax.set(title=title, xticks=[], yticks=[])
-    figure.supxlabel(f"{subset}, in the order of mode 1", fontsize=9)
-    figure.colorbar(image, ax=axes, shrink=0.8)
-    return figure, (
-        "If a few modes make up the connections between channels, the first two maps match and "
-        f"the third is blank. Shown: {subset}."
-    )
-
-
 def sorted_diagonal(result: Findings) -> Drawn:
-    figure, (ax,) = panels(height=2.8)
-    curves = (
-        (result.circuit.diagonal(), "Z's own diagonal", GREY),
-        (result.explanation.diagonal, "D, beside the modes", BLUE),
-    )
-    for values, label, colour in curves:
-        shown = values[_spread_over(values, _MOST_POINTS)]
-        ax.plot(
-            np.linspace(1, len(values), len(shown)), shown, ".-", ms=2, color=colour, label=label
-        )
-    ax.axhline(1, color="black", lw=0.5)
-    ax.set(xlabel="channel, by rank", ylabel="gain")
-    ax.legend()
+    table, beside = result.readout.gains, result.explanation.diagonal
+    gains, count = table["gain"].to_numpy(), len(table)
+    named = np.argsort(gains, kind="stable")
+    has_modes = not np.allclose(gains, beside)
+    if count <= _MOST_NAMES:
+        figure, (ax,) = panels(height=3.4)
+    else:
+        figure, (whole, ax) = panels(1, 2, height=3.6)
+        named = np.r_[named[:_EXTREMES], named[-_EXTREMES:]]
+        for values, colour in [(beside, ORANGE)] * has_modes + [(gains, BLUE)]:
+            shown = values[spread_over(values, MOST_POINTS)]
+            whole.plot(np.linspace(1, count, len(shown)), shown, color=colour)
+        whole.set(xlabel="channel, by rank", ylabel="gain", title=f"All {count:,} channels")
+        drawing.count_axis(whole.xaxis)
+        ax.set_title(f"The {_EXTREMES} lowest and the {_EXTREMES} highest")
+        ax.axvline(_EXTREMES - 0.5, color=GREY, lw=0.5, ls=":")
+    ax.plot(gains[named], "o", ms=5, color=BLUE, label="gain, Z's own diagonal", zorder=3)
+    if has_modes:
+        ax.plot(beside[named], "x", ms=5, color=ORANGE, label="D, the gain beside the modes")
+    caption = "Channels are sorted by gain."
+    if "gain_low" in table:
+        ends = table[["gain_low", "gain_high"]].to_numpy()[named]
+        ax.vlines(range(len(named)), *ends.T, color=BLUE, lw=1)
+        caption += " A vertical line is a gain's 95% interval."
+    ax.axhline(np.median(gains), color=GREY, lw=0.8, ls="--", label="the median gain")
+    ax.set_ylabel("gain")
+    name_axis(ax.xaxis, _channel_labels(result, named, 20))
+    drawing.legend_below(figure, ax)
+    each = " On the left, D is sorted on its own." * (has_modes and count > _MOST_NAMES)
+    return figure, caption + each
+
+
+def lateral_weights(result: Findings) -> Drawn:
+    table, channels = result.readout.lateral_weights, result.data.input_channels
+    W = table.iloc[:, 1:].to_numpy(dtype=float, copy=True)
+    np.fill_diagonal(W, 0)
+    strength = np.sum(W**2 + W.T**2, axis=1)
+    kept = np.sort(np.argsort(-strength, kind="stable")[: _room_for(len(W))])
+    place = {name: i for i, name in enumerate(channels)}
+    shown = np.array([place[name] for name in table.iloc[kept, 0]])
+    caption = ""
+    if len(shown) < len(channels):
+        caption = f" Shown: the {len(shown)} of {len(channels):,} channels with the largest weights"
+        if len(modes := result.explanation.modes):
+            order = np.argsort(modes[0, shown], kind="stable")
+            kept, shown, caption = kept[order], shown[order], caption + ", in the order of mode 1"
+        caption += "."
+    W, names = W[np.ix_(kept, kept)], _channel_labels(result, shown, 22)
+    reach = np.abs(W).max() or 1.0
+    np.fill_diagonal(W, np.nan)
+    side = max(2.8, 0.14 * len(names)) + 0.07 * max(map(len, names))
+    figure, (ax,) = panels(height=side + 0.5, width=side + 1.5)
+    image = drawing.heat_map(ax, W, -reach, reach, "RdBu")
+    name_axis(ax.xaxis, names)
+    name_axis(ax.yaxis, names)
+    ax.set(xlabel="from", ylabel="to")
+    drawing.colour_bar(ax, image, "← excites      weight      inhibits →")
     return figure, (
-        "A channel at 1 passes unchanged. D is the gain that remains once the rank-1 terms have "
-        "taken their share of Z's diagonal."
+        "Each column's channel acts on each row's: blue inhibits, and red excites. A channel's "
+        f"weight on itself is left out.{caption}"
     )
 
 
-def modes_and_eigenvectors(result: Findings) -> Drawn:
-    logic = result.explanation
-    modes = logic.modes[:_MOST_MODES]
-    if not len(modes) or "linear" not in logic.alignments:
-        return None
-    figure, axes = panels(len(modes), 3, height=2.1, sharey="row")
-    predictions = (
-        ("u", "X E Xᵀ, by |μ| (the post)", ORANGE),
-        ("u_gain", "X E Xᵀ, by gain", GREEN),
-        ("linear", "closed form, no fit", BLUE),
-    )
-    for i, (mode, row) in enumerate(zip(modes, axes.reshape(-1, 3), strict=True)):
-        shown, subset = _channels(result, mode)
-        for ax, (name, label, colour) in zip(row, predictions, strict=True):
-            match = logic.alignments[name]
-            ax.plot(match.predicted[i, shown], ".", ms=3, color=colour)
-            ax.plot(mode[shown], color="black", lw=1)
-            ax.set(title=f"{label}: |cos| {match.cosines[i]:.2f}", xticks=[])
-        row[0].set_ylabel(f"mode {i + 1} ({logic.weights[i]:+.2g})")
-    figure.supxlabel(f"{subset}, in the order of each mode", fontsize=9)
+def _mode_bars(
+    result: Findings, rows: Array, names: Sequence[str], what: str
+) -> tuple[Figure, Any, Index, str]:
+    """A panel for each mode, with a bar for each of the entries that are largest in any mode."""
+    rows = rows[:MOST_MODES]
+    # Each mode names its own largest entries, however it compares with the others.
+    ranks = np.argsort(np.argsort(-np.abs(rows), axis=1, kind="stable"), axis=1).min(axis=0)
+    shown = np.argsort(ranks, kind="stable")[: _room_for(len(names))]
+    shown = shown[np.argsort(rows[0, shown], kind="stable")]
+    figure, axes = panels(1, len(rows), height=1.1 + 0.135 * len(shown))
+    for i, (ax, row) in enumerate(zip(axes, rows, strict=True)):
+        # One collection of thick lines is much quicker to draw than a patch for each bar.
+        ax.hlines(range(len(shown)), 0, row[shown], color=BLUE, lw=6)
+        ax.axvline(0, color="black", lw=0.6)
+        ax.set(ylim=(-0.8, len(shown) - 0.2), yticks=[], xlabel=what)
+        ax.set_title(f"mode {i + 1} (weight {result.explanation.weights[i]:+.3g})", size=9)
+        ax.xaxis.get_major_locator().set_params(nbins=5 if len(rows) < 4 else 3)
+        ax.hlines(np.arange(1, len(shown), 2), 0, 1, color="#f0f0f0", lw=9, zorder=0,
+                  transform=ax.get_yaxis_transform())  # fmt: skip
+    name_axis(axes[0].yaxis, [names[i] for i in shown])
+    subset = f" Shown: the strongest {len(shown)} of {len(names):,}." * (len(shown) < len(names))
+    if len(result.explanation.modes) > MOST_MODES:
+        subset += f" Only the first {MOST_MODES} modes are drawn."
+    return figure, axes, shown, subset
+
+
+def modes_over_channels(result: Findings) -> Drawn:
+    names = labels(result.data.input_channels, "channel")
+    figure, _, _, subset = _mode_bars(result, result.explanation.modes, names, "share in the mode")
     return figure, (
-        "The line is a fitted mode and the dots are its prediction, so agreement puts the dots on "
-        "the line. A free Z shares its eigenvectors with X E Xᵀ exactly, so the middle column is "
-        "expected to agree; the predictions that need no fit are the real test."
+        "A bar is a channel's share in the mode. Only relative signs matter: channels with "
+        f"opposite signs are pushed in opposite directions.{subset}"
     )
 
 
 def modes_over_stimuli(result: Findings) -> Drawn:
-    logic, names = result.explanation, result.data.stimuli
-    if not logic.alignments or logic.stimulus_modes is None:
-        return None
-    # A joint fit has a row for each trial of each stimulus.
-    fitted, predicted = (
-        rows.reshape(len(rows), -1, len(names)).mean(axis=1)[:_MOST_MODES]
-        for rows in (logic.stimulus_modes, logic.alignments["approx"].predicted)
-    )
-    shown = np.argsort(-np.abs(fitted).max(axis=0))[:_MOST_STIMULI]
-    shown = shown[np.argsort(fitted[0, shown])]
-    figure, axes = panels(1, len(fitted), height=1.2 + 0.125 * len(shown), sharey=True)
-    for i, ax in enumerate(axes):
-        ax.barh(range(len(shown)), fitted[i, shown], color=BLUE)
-        ax.plot(predicted[i, shown], range(len(shown)), "o", ms=3, color=ORANGE)
-        ax.set_title(f"mode {i + 1}: |cos| {logic.alignments['approx'].cosines[i]:.2f}")
-    axes[0].set_yticks(range(len(shown)), short([names[i] for i in shown]), fontsize=7)
-    axes[0].set_ylim(-1, len(shown))
-    subset = (
-        f" Shown: the strongest {len(shown)} of {len(names)}." if len(shown) < len(names) else ""
-    )
-    return figure, (
-        "A bar is how strongly a stimulus drives the mode. A dot is the post's closing "
-        f"approximation, an eigenvector of XᵀX(C − XᵀX), which needs no fit.{subset}"
-    )
-
-
-def diagonal_law(result: Findings) -> Drawn:
-    law, m = result.explanation.diagonal_law, result.metrics
-    if law is None or "diag_law_r2" not in m:
-        return None
-    predictions = [
-        (values, title, m[metric])
-        for values, title, metric in (
-            (law.law, "The law", "diag_law_r2"),
-            (law.first_order, "First order, no fit", "diag_first_order_r2"),
-            (law.linear, "Closed form, no fit", "diag_linear_r2"),
-            (law.from_modes, "Leading modes", "diag_modes_r2"),
+    logic, names = result.explanation, labels(result.data.stimulus_labels, "stimulus")
+    assert logic.stimulus_modes is not None
+    rows = by_stimulus(result, logic.stimulus_modes)
+    figure, axes, shown, subset = _mode_bars(result, rows, names, "drive")
+    caption = "A bar is how strongly a stimulus drives the mode."
+    if (match := logic.alignments.get("approx")) is not None:
+        for i, (ax, row) in enumerate(zip(axes, by_stimulus(result, match.predicted))):  # noqa: B905
+            ax.plot(row[shown], range(len(shown)), "o", ms=3, color=ORANGE)
+            ax.set_xlabel(f"drive (|cos| {match.cosines[i]:.2f})")
+        caption += (
+            " A dot is what the post predicts without any fit, and |cos| says how well the two "
+            "agree."
         )
-        if values is not None
-    ]
-    shown = _spread_over(law.observed, _MOST_POINTS)
-    figure, axes = panels(1, len(predictions), height=2.8, sharey=True)
-    for ax, (values, title, score) in zip(axes, predictions, strict=True):
-        ax.plot(values[shown], law.observed[shown], ".", ms=3, color=BLUE)
-        ax.axline((1, 1), slope=1, color=GREY, lw=1)
-        ax.set(title=f"{title}\nR² = {score:.3g}", xlabel="predicted gain")
-    axes[0].set_ylabel("fitted gain")
-    subset = f" Shown: {len(shown):,} of {len(law.law):,}." if len(shown) < len(law.law) else ""
+    return figure, caption + subset
+
+
+def _maps(result: Findings, circuits: Mapping[str, Circuit], rest: bool) -> tuple[Figure, str]:
+    """Circuits side by side without their diagonals; with ``rest``, the first minus the second."""
+    modes = result.explanation.decomposition.modes
+    shown, subset = along(result, modes[0] if len(modes) else result.circuit.modes[0])
+    named = len(shown) <= _MOST_NAMES_IN_MAP
+    if len(shown) == len(result.circuit.base) and named:
+        shown = np.sort(shown)
+    else:
+        subset += ", in the order of mode 1"
+    maps = {title: circuit.dense(shown) for title, circuit in circuits.items()}
+    first, second, *_ = maps.values()
+    maps |= {"What is left": first - second} if rest else {}
+    for matrix in maps.values():
+        np.fill_diagonal(matrix, np.nan)
+    reach = (np.nanquantile(np.abs(first), 0.995) if len(shown) > 1 else 0) or 1.0
+    figure, axes = panels(1, 3, height=3.4 if named else 3.0, width_ratios=[1, 1, 1.11])
+    names = _channel_labels(result, shown, 16) if named else []
+    for ax, (title, matrix) in zip(axes, maps.items(), strict=True):
+        image = drawing.heat_map(ax, matrix, -reach, reach, "RdBu_r")
+        ax.set(title=title, xticks=[], yticks=[], xlabel="input channel")
+        if named:
+            name_axis(ax.xaxis, names, 7.5)
+    if named:
+        name_axis(axes[0].yaxis, names, 7.5)
+    axes[0].set_ylabel("output channel")
+    drawing.colour_bar(axes[2], image, "")
+    return figure, f"Diagonals are left out. Shown: {subset}."
+
+
+def offdiagonal(result: Findings) -> Drawn:
+    parts = result.explanation.decomposition
+    count = len(parts.weights)
+    circuits = {"Z": result.circuit, f"Its {count} mode{'s' * (count != 1)}": parts.circuit}
+    figure, subset = _maps(result, circuits, rest=True)
     return figure, (
-        "A dot is a channel, and lies on the line if the prediction is right. The law, "
-        "1/(1 + 2xᵀEx/λ), is exact at the optimum of the diagonal and low-rank models, and only "
-        f"an approximation to the free model's diagonal.{subset}"
+        "If a few modes make up the connections between channels, the first two maps match and "
+        f"the third is blank. {subset}"
     )
 
 
-def rank_curve(result: Findings) -> Drawn:
-    if not result.rank_curve:
-        return None
-    figure, (ax,) = panels(height=2.6)
-    ax.plot(
-        list(result.rank_curve),
-        list(result.rank_curve.values()),
-        "o-",
-        color=BLUE,
-        label="this run",
-    )
-    ax.plot([2], [0.8], "D", color=ORANGE, label="the post")
-    ax.set(xlabel="rank-1 terms, k", ylabel="off-diagonal R²", xticks=list(result.rank_curve))
-    ax.set_ylim(min(0, *result.rank_curve.values()), 1.05)
-    ax.legend(loc="lower right")
-    return figure, "A bend at some k would show that so many modes stand out from the others."
-
-
-def sign_losses(result: Findings) -> Drawn:
-    losses = {signs: loss for signs, loss in result.sign_losses.items() if signs}
-    if not losses:
-        return None
-    figure, (ax,) = panels(height=1.1 + 0.3 * len(losses))
-    colours = [ORANGE if loss == min(losses.values()) else GREY for loss in losses.values()]
-    labels = [" ".join(signs).replace("-", "−") for signs in losses]
-    ax.bar_label(ax.barh(labels, list(losses.values()), color=colours), fmt="%.5g", padding=3)
-    ax.margins(x=0.12)
-    ax.set(xlabel="loss", ylabel="signs")
-    return figure, (
-        "A + term amplifies its direction and a − term suppresses it. The shortest bar is the "
-        "mixture that the boxed loss prefers at this λ."
-    )
+def stretch_and_rotation(result: Findings) -> Drawn:
+    parts = polar_split(result.circuit)
+    assert parts is not None
+    circuits = {"Z = Q·S": result.circuit, "The stretch, S": parts[1], "The rotation, Q": parts[0]}
+    figure, subset = _maps(result, circuits, rest=False)
+    return figure, f"Similarity shows the stretch, and nothing of the rotation. {subset}"

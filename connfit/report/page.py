@@ -1,110 +1,131 @@
-"""A run's figures, and its report: one HTML file that needs nothing beside it."""
+"""A run's report: one HTML file that needs nothing beside it, and the files of its figures."""
 
 import base64
-import html
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 
-import numpy as np
-import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, StrictUndefined, Template
 
 from connfit._version import __version__
 from connfit.analysis.result import Findings
+from connfit.report import answer, blocks, circuit_sections, claim_sections, figures, terms
+from connfit.report import score_sections as scores
+from connfit.report.blocks import Block
 from connfit.report.options import ReportOptions
-from connfit.report.statements import interval
-from connfit.report.summary import summary
 
-_MODE_ROWS = {
-    "mode_weight": "Weight in Z",
-    "align_u": "|cos| with the eigenvectors of X E Xᵀ, ranked by |μ| as in the post",
-    "align_u_gain": "The same, ranked by gain (near 1 by construction for a free Z)",
-    "align_v": "Over stimuli, with the eigenvectors of XᵀX E",
-    "align_approx": "Over stimuli, with those of XᵀX(C − XᵀX); needs no fit",
-    "align_linear": "With the closed form's modes; needs no fit",
-    "align_input": "Control: with the input's leading axes",
-    "align_chance": "Control: with a random direction in the span of X",
-    "align_v_chance": "Control: the same, over stimuli",
-    "eigen_residual": "Residual of the eigenvalue equation",
-    "notquite_residual": "Residual of the “not-quite” relation",
-    "dropped_coupling": "Dropped term: the cos θ coupling between modes",
-    "dropped_self": "Dropped term: the mode's action on itself",
-    "dropped_gains": "Dropped term: D² − I",
-    "stability": "Stability: median |cos| in refits on half of the stimuli",
-    "stability_low": "Stability: 5th percentile",
-}
-_LISTED = 5
+# Each section's anchor, its link at the top, its title, and its contents. One without any is left
+# out.
+_SECTIONS = (
+    ("grounds", "", "What the verdict rests on", answer.grounds),
+    ("gains", "Gains", "Which channels are turned up or down?", circuit_sections.gains),
+    ("modes", "Modes", "Which patterns are amplified or suppressed?", circuit_sections.modes),
+    ("weights", "Weights", "Which channel acts on which?", circuit_sections.lateral),
+    ("prediction", "Prediction", "How well does it predict?", scores.prediction),
+    ("animals", "Animals", "Across animals", scores.animals),
+    ("claims", "Claims", "The post's claims, on these data", claim_sections.claims),
+    ("checks", "Checks", "Technical checks", claim_sections.checks),
+    ("rerun", "Rerun", "How to rerun it", claim_sections.rerun),
+)
+_FIRST_FIGURE = "scores"
+# The page's images stay legible and light, whatever the dpi of the files.
+_PAGE_DPI = (110, 200)
+_PIXELS_PER_INCH = 108
+
+
+def write_report(result: Findings, folder: Path, options: ReportOptions) -> None:
+    pictures = {}
+    if options.figures:
+        (folder / "figures").mkdir(exist_ok=True)
+        for name in figures.names(result):
+            pictures[name] = _picture(result, name, options, folder / "figures")
+    (folder / "report.html").write_text(_html(result, pictures, whole=True), encoding="utf-8")
+
+
+def for_notebook(result: Findings) -> str:
+    """The answer and its figure, with the other sections folded and their figures only named."""
+    pictures = {
+        name: blocks.aside(f"{figures.DRAWINGS[name].title}: result.figure({name!r})")
+        for name in figures.names(result)
+    }
+    pictures[_FIRST_FIGURE] = _picture(result, _FIRST_FIGURE, ReportOptions())
+    return _html(result, pictures, whole=False)
+
+
+def _picture(
+    result: Findings, name: str, options: ReportOptions, folder: Path | None = None
+) -> Block:
+    # Matplotlib is slow to import, and a sweep may want no figures.
+    from connfit.report.drawing import rendered
+
+    figure, caption = figures.captioned(result, name)
+    dpi = min(max(options.dpi, _PAGE_DPI[0]), _PAGE_DPI[1])
+    png = rendered(figure, "png", dpi)
+    if folder is not None:
+        for form in options.formats:
+            same = (form, options.dpi) == ("png", dpi)
+            content = png if same else rendered(figure, form, options.dpi)
+            (folder / f"{name}.{form}").write_bytes(content)
+    image = {
+        "title": figures.DRAWINGS[name].title,
+        "png": base64.b64encode(png).decode(),
+        "width": round(figure.get_figwidth() * _PIXELS_PER_INCH),
+    }
+    return Block("figure", caption, "wide" * (name != _FIRST_FIGURE), name, image=image)
+
+
+def _html(result: Findings, pictures: Mapping[str, Block], whole: bool) -> str:
+    built = [blocks.section(id, title, build(result)) for id, _, title, build in _SECTIONS]
+    sections = list(_filled(built, pictures))
+    present = {section.id for section in sections}
+    links = {id: link for id, link, *_ in _SECTIONS if link and id in present}
+    return _template().render(
+        whole=whole,
+        css=_source("report.css"),
+        result=result,
+        version=__version__,
+        links=links,
+        answer=list(answer.answer(result)),
+        first=list(_filled([blocks.figure(_FIRST_FIGURE)], pictures)),
+        sections=sections,
+        drawn=bool(pictures),
+    )
+
+
+def _filled(parts: Sequence[Block], pictures: Mapping[str, Block]) -> Iterator[Block]:
+    """The blocks with figures in their places and symbols defined, and without the empty ones."""
+    for block in parts:
+        if block.kind == "figure":
+            yield from [pictures[block.id]] if block.id in pictures else []
+        elif block.kind in ("section", "fold"):
+            if inside := list(_filled(block.items, pictures)):
+                symbols = terms.used_in(" ".join(_words(inside)))
+                yield replace(block, items=inside + [blocks.terms(symbols)] * bool(symbols))
+        elif block.text or block.items:
+            yield block
+
+
+def _words(part: object) -> Iterator[str]:
+    """All the text in some blocks. A fold defines its own symbols, and code has none."""
+    if isinstance(part, str):
+        yield part
+    elif isinstance(part, Block):
+        if part.kind not in ("fold", "code"):
+            yield from _words([part.text, part.columns, part.items])
+    elif isinstance(part, Sequence):
+        for item in part:
+            yield from _words(item)
+
+
+@cache
+def _source(name: str) -> str:
+    return (files("connfit.report") / name).read_text("utf-8")
 
 
 @cache
 def _template() -> Template:
-    loader = PackageLoader("connfit.report", ".")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    return environment.get_template("report.html")
-
-
-def write_report(result: Findings, folder: Path, options: ReportOptions) -> None:
-    m, dataset = result.metrics, result.data
-    modes = range(1, len(result.explanation.modes) + 1)
-    page = _template().render(
-        result=result,
-        m=m,
-        dataset=dataset,
-        version=__version__,
-        held_out=interval(m, "r2_test"),
-        comparisons=[each.sentence for each in result.comparisons if each.scope == "pairs"],
-        figures=_figures(result, folder / "figures") if options.figures else [],
-        modes=modes,
-        mode_rows={
-            label: [m.get(f"{name}_{i}") for i in modes]
-            for name, label in _MODE_ROWS.items()
-            if f"{name}_1" in m
-        },
-        extremes=_extremes(result),
-        config=yaml.safe_dump(result.config, allow_unicode=True, sort_keys=False),
-    )
-    (folder / "report.html").write_text(page, encoding="utf-8")
-
-
-def for_notebook(result: Findings) -> str:
-    return f"<pre>{html.escape(summary(result))}</pre>"
-
-
-def _figures(result: Findings, folder: Path) -> list[dict[str, str]]:
-    # Matplotlib is slow to import, and a sweep may want no figures.
-    from connfit.report.drawing import png, style
-    from connfit.report.figures import DRAWINGS
-
-    folder.mkdir(exist_ok=True)
-    figures = []
-    with style():
-        for name, (title, draw) in DRAWINGS.items():
-            if drawn := draw(result):
-                figure, reading = drawn
-                if result.data.simulated:
-                    figure.suptitle("Simulated data", x=0.995, ha="right", fontsize=8)
-                image = png(figure)
-                (folder / f"{name}.png").write_bytes(image)
-                figures.append(
-                    {"title": title, "reading": reading, "png": base64.b64encode(image).decode()}
-                )
-    return figures
-
-
-def _extremes(result: Findings) -> dict[str, list[tuple[str, float]]]:
-    """The channels that matter most to the diagonal and to each mode, and the stimuli likewise."""
-    logic, dataset = result.explanation, result.data
-    rows = {"D, furthest from 1": (dataset.input_channels, logic.diagonal, logic.diagonal - 1)}
-    for i, (mode, drive) in enumerate(
-        zip(
-            logic.modes, [] if logic.stimulus_modes is None else logic.stimulus_modes, strict=False
-        ),
-        1,
-    ):
-        drive = drive.reshape(-1, len(dataset.stimuli)).mean(axis=0)
-        rows[f"Mode {i}, channels"] = (dataset.input_channels, mode, mode)
-        rows[f"Mode {i}, stimuli"] = (dataset.stimuli, drive, drive)
-    return {
-        label: [(names[j], values[j]) for j in np.argsort(-np.abs(sizes), kind="stable")[:_LISTED]]
-        for label, (names, values, sizes) in rows.items()
-    }
+    """It only lays blocks out, and so stays small: compiling it is part of every run's time."""
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    return environment.from_string(_source("report.html"))

@@ -1,126 +1,212 @@
 """Figures over many runs, drawn from their stored records and tables."""
 
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from connfit.report.drawing import BLUE, GREY, ORANGE, log_axis, panels, png, short, style
+from connfit.analysis import claims
+from connfit.report import drawing
+from connfit.report.drawing import BLUE, GREEN, GREY, ORANGE, log_axis, name_axis, panels
+from connfit.report.fonts import labels
+from connfit.report.statements import opponent_name
 
 _VERDICT_COLOURS = {
-    "holds": "#9fdcc6",
-    "fails": "#f6bf9b",
-    "imposed": "#dddddd",
-    "not tested": "white",
+    claims.HOLDS: "#9fdcc6",
+    claims.FAILS: "#f6bf9b",
+    claims.INCONCLUSIVE: "#fdeec2",
+    claims.UNINFORMATIVE: "#dcd6ec",
+    claims.IMPOSED: "#dddddd",
+    claims.UNTESTED: "white",
+}
+_BASELINE_LINES: dict[str, dict[str, Any]] = {
+    "identity": {"color": GREY, "ls": "-."},
+    "input-blind": {"color": ORANGE, "ls": "--"},
+    "strength-only": {"color": GREEN, "ls": ":"},
+    "ridge": {"color": "black", "ls": "-", "lw": 0.8},
 }
 _MOST_ROWS = 200
 
 
-def save(draw: Callable[..., Figure], path: Path, *arguments: Any) -> None:
-    with style():
-        path.write_bytes(png(draw(*arguments)))
+def save(draw: Callable[..., Figure], path: Path, simulated: bool, *arguments: Any) -> None:
+    """``simulated`` marks the whole figure, and is for runs that are all on simulated data."""
+    with drawing.style():
+        path.write_bytes(drawing.rendered(drawing.finish(draw(*arguments), simulated)))
 
 
-def comparison_figure(rows: Mapping[str, Sequence[dict[str, Any]]], metric: str) -> Figure:
-    """A metric for each row, a dot per seed, beside the λ curves in the same colours."""
-    labels = list(rows)[:_MOST_ROWS]
-    figure, (ax, curves) = panels(1, 2, height=max(3.2, 1 + 0.22 * len(labels)))
-    figure.set_figwidth(8 + 0.06 * min(90, max(map(len, labels))))
-    for position, label in enumerate(labels):
+def _titles(names: Sequence[Any], width: int = 34) -> list[str]:
+    return [textwrap.fill(name, width) for name in labels(list(map(str, names)), "data", 100)]
+
+
+def comparison_figure(rows: Sequence[tuple[str, Sequence[dict[str, Any]]]], metric: str) -> Figure:
+    """A metric for each row, a dot per seed, beside any λ curves in the same colours."""
+    shown = rows[:_MOST_ROWS]
+    simulated = [records[0]["simulated"] for _, records in shown]
+    names = [
+        name + " (simulated)" * (marked and not all(simulated) and "simulated" not in name)
+        for name, marked in zip(labels([x for x, _ in shown], "row", 80), simulated, strict=True)
+    ]
+    has_curves = any(len(r["curve"]["cv_r2"]) > 1 for _, records in shown for r in records)
+    width = 4 * (1 + has_curves) + 0.065 * max(map(len, names))
+    figure, axes = panels(1, 1 + has_curves, max(3.2, 1 + 0.22 * len(shown)), width)
+    ax, curves = axes[0], axes[-1]
+    for position, (_, records) in enumerate(shown):
         colour = f"C{position % 10}"
-        for record in rows[label]:
+        for record in records:
             m, curve = record["metrics"], record["curve"]
             ax.plot(m.get(metric, np.nan), position, "o", color=colour, alpha=0.7)
             if metric == "r2_test":
-                ax.plot(m["r2_blind"], position, "|", color="black")
-            curves.semilogx(curve["lam_relative"], curve["cv_r2"], ".-", ms=3, lw=1, color=colour)
-    ax.set_yticks(range(len(labels)), short(labels, 90), fontsize=8)
-    ax.set(
-        xlabel=metric + " (| input-blind)" * (metric == "r2_test"), ylim=(len(labels) - 0.5, -0.5)
-    )
-    if len(rows) > len(labels):
-        ax.set_title(f"The first {len(labels)} of {len(rows)} rows")
+                ax.plot(m["r2_blind"], position, "|", color="black", label="input-blind")
+            if has_curves and curve["cv_r2"]:
+                curves.semilogx(curve["lam_relative"], curve["cv_r2"], ".-", ms=3, lw=1, c=colour)
+    name_axis(ax.yaxis, names)
+    ax.set(xlabel=metric, ylim=(len(shown) - 0.5, -0.5))
+    if len(rows) > len(shown):
+        ax.set_title(f"The first {len(shown)} of {len(rows)} rows")
     ax.grid(axis="y", alpha=0.3)
-    low, high = curves.get_ylim()
-    curves.set(xlabel="λ/s₁⁴", ylabel="cross-validated R²", ylim=(max(low, high - 1.2), high))
-    log_axis(curves.xaxis)
+    drawing.legend_below(figure, ax)
+    if has_curves:
+        low, high = curves.get_ylim()
+        curves.set(xlabel="λ in the input's own units", ylabel="cross-validated R²")
+        curves.set_ylim(max(low, high - 1.2), high)
+        log_axis(curves.xaxis)
     return figure
 
 
 def claims_figure(table: pd.DataFrame) -> Figure:
-    """The verdict on each claim (rows) in each run (columns)."""
-    verdicts = table.pivot(index="claim", columns="run", values="verdict")
-    verdicts = verdicts.loc[table["claim"].unique(), table["run"].unique()]
-    figure, (ax,) = panels(height=4.6)
-    codes = verdicts.map(list(_VERDICT_COLOURS).index).to_numpy(dtype=float)
-    ax.imshow(
-        codes, cmap=ListedColormap(list(_VERDICT_COLOURS.values())), vmin=0, vmax=3, aspect="auto"
-    )
-    for (row, column), verdict in np.ndenumerate(verdicts.to_numpy()):
-        ax.text(column, row, verdict, ha="center", va="center")
-    ax.set_yticks(range(len(verdicts)), verdicts.index)
-    ax.set_xticks(
-        range(verdicts.shape[1]), [run.replace(" ", "\n") for run in verdicts.columns], fontsize=8
-    )
+    """The verdict on each claim (rows) in each run (columns), with its value and chance's."""
+    rows, columns = (list(table[key].unique()) for key in ("claim", "run"))
+    figure, (ax,) = panels(height=1.3 + 0.42 * len(rows), width=2.6 + 1.45 * max(len(columns), 2))
+    colours = np.ones((len(rows), len(columns), 3))
+    for line in table.itertuples():
+        row, column = rows.index(line.claim), columns.index(line.run)
+        colours[row, column] = to_rgb(_VERDICT_COLOURS[line.verdict])
+        numbers = "" if pd.isna(line.value) else f"\n{line.value:.2g}"
+        numbers += "" if pd.isna(line.chance) else f" (chance {line.chance:.2g})"
+        ax.text(column, row, line.verdict + numbers, ha="center", va="center", size=8)
+    ax.imshow(colours, aspect="auto", interpolation="nearest")
+    ax.hlines(np.arange(len(rows)) - 0.5, -0.5, len(columns) - 0.5, color="white")
+    ax.vlines(np.arange(len(columns)) - 0.5, -0.5, len(rows) - 0.5, color="white")
+    name_axis(ax.yaxis, rows, 9)
+    ax.set_xticks(range(len(columns)), _titles(columns, 16), fontsize=8)
     return figure
+
+
+def _with_intervals(ax: Any, rows: pd.DataFrame, metric: str, shift: float, **look: Any) -> None:
+    places = np.arange(len(rows)) + shift
+    ax.hlines(places, rows[f"{metric}_low"], rows[f"{metric}_high"], color=look["color"], lw=1)
+    ax.plot(rows[metric].to_numpy(), places, "o", **look)
+
+
+def _against_baselines(ax: Any, scores: np.ndarray, baselines: Mapping[str, float]) -> None:
+    """Lines for the baselines. The axis leaves out what lies far below the scores."""
+    left = max(min(ax.get_xlim()[0], *baselines.values()) - 0.03, min(np.nanmin(scores), 0) - 0.5)
+    beyond = [f"{name} {score:.2f}" for name, score in baselines.items() if score < left]
+    for name, score in baselines.items():
+        ax.axvline(score, label=name, **_BASELINE_LINES[name])
+    ax.set_xlim(left, min(ax.get_xlim()[1], 1.02))
+    if beyond:
+        ax.set_xlabel(f"{ax.get_xlabel()}\n(off the axis: {', '.join(beyond)})")
 
 
 def models_figure(table: pd.DataFrame) -> Figure:
     sets = table.groupby("data", sort=False)
-    figure, axes = panels(1, sets.ngroups, height=3.6)
-    for ax, (name, rows) in zip(axes, sets, strict=True):
-        baselines = rows.set_index("model")["r2_test"]
-        rows = rows[~rows["model"].isin(["identity", "input-blind"])]
-        ax.vlines(range(len(rows)), rows["r2_test_low"], rows["r2_test_high"], color=BLUE)
-        ax.plot(rows["r2_test"].to_numpy(), "o", color=BLUE)
-        ax.axhline(baselines["input-blind"], color=ORANGE, ls="--", label="input-blind")
-        ax.set_xticks(range(len(rows)), rows["model"], rotation=45, ha="right")
-        ax.set(title=f"{name}\nidentity: {baselines['identity']:.2f}")
-    axes[0].set_ylabel("held-out R², with 95% interval")
-    axes[0].legend()
+    figure, axes = panels(1, sets.ngroups, 3.9, max(6, 3.6 * sets.ngroups))
+    for ax, title, (_, rows) in zip(axes, _titles(table["data"].unique()), sets, strict=True):
+        is_baseline = rows["evidence"].isna()
+        baselines = rows[is_baseline].set_index("model")["r2_test"].dropna().to_dict()
+        rows = rows[~is_baseline]
+        _with_intervals(ax, rows, "r2_test", 0, color=BLUE, label="circuit")
+        if rows["r2_test_anchored"].notna().any():
+            _with_intervals(ax, rows, "r2_test_anchored", 0.3, color="#56b4e9", label="anchored")
+        name_axis(ax.yaxis, labels(list(rows["model"]), "model"), 9)
+        ax.set(title=title, xlabel="held-out R², with 95% interval", ylim=(len(rows) - 0.4, -0.6))
+        _against_baselines(ax, rows["r2_test"].to_numpy(), baselines)
+    drawing.legend_below(figure, *axes, columns=6 if sets.ngroups > 1 else 3)
+    return figure
+
+
+def matched_figure(table: pd.DataFrame, baselines: Sequence[str]) -> Figure:
+    sets = table.groupby("data", sort=False)
+    figure, axes = panels(sets.ngroups, 3, 3.5, 11, sharey="row")
+    titles = _titles(table["data"].unique())
+    for (ax, gaps, stretch), title, (_, rows) in zip(
+        axes.reshape(-1, 3), titles, sets, strict=True
+    ):
+        _with_intervals(ax, rows, "r2_responses", 0, color=BLUE)
+        name_axis(ax.yaxis, labels(list(rows["structure"]), "structure"), 9)
+        ax.set(title=title, xlabel="R² of held-out responses, with 95% interval")
+        ax.set_ylim(len(rows) - 0.5, -0.5)
+        theirs = {opponent_name(name): rows[f"r2_responses_{name}"].mean() for name in baselines}
+        theirs = {name: score for name, score in theirs.items() if np.isfinite(score)}
+        _against_baselines(ax, rows["r2_responses"].to_numpy(), theirs)
+        _with_intervals(gaps, rows, "delta_r2_responses", 0, color=BLUE)
+        gaps.axvline(0, color=GREY, lw=0.8)
+        gaps.set(title=f"Minus {rows['paired_with'].iloc[0]}", xlabel="paired difference in R²")
+        for metric, marker, colour, label in (
+            ("rotation_share", "s", ORANGE, "share of the change that similarity cannot see"),
+            ("stretch_corr", "o", GREEN, "similarity fit's correlation with the stretch"),
+            ("circuit_corr", "x", "black", "similarity fit's correlation with the circuit"),
+        ):
+            stretch.plot(rows[metric], range(len(rows)), marker, color=colour, label=label)
+        stretch.set(title="Stretch and rotation", xlabel="share, or correlation")
+    drawing.legend_below(figure, *axes, columns=4)
     return figure
 
 
 def validity_figure(table: pd.DataFrame, scores: Sequence[str], errors: Sequence[str]) -> Figure:
     sets = table.groupby("data", sort=False)
-    figure, axes = panels(2, sets.ngroups, height=3, sharex=True, sharey="row")
-    for (top, bottom), (name, rows) in zip(axes.reshape(2, -1).T, sets, strict=True):
+    figure, axes = panels(2, sets.ngroups, 3.2, max(9.5, 3.1 * sets.ngroups), sharey="row")
+    columns = zip(axes.reshape(2, -1).T, _titles(table["data"].unique()), sets, strict=True)
+    for (top, bottom), title, (_, rows) in columns:
         rows = rows.sort_values("lam_relative")
-        for metric in scores:
-            top.semilogx(rows["lam_relative"], rows[metric].clip(lower=0), ".-", label=metric)
-        for i, metric in enumerate(errors, len(scores)):
-            bottom.loglog(rows["lam_relative"], rows[metric], ".--", color=f"C{i}", label=metric)
-        best = rows["lam_relative"].to_numpy()[rows["r2_test"].to_numpy().argmax()]
+        lams = rows["lam_relative"].to_numpy()
+        has_lam = bool(np.isfinite(lams).all())
+        for i, metric in enumerate([*scores, *errors]):
+            ax, dashes = (top, "-") if metric in scores else (bottom, "--")
+            values = (
+                rows[metric].clip(lower=0) if ax is top else rows[metric].where(lambda x: x > 0)
+            )
+            if values.notna().any():
+                points = (lams, values) if has_lam else ([0, 1], [values.mean()] * 2)
+                ax.plot(*points, "." * has_lam + dashes, color=f"C{i}", label=metric)
         for ax in (top, bottom):
-            ax.axvline(best, color=GREY, lw=0.8)
-        top.set_title(str(name))
-        bottom.set_xlabel("λ/s₁⁴ (line: best held-out R²)")
-        log_axis(bottom.xaxis)
+            if has_lam:
+                ax.set_xscale("log")
+                ax.axvline(lams[rows["r2_test"].to_numpy().argmax()], color=GREY, lw=0.8)
+                log_axis(ax.xaxis)
+            else:
+                ax.set_xticks([])
+        top.set_title(title)
+        bottom.set_xlabel(
+            "relative λ (line: best held-out R²)" if has_lam else "the model has no λ"
+        )
+    if (table[list(errors)] > 0).any(axis=None):
+        bottom.set_yscale("log")
         log_axis(bottom.yaxis)
     axes[0].set_ylabel("agreement (1 is exact; cut at 0)")
     axes[sets.ngroups].set_ylabel("relative error")
-    figure.legend(
-        handles=[*top.get_legend_handles_labels()[0], *bottom.get_legend_handles_labels()[0]],
-        loc="outside lower center",
-        ncols=4,
-    )
+    drawing.legend_below(figure, *axes, columns=4)
     return figure
 
 
 def recovery_figure(table: pd.DataFrame, metrics: Mapping[str, str]) -> Figure:
-    figure, axes = panels(1, len(metrics))
+    """A line for each combination of the settings beside the noise, which precede ``runs``."""
+    figure, axes = panels(1, len(metrics), 3.5)
+    others = list(table.columns[2 : table.columns.get_loc("runs")])
+    lines = table.groupby(["n_stimuli", *others], sort=False, dropna=False)
+    names = [" ".join(map(str, [key[0], "stimuli", *key[1:]])) for key, _ in lines]
     for ax, (metric, label) in zip(axes, metrics.items(), strict=True):
-        for count, rows in table.groupby("n_stimuli"):
+        for name, (_, rows) in zip(labels(names, "line", 34), lines, strict=True):
             rows = rows.sort_values("noise")
-            spread = rows[f"{metric}_sd"].fillna(0)
-            ax.errorbar(
-                rows["noise"], rows[metric], spread, marker="o", ms=3, label=f"{count} stimuli"
-            )
+            noise, spread = rows["noise"].astype(float), rows[f"{metric}_sd"].fillna(0)
+            ax.errorbar(noise, rows[metric], spread, marker="o", ms=3, label=name)
         ax.set(xlabel="trial noise, over the input's RMS", ylabel=label)
-    axes[0].legend()
-    figure.suptitle("Simulated data: mean ± s.d. over seeds")
+    axes[1].set_title("Mean ± s.d. over seeds")
+    drawing.legend_below(figure, axes[0], columns=4)
     return figure

@@ -1,0 +1,137 @@
+"""The report's first screen: what was read, whether the circuit predicts, and what it does."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from connfit.analysis.evidence import SCOPES
+from connfit.analysis.result import Findings
+from connfit.report import blocks
+from connfit.report.blocks import Block, listed, text
+from connfit.report.names import short
+from connfit.report.statements import by_stimulus, deciding, opponent_name
+
+_NAMED, _LONGEST = 2, 22
+
+
+def answer(result: Findings) -> Iterator[Block]:
+    evidence = result.evidence
+    yield text(_read(result), id="read")
+    if evidence:
+        yield text(evidence.sentence, style=f"verdict {evidence.outcome}", id="verdict")
+    else:
+        stored = "This run was stored without a verdict on whether the data show a circuit."
+        yield text(stored, style="verdict untested", id="verdict")
+    yield text(_scores(result), id="score")
+    yield text(_channels(result), _stimuli(result), id="effect")
+
+
+def caveat(result: Findings) -> str:
+    """What must be said of every read-out, unless the data show a circuit."""
+    outcome = result.evidence.outcome if result.evidence else "untested"
+    if outcome == "circuit":
+        return ""
+    opening = "No circuit was tested for" if outcome == "untested" else "No circuit is shown"
+    return (
+        f"{opening}, so the gains, weights and modes below describe this fit alone. Do not report "
+        "them as properties of the real circuit."
+    )
+
+
+def rescaled(result: Findings) -> bool:
+    """Whether preprocessing changed the layers' scales, which makes the gains relative."""
+    preprocess = result.config.get("preprocess", {})
+    return bool(preprocess.get("rms", True)) or preprocess.get("scale", "none") != "none"
+
+
+def _counted(names: Sequence[str], what: str, trials: int = 1) -> str:
+    labels = short(names, _LONGEST)
+    ends = ", ".join(labels) if len(labels) <= 2 else f"{labels[0]} … {labels[-1]}"
+    return f"{len(names):,} {what} ({ends}{f'; {trials} trials' * (trials > 1)})"
+
+
+def _read(result: Findings) -> str:
+    data = result.data
+    trials = data.n_trials or [1, 1]
+    parts = [
+        _counted(data.stimulus_labels, "stimuli"),
+        _counted(data.input_channels, "input channels", trials[0]),
+    ]
+    if data.output_channels:
+        parts.append(_counted(data.output_channels, "output channels", trials[1]))
+    elif data.output_kind != "responses":
+        parts.append(f"an output {data.output_kind} matrix")
+    return f"The data have {listed(parts)}."
+
+
+def _scores(result: Findings) -> str:
+    scope, score, against = deciding(result)
+    theirs = [f"{opponent_name(each.opponent)} {each.theirs:.3f}" for each in against]
+    title = SCOPES[scope].title
+    return f"On {title}, R² is {score.text()}, against {listed(theirs)}."
+
+
+def _channels(result: Findings) -> str:
+    gains = result.readout.gains["gain"].to_numpy()
+    names, median = short(result.data.input_channels, _LONGEST), np.median(gains)
+    order = np.argsort(gains, kind="stable")
+    subject = "The circuit"
+    if caveat(result):
+        subject = "The rest describes the fit, and is no finding. The fit"
+    relative = ", and gains are relative" * rescaled(result)
+    ends = []
+    for verb, some, sign in (("down", order[:_NAMED], -1), ("up", order[::-1][:_NAMED], 1)):
+        moved = [f"{names[i]} ({gains[i]:.3f})" for i in some if sign * (gains[i] - median) > 5e-4]
+        ends += [f"{verb} most for {listed(moved)}"] * bool(moved)
+    if not ends:
+        return f"{subject} gives every channel a gain of {median:.3f}{relative}."
+    return (
+        f"{subject} turns the gain {', and '.join(ends)}. The median channel has "
+        f"{median:.3f}{relative}."
+    )
+
+
+def _stimuli(result: Findings) -> str:
+    """The stimuli that most drive the strongest amplified mode, and the strongest suppressed."""
+    weights, drives = result.explanation.weights, result.explanation.stimulus_modes
+    if drives is None or not len(weights):
+        return ""
+    names, drives = short(result.data.stimulus_labels, _LONGEST), by_stimulus(result, drives)
+    parts = []
+    for verb, sign in (("amplifies", 1), ("suppresses", -1)):
+        if sign * weights[mode := np.argmax(sign * weights)] > 0:
+            most = np.argsort(-np.abs(drives[mode]), kind="stable")[:_NAMED]
+            what = "one" if parts else "a pattern"
+            parts.append(f"{verb} {what} driven most by {listed([names[i] for i in most])}")
+    return f"The fit {', and '.join(parts)}." if parts else ""
+
+
+def grounds(result: Findings) -> Iterator[Block]:
+    """What follows the answer at once: the comparisons behind it, and every caveat."""
+    scope, _, against = deciding(result)
+    yield from (text(warning, style="warning") for warning in result.warnings)
+    yield blocks.bullets((each.sentence for each in against), id="comparisons")
+    yield blocks.aside(
+        "R² is the share of the variation in the held-out data that is predicted: 1 is perfect, "
+        "and below 0 is worse than their own mean.",
+        "A pair's value is the similarity of the output's responses to two stimuli."
+        * (scope != "responses"),
+        "Anchored means that a training stimulus enters a pair with its recorded output, as it "
+        "does for the baselines." * (scope == "anchored"),
+    )
+    meanings = {
+        "identity": "The input passed on unchanged.",
+        "blind": "A guess from the training output alone, which ignores the input.",
+        "strength": "A guess from how strongly the input responds, which ignores its pattern.",
+        "ridge": "Ridge regression from input to output, which predicts but gives no circuit.",
+        "versus": f"The {result.config.get('versus', {}).get('name')} model that was given as "
+        "versus, on the same folds.",
+    }
+    yield blocks.terms(
+        (opponent_name(each.opponent).capitalize(), meanings[each.opponent])
+        for each in against
+        if each.opponent in meanings
+    )
+    if result.notes:
+        yield blocks.heading("Notes on the data and the limits met")
+        yield blocks.bullets(result.notes, id="notes")
