@@ -36,9 +36,11 @@ class Run:
             known = (data.name or "unnamed", data.simulated, data.digest, digest)
             return cls(source.name, *known, source.config, source.metrics, source)
         record = read_result(source)
-        keys = ("simulated", "data_digest", "folds_digest", "config", "metrics")
-        parts: Any = (record[key] for key in keys)
-        return cls(record["name"], record["data_name"] or "unnamed", *parts, source, record)
+        keys = ("name", "simulated", "data_digest", "folds_digest", "config", "metrics")
+        parts = {key: record[key] for key in keys}
+        return cls(
+            **parts, data_name=record["data_name"] or "unnamed", source=source, record=record
+        )
 
     def held_out(self) -> HeldOut:
         """It is read anew each time, since a large sweep's would not all fit in memory."""
@@ -97,7 +99,8 @@ def _result_of(folder: Path) -> Path | None:
     if same_work and holder["state"] == "finished" and (source / "result.json").is_file():
         return source
     warnings.warn(
-        f"The job in {folder} has no result, and is left out. Run its sweep again.",
+        f"The job in {folder} has no result, or its result was moved, and so it is left out. "
+        "Run its sweep again.",
         ConnfitWarning,
         stacklevel=2,
     )

@@ -31,7 +31,11 @@ def caveat(result: Findings) -> str:
     outcome = result.evidence.outcome if result.evidence else "untested"
     if outcome == "circuit":
         return ""
-    opening = "No circuit was tested for" if outcome == "untested" else "No circuit is shown"
+    opening = (
+        "This run cannot say whether there is a circuit"
+        if outcome == "untested"
+        else "No circuit is shown"
+    )
     return (
         f"{opening}, so the gains, weights and modes below describe this fit alone. Do not report "
         "them as properties of the real circuit."
@@ -71,9 +75,14 @@ def _scores(result: Findings) -> str:
     return f"On {title}, R² is {score.text()}, against {listed(theirs)}."
 
 
+def _names(names: Sequence[str], kind: str) -> list[str]:
+    """For a sentence, in which a bare number would not read as a name."""
+    return [f"{kind} {name}" if name.isdigit() else name for name in short(names, _LONGEST)]
+
+
 def _channels(result: Findings) -> str:
     gains = result.readout.gains["gain"].to_numpy()
-    names, median = short(result.data.input_channels, _LONGEST), np.median(gains)
+    names, median = _names(result.data.input_channels, "channel"), np.median(gains)
     order = np.argsort(gains, kind="stable")
     subject = "The circuit"
     if caveat(result):
@@ -96,8 +105,8 @@ def _stimuli(result: Findings) -> str:
     weights, drives = result.explanation.weights, result.explanation.stimulus_modes
     if drives is None or not len(weights):
         return ""
-    names, drives = short(result.data.stimulus_labels, _LONGEST), by_stimulus(result, drives)
-    parts = []
+    names, drives = _names(result.data.stimulus_labels, "stimulus"), by_stimulus(result, drives)
+    parts: list[str] = []
     for verb, sign in (("amplifies", 1), ("suppresses", -1)):
         if sign * weights[mode := np.argmax(sign * weights)] > 0:
             most = np.argsort(-np.abs(drives[mode]), kind="stable")[:_NAMED]

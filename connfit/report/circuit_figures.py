@@ -49,7 +49,7 @@ def sorted_diagonal(result: Findings) -> Drawn:
     if count <= _MOST_NAMES:
         figure, (ax,) = panels(height=3.4)
     else:
-        figure, (whole, ax) = panels(1, 2, height=3.6)
+        figure, (whole, ax) = panels(1, 2, height=3.8)
         named = np.r_[named[:_EXTREMES], named[-_EXTREMES:]]
         for values, colour in [(beside, ORANGE)] * has_modes + [(gains, BLUE)]:
             shown = values[spread_over(values, MOST_POINTS)]
@@ -67,7 +67,7 @@ def sorted_diagonal(result: Findings) -> Drawn:
         ax.vlines(range(len(named)), *ends.T, color=BLUE, lw=1)
         caption += " A vertical line is a gain's 95% interval."
     ax.axhline(np.median(gains), color=GREY, lw=0.8, ls="--", label="the median gain")
-    ax.set_ylabel("gain")
+    ax.set(xlabel="channel", ylabel="gain")
     name_axis(ax.xaxis, _channel_labels(result, named, 20))
     drawing.legend_below(figure, ax)
     each = " On the left, D is sorted on its own." * (has_modes and count > _MOST_NAMES)
@@ -145,7 +145,7 @@ def modes_over_stimuli(result: Findings) -> Drawn:
     assert logic.stimulus_modes is not None
     rows = by_stimulus(result, logic.stimulus_modes)
     figure, axes, shown, subset = _mode_bars(result, rows, names, "drive")
-    caption = "A bar is how strongly a stimulus drives the mode."
+    caption = "A bar is how strongly a stimulus drives the mode. Only relative signs matter."
     if (match := logic.alignments.get("approx")) is not None:
         for i, (ax, row) in enumerate(zip(axes, by_stimulus(result, match.predicted))):  # noqa: B905
             ax.plot(row[shown], range(len(shown)), "o", ms=3, color=ORANGE)

@@ -14,13 +14,13 @@ from connfit.report.statements import by_stimulus
 _LISTED = 5
 
 
-def _caveat(result: Findings) -> Iterator[Block]:
+def qualified(result: Findings) -> Iterator[Block]:
     if sentence := caveat(result):
         yield text(sentence, style="caveat")
 
 
 def gains(result: Findings) -> Iterator[Block]:
-    yield from _caveat(result)
+    yield from qualified(result)
     rows = result.readout.gains.assign(beside=result.explanation.diagonal)
     has_modes = not np.allclose(rows["gain"], rows["beside"])
     yield text(
@@ -55,7 +55,7 @@ def modes(result: Findings) -> Iterator[Block]:
     logic, m = result.explanation, result.metrics
     if not len(logic.modes) and not result.mode_curve:
         return
-    yield from _caveat(result)
+    yield from qualified(result)
     yield text(
         "A mode is a pattern over the channels that the circuit amplifies, if its weight is "
         "positive, or suppresses, if it is negative. A stimulus drives a mode as far as its input "
@@ -102,7 +102,7 @@ def _largest(rows: Array, names: Sequence[str]) -> list[str]:
 def lateral(result: Findings) -> Iterator[Block]:
     pairs = result.readout.strongest_pairs
     if len(pairs):
-        yield from _caveat(result)
+        yield from qualified(result)
     yield text(
         "The lateral weights, W = Z⁻¹ − I, are the connections between channels with which a "
         "recurrent layer would act as Z does. A positive weight inhibits, and a negative one "

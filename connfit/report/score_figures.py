@@ -42,8 +42,8 @@ def scores(result: Findings) -> Drawn:
     texts = [f"{name}  {value:.3f}" for name, value in zip(names, values, strict=True)]
     name_axis(ax.yaxis, [text.replace("  -", "  −") for text in texts], 10)
     for row, each in enumerate(against, 1):
-        ax.text(1.02, row, outcome(each), color=_VERDICT_COLOURS[each.verdict], va="center", size=10,
-                transform=ax.get_yaxis_transform())  # fmt: skip
+        look = {"color": _VERDICT_COLOURS[each.verdict], "va": "center", "size": 10}
+        ax.text(1.02, row, outcome(each), transform=ax.get_yaxis_transform(), **look)
     ax.set(xlim=(left, 1), ylim=(len(values) - 0.5, -0.5))
     ax.set_xlabel(_score_label(scope), size=10)
     ax.xaxis.get_major_locator().set_params(nbins=4)
@@ -227,7 +227,7 @@ def permutation_test(result: Findings) -> Drawn:
     figure, (ax,) = panels(height=2.6)
     values = [*null, m["r2_test"]]
     limits = (min(values) - 0.01, max(values) + 0.01)
-    ax.hist(null, 60, limits, histtype="stepfilled", color=GREY, label="shuffled stimuli")
+    ax.hist(null, 60, range=limits, histtype="stepfilled", color=GREY, label="shuffled stimuli")
     ax.axvline(values[-1], color=ORANGE, label=f"these data, p = {m['p_permutation']:.3g}")
     ax.set(xlabel="held-out R²", ylabel="shuffles")
     drawing.count_axis(ax.yaxis)

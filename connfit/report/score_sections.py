@@ -8,7 +8,7 @@ from connfit.analysis.evidence import SCOPES, Comparison
 from connfit.analysis.result import Findings
 from connfit.report import blocks
 from connfit.report.blocks import Block, figure, heading, number, span, table, text
-from connfit.report.circuit_sections import pair_names
+from connfit.report.circuit_sections import pair_names, qualified
 from connfit.report.statements import deciding, interval, opponent_name, outcome
 
 _HELD_OUT = {
@@ -101,6 +101,7 @@ def animals(result: Findings) -> Iterator[Block]:
     if found.gains is None or found.pairs is None:
         return
     yield heading("Does it hold in every animal?")
+    yield from qualified(result)
     yield text(
         "Each animal has a circuit of its own, and these intervals are across the animals. The "
         "rows were picked for being extreme, so they may overstate their effect."

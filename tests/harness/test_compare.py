@@ -1,73 +1,182 @@
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from omegaconf import OmegaConf
 
-from connfit import InputError, simulate
+from connfit import InputError, PosteriorConnectivity, analyse, simulate
 from connfit.harness.compare import compare
-from tests.running import SMALL, connfit, quick_run
+from connfit.harness.run import run
+from connfit.harness.studies import conclude_study
+from connfit.report import drawing
+from tests.running import TINY, config, connfit
+
+STORED = Path(__file__).parents[1] / "stored" / "format1"
 
 
-def test_seeds_are_aggregated_under_the_settings_that_differ(tmp_path, capsys):
-    scores = {
-        (model, seed): quick_run(
-            tmp_path / f"{model}{seed}", *SMALL, f"model={model}", f"seed={seed}"
-        ).metrics["r2_test"]
-        for model in ("diagonal", "free")
+@pytest.fixture(scope="module")
+def saved():
+    """Save a tiny run. Each model's config is composed once, since that is the slow part."""
+    configs = {}
+
+    def save(folder, model, *changes, dataset=None):
+        if model not in configs:
+            configs[model] = config(*TINY, f"model={model}", "uncertainty.shuffles=1")
+        return run(
+            OmegaConf.merge(configs[model], OmegaConf.from_dotlist(changes)), folder, dataset
+        )
+
+    return save
+
+
+@pytest.fixture(scope="module")
+def sweep(saved, tmp_path_factory):
+    """A folder with two models at two seeds, and the results by model and seed."""
+    folder = tmp_path_factory.mktemp("sweep")
+    return folder, {
+        (model, seed): saved(folder / f"{model}{seed}", model, f"seed={seed}")
+        for model in ("free", "posterior")
         for seed in (0, 1)
     }
-    compare([tmp_path], None, None)
+
+
+@pytest.fixture
+def plotted(monkeypatch):
+    """The texts of the last figure that was saved."""
+    texts, rendered = [], drawing.rendered
+
+    def spy(figure):
+        texts[:] = [x.get_text() for x in figure.findobj(lambda x: hasattr(x, "get_text"))]
+        return rendered(figure)
+
+    monkeypatch.setattr(drawing, "rendered", spy)
+    return texts
+
+
+def test_seeds_are_aggregated_and_each_seeds_runs_are_paired(sweep, tmp_path, capsys, plotted):
+    folder, results = sweep
+    scores = {key: result.metrics["r2_test"] for key, result in results.items()}
+    compare([folder], None, tmp_path)
     table = pd.read_csv(tmp_path / "compare.csv")
     assert list(table.columns[:3]) == ["model", "runs", "r2_test"]
     free = [scores["free", 0], scores["free", 1]]
-    assert table.loc[1, ["r2_test", "r2_test_sd"]].tolist() == pytest.approx(
+    assert table.loc[0, ["r2_test", "r2_test_sd"]].tolist() == pytest.approx(
         [np.mean(free), np.std(free, ddof=1)]
     )
-    assert np.isnan(table.loc[0, "align_linear_mean"])
+    assert np.isnan(table.loc[1, "lam_relative"])
+    pairs = pd.read_csv(tmp_path / "compare_paired.csv")
+    assert list(pairs["paired_with"]) == ["model=free seed=0", "model=free seed=1"]
+    gains = [scores["posterior", seed] - scores["free", seed] for seed in (0, 1)]
+    assert pairs["delta_r2_test"].tolist() == pytest.approx(gains)
+    said = capsys.readouterr().out
+    assert f"{gains[0]:+.3f} ({pairs['delta_r2_test_low'][0]:+.3f} to" in said
+    assert "Warning" not in said
     assert (tmp_path / "compare.png").read_bytes()[1:4] == b"PNG"
-    assert "Warning" not in capsys.readouterr().out
-    compare([tmp_path / "free0", tmp_path / "diagonal1"], None, tmp_path)
+    assert "Simulated data" in plotted
+    compare([folder / "free0", folder / "posterior1"], None, tmp_path)
     assert "different folds" in capsys.readouterr().out
+    assert pd.read_csv(tmp_path / "compare_paired.csv").empty
+
+
+def test_a_mistyped_folder_or_metric_is_an_error(sweep, tmp_path):
+    with pytest.raises(InputError, match=r"no folder .*typo"):
+        compare([sweep[0], tmp_path / "typo"], None, tmp_path)
+    with pytest.raises(InputError, match="no finished runs"):
+        compare([sweep[0], tmp_path], None, tmp_path)
     with pytest.raises(InputError, match="Choose from"):
-        compare([tmp_path], ["r2_tset"], None)
+        compare([sweep[0]], ["r2_tset"], tmp_path)
 
 
-def test_different_data_are_flagged_and_their_names_stay_text(tmp_path, capsys):
+def test_different_data_are_named_and_flagged(saved, tmp_path, capsys, plotted):
     for seed, name in enumerate(["=1+1", "[red]$x^$[/red]"]):
-        quick_run(tmp_path / str(seed), dataset=replace(simulate(10, 8, seed=seed), name=name))
+        saved(tmp_path / str(seed), "free", dataset=replace(simulate(6, 8, seed=seed), name=name))
+    pd.DataFrame(simulate(6, 8).X, index=list("abcdefgh"), columns=list("uvwxyz")).to_csv(
+        tmp_path / "in.csv"
+    )
+    files = ["data=files", f"data.input={tmp_path}/in.csv", f"data.output={tmp_path}/in.csv"]
+    own = run(config(*TINY[2:], "uncertainty.shuffles=1", *files), tmp_path / "2")
     compare([tmp_path], None, None)
     said = capsys.readouterr().out
     assert "different data" in said
     assert "[red]$x^$[/red]" in said
-    assert pd.read_csv(tmp_path / "compare.csv")["data"][0] == "'=1+1"
+    names = pd.read_csv(tmp_path / "compare.csv")["data"]
+    assert (names[0], names[2]) == ("'=1+1", own.data.name)
+    assert "data==1+1 (simulated)" in plotted
+    assert f"data={own.data.name}" in plotted and "Simulated data" not in plotted
 
 
-@pytest.mark.parametrize(
-    ("study", "overrides", "column", "rows"),
-    [
-        ("post", ["data=simulated", "model=free", *SMALL], "verdict", 11),
-        (
-            "models",
-            ["data=simulated", "model=diagonal,rank1,free", "lam_grid=fixed", *SMALL],
-            "r2_test_low",
-            5,
-        ),
-        ("validity", ["data=simulated", "lam_grid.value=10,0.01", *SMALL], "align_approx_mean", 2),
-        (
-            "recovery",
-            ["data.n_stimuli=12", "data.noise=0,1", "data.seed=0,1", "data.n_inputs=20"],
-            "planted_cos_mean",
-            2,
-        ),
-    ],
-)
-def test_a_study_ends_in_a_table_and_a_figure(study, overrides, column, rows, tmp_path):
-    connfit(
-        tmp_path, "-m", f"+experiment={study}", "report.figures=false", "tracking=none", *overrides
-    )
-    (sweep,) = tmp_path.glob("outputs/sweeps/*")
-    table = pd.read_csv(sweep / f"{study}.csv")
-    assert len(table) == rows
-    assert table[column].nunique() > 1
-    assert (sweep / f"{study}.png").read_bytes()[1:4] == b"PNG"
+def test_old_folders_and_runs_from_python_can_be_mixed_with_a_commands(sweep, tmp_path):
+    analyse(simulate(6, 8), model=PosteriorConnectivity()).save(tmp_path / "python", figures=False)
+    compare([STORED / "free", sweep[0] / "free0", tmp_path / "python"], None, tmp_path)
+    assert pd.read_csv(tmp_path / "compare.csv")["runs"].tolist() == [1, 1, 1]
+    pair = pd.read_csv(tmp_path / "compare_paired.csv").iloc[-1]
+    free, posterior = (sweep[1][model, 0].metrics["r2_test"] for model in ("free", "posterior"))
+    assert pair["delta_r2_test"] == pytest.approx(posterior - free)
+
+
+def concluded(study, folder):
+    conclude_study(study, folder)
+    assert (folder / f"{study}.png").read_bytes()[1:4] == b"PNG"
+    return pd.read_csv(folder / f"{study}.csv")
+
+
+def test_the_post_and_models_studies_give_verdicts_chance_and_baselines(sweep, tmp_path):
+    for model in ("free", "posterior"):
+        shutil.copytree(sweep[0] / f"{model}0", tmp_path / model)
+    result = sweep[1]["posterior", 0]
+    claims = concluded("post", tmp_path).query("run == 'simulated posterior'")
+    assert list(claims["verdict"]) == [claim.verdict for claim in result.claims]
+    chance = [claim.chance for claim in result.claims if claim.chance is not None]
+    assert chance and claims["chance"].dropna().tolist() == pytest.approx(chance)
+    table = concluded("models", tmp_path).set_index("model")
+    assert list(table.index) == [
+        "identity",
+        "input-blind",
+        "strength-only",
+        "ridge",
+        "free",
+        "posterior",
+    ]
+    assert table.loc["ridge", "r2_test"] == pytest.approx(result.metrics["r2_ridge"])
+    for name in ("r2_test_anchored", "delta_strength_low"):
+        assert table.loc["posterior", name] == pytest.approx(result.metrics[name])
+
+
+@pytest.mark.parametrize(("model", "rows"), [("free", 2), ("posterior", 1)])
+def test_the_validity_study_has_a_row_for_each_lam(model, rows, saved, tmp_path):
+    for lam in (10, 0.01):
+        saved(tmp_path / str(lam), model, f"lam_grid.value={lam}", "lam_grid.relative=true")
+    table = concluded("validity", tmp_path)
+    assert len(table) == table["align_u_mean"].nunique() == rows
+    assert table["lam_relative"].notna().all() == (model == "free")
+
+
+def test_the_recovery_study_averages_over_seeds(saved, tmp_path):
+    found = {
+        (noise, seed): saved(
+            tmp_path / f"{noise}{seed}", "posterior", f"data.noise={noise}", f"data.seed={seed}"
+        ).metrics["planted_cos_mean"]
+        for noise in (0, 1)
+        for seed in (0, 1)
+    }
+    means = [(found[noise, 0] + found[noise, 1]) / 2 for noise in (0, 1)]
+    assert concluded("recovery", tmp_path)["planted_cos_mean"].tolist() == pytest.approx(means)
+
+
+def test_the_matched_study_finds_a_planted_rotation_in_the_data_that_it_is_given(tmp_path):
+    data = ["data.n_stimuli=24", "data.rotation=60", "data.noise=0.1", "uncertainty.shuffles=0"]
+    tiny = [x for x in TINY if "n_stimuli" not in x]
+    connfit(tmp_path, "-m", "+experiment=matched", "tracking=none", *tiny, *data)
+    (folder,) = tmp_path.glob("outputs/sweeps/*")
+    table = pd.read_csv(folder / "matched.csv").set_index("structure")
+    assert list(table.index) == ["free", "symmetric", "psd", "orthogonal", "rotation", "diagonal"]
+    gaps = (table["r2_responses"] - table["r2_responses"]["free"])[1:]
+    assert table["delta_r2_responses"][1:].tolist() == pytest.approx(gaps.tolist())
+    assert table["delta_r2_responses_high"]["psd"] < 0
+    assert table["rotation_share"]["psd"] < 1e-6 < 0.2 < table["rotation_share"]["free"]
+    assert table["r2_responses_ridge"].nunique() == 1
+    assert len(pd.read_csv(folder / "matched_paired.csv").dropna()) == 15
+    assert (folder / "matched.png").read_bytes()[1:4] == b"PNG"

@@ -1,0 +1,32 @@
+import pytest
+
+from connfit import (
+    DiagonalConnectivity,
+    FreeConnectivity,
+    LowRankConnectivity,
+    MatchedConnectivity,
+    PosteriorConnectivity,
+    analyse,
+    simulate,
+)
+
+QUICK = {"lam_grid": "fixed", "bootstrap": 200, "shuffles": 1, "boxed": False}
+MODELS = {
+    "free": FreeConnectivity(),
+    "diagonal": DiagonalConnectivity(),
+    "lowrank": LowRankConnectivity(),
+    "posterior": PosteriorConnectivity(),
+    "matched": MatchedConnectivity(),
+}
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """``analyse``, with the least work that still gives a whole result."""
+    return lambda *data, **options: analyse(*data, **QUICK | options)
+
+
+@pytest.fixture(scope="session")
+def results(quick):
+    """A result for each model, on the same tiny data."""
+    return {name: quick(simulate(6, 12), model=model) for name, model in MODELS.items()}

@@ -1,0 +1,129 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from connfit import (
+    ConnfitWarning,
+    DiagonalConnectivity,
+    InputError,
+    MatchedConnectivity,
+    PosteriorConnectivity,
+    analyse,
+    compare,
+    simulate,
+)
+
+STORED = Path(__file__).parent / "stored" / "format1"
+DATA = simulate(6, 12)
+ENDS = ("", "_low", "_high")
+
+
+def quick(data=DATA, **options):
+    settings = {"lam_grid": "fixed", "bootstrap": 200, "shuffles": 0, "boxed": False}
+    return analyse(data, **settings | options)
+
+
+@pytest.fixture(scope="module")
+def free():
+    return quick()
+
+
+@pytest.fixture(scope="module")
+def diagonal():
+    return quick(model=DiagonalConnectivity())
+
+
+@pytest.mark.parametrize("cv", ["stimuli", "groups"])
+def test_a_paired_difference_is_that_of_the_same_two_models_in_one_run(cv, tmp_path):
+    both = quick(model=PosteriorConnectivity(), versus=MatchedConnectivity(), cv=cv, seed=3)
+    quick(model=MatchedConnectivity(), cv=cv, seed=3).save(tmp_path, figures=False)
+    row = compare(tmp_path, quick(model=PosteriorConnectivity(), cv=cv, seed=3)).iloc[1]
+    assert (row["paired_with"], row["note"]) == ("simulated matched", "")
+    for ours, theirs in (
+        ("delta_r2_test", "delta_versus"),
+        ("delta_r2_test_anchored", "delta_versus_anchored"),
+        ("delta_r2_responses", "delta_responses_versus"),
+    ):
+        expected = [both.metrics[theirs + end] for end in ENDS]
+        assert [row[ours + end] for end in ENDS] == pytest.approx(expected, rel=1e-9)
+
+
+def test_the_table_has_the_settings_that_differ_and_no_others(free, diagonal):
+    table = compare([free, diagonal], quick(model=PosteriorConnectivity()))
+    assert list(table.columns[:5]) == ["name", "data", "simulated", "model", "r2_test"]
+    assert list(table["model"]) == ["free", "diagonal", "posterior"]
+    assert table["delta_r2_test"][1:].tolist() == pytest.approx(
+        (table["r2_test"] - free.metrics["r2_test"])[1:].tolist()
+    )
+    assert np.isnan([table["delta_r2_test"][0], table["lam_relative"][2]]).all()
+    assert "delta_r2_responses" not in table
+
+
+def test_runs_are_paired_only_with_the_first_that_scored_the_same_values(free, diagonal):
+    other_values = replace(diagonal.held_out, observed=2 * diagonal.held_out.observed)
+    table = compare(
+        free,
+        quick(seed=1),
+        quick(preprocess="center_channel"),
+        quick(simulate(6, 12, seed=1)),
+        replace(diagonal, held_out=other_values),
+        quick(seed=1, model=DiagonalConnectivity()),
+    )
+    assert table["name"].is_unique
+    assert list(table["paired_with"]) == [""] * 5 + [table["name"][1]]
+    assert table["delta_r2_test"].notna().tolist() == [False] * 5 + [True]
+    reasons = ["", "same folds", "same preprocessing", "", "other values", ""]
+    assert all(
+        x in note and bool(x) == bool(note) for x, note in zip(reasons, table["note"], strict=True)
+    )
+    assert table["data.digest"].nunique() == 2
+
+
+def test_results_folders_and_folders_of_runs_give_the_same_table(free, diagonal, tmp_path):
+    for name, result in (("2", free), ("10", diagonal)):
+        result.save(tmp_path / name, figures=False)
+        shutil.rmtree(tmp_path / name / "model")
+    expected = compare(free, diagonal)
+    pd.testing.assert_frame_equal(compare(str(tmp_path)), expected)
+    pd.testing.assert_frame_equal(compare([tmp_path / "2"], tmp_path), expected)
+
+
+def test_too_few_stimuli_give_a_difference_without_an_interval():
+    few = simulate(6, 6)
+    row = compare(quick(few), quick(few, model=DiagonalConnectivity())).iloc[1]
+    assert np.isfinite(row["delta_r2_test"]) and np.isnan(row["delta_r2_test_low"])
+    assert "at least 8 stimuli" in row["note"]
+
+
+def test_a_folder_of_format_1_gives_a_difference_without_an_interval(free):
+    table = compare(STORED / "free", STORED / "diagonal", free)
+    assert table["delta_r2_test"][1] == pytest.approx(table["r2_test"][1] - table["r2_test"][0])
+    assert np.isnan(table["delta_r2_test_low"][1])
+    assert "format 1" in table["note"][1]
+
+
+def test_a_job_that_reused_work_stands_for_that_work(tmp_path):
+    shutil.copytree(STORED / "free", tmp_path / "first" / "0")
+    job = json.loads((STORED / "free" / "job.json").read_bytes())
+    for name, change in (("0", {}), ("1", {"fingerprint": "work that was overwritten"})):
+        (tmp_path / "second" / name).mkdir(parents=True)
+        reused = job | {"state": "reused", "source": "../../first/0"} | change
+        (tmp_path / "second" / name / "job.json").write_text(json.dumps(reused))
+    with pytest.warns(ConnfitWarning, match="second.1 has no result"):
+        assert list(compare(tmp_path / "second")["name"]) == [job["name"]]
+
+
+def test_what_is_not_a_run_is_refused(free, tmp_path):
+    for given, message in (
+        ((), "nothing to compare"),
+        ((free, tmp_path / "typo"), "no folder"),
+        ((free, tmp_path), "no finished runs"),
+        ((free, free.metrics), "Cannot compare a dict"),
+    ):
+        with pytest.raises(InputError, match=message):
+            compare(*given)
