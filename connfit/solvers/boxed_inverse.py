@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from connfit._arrays import Array
+from connfit.solvers.cholesky import inverse_root
 from connfit.solvers.gain_curvature import GainInverse
 
 if TYPE_CHECKING:
@@ -36,18 +37,13 @@ class BoxedInverse:
         slopes = _strong_slopes(point, self.gains.count, self.width)
         self.link = self.gains.root @ slopes
         block = _component_hessian(point, pull, self.width)
-        values, vectors = np.linalg.eigh(block - slopes.T @ slopes + self.link.T @ self.link)
         for_d, for_u = objective.split(point.gradient)
-        pulls = (for_u[:, : self.width].ravel() - self.gains.begin(for_d) @ self.link) @ vectors
-        least = max(1e-3 * stiffness.max(), 1e-14 * np.abs(block).max())
-        radius = 0.5 * np.sqrt(stiffness.max() / objective.ridge)
-        self.damping = 0.0 if values[0] > -least else -1.1 * values[0]
-        for _ in range(60):
-            curvatures = np.maximum(values + self.damping, least)
-            if np.linalg.norm(pulls / curvatures) <= radius:
-                break
-            self.damping += curvatures[0]
-        self.block = (vectors / curvatures) @ vectors.T
+        self.block, self.damping = _damped_inverse(
+            block - slopes.T @ slopes + self.link.T @ self.link,
+            pull=for_u[:, : self.width].ravel() - self.gains.begin(for_d) @ self.link,
+            least=max(1e-3 * stiffness.max(), 1e-14 * np.abs(block).max()),
+            radius=0.5 * np.sqrt(stiffness.max() / objective.ridge),
+        )
         self.diagonal = 1 / (1 / self.diagonal + self.damping)
 
     def __call__(self, vector: Array) -> Array:
@@ -58,6 +54,26 @@ class BoxedInverse:
         du = self.diagonal * for_u
         du[:, : self.width] = leading.reshape(k, -1)
         return np.concatenate([self.gains.finish(for_d, strong + self.link @ leading), du.ravel()])
+
+
+def _damped_inverse(
+    hessian: Array, pull: Array, least: float, radius: float
+) -> tuple[Array, float]:
+    """The inverse, with curvatures of at least ``least`` and a step within ``radius``, and the
+    damping that this took. Near a minimum none is needed, which is quick to find out."""
+    root = inverse_root(hessian)
+    if root is not None:
+        inverse = root.T @ root
+        if np.linalg.norm(inverse) * least < 1 and np.linalg.norm(inverse @ pull) <= radius:
+            return inverse, 0.0
+    values, vectors = np.linalg.eigh(hessian)
+    pull, damping = pull @ vectors, 0.0 if values[0] > -least else -1.1 * values[0]
+    for _ in range(60):
+        curvatures = np.maximum(values + damping, least)
+        if np.linalg.norm(pull / curvatures) <= radius:
+            break
+        damping += curvatures[0]
+    return (vectors / curvatures) @ vectors.T, damping
 
 
 def _strong_slopes(point: "BoxedPoint", count: int, width: int) -> Array:
