@@ -32,7 +32,7 @@ SEEDS = ("0", "1", "2")
 SWEEP = [
     f"seed={','.join(SEEDS)}", "data.n_inputs=6", "data.n_stimuli=8", "lam_grid=fixed",
     "report.figures=false", "analysis.boxed=false", "uncertainty.bootstrap=100",
-    "tracking.uri=sqlite:///outputs/mlflow.db",
+    "uncertainty.shuffles=0", "tracking.uri=sqlite:///outputs/mlflow.db",
 ]  # fmt: skip
 LAUNCHERS = {"serial": [], "parallel": ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]}
 SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT)

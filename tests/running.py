@@ -34,7 +34,13 @@ QUICK = [
     "uncertainty.bootstrap=200",
 ]
 # The least that is still a whole run, for tests of what surrounds one.
-TINY = ["data.n_inputs=6", "data.n_stimuli=8", "lam_grid=fixed", *QUICK[1:]]
+TINY = [
+    "data.n_inputs=6",
+    "data.n_stimuli=8",
+    "lam_grid=fixed",
+    *QUICK[1:],
+    "uncertainty.shuffles=0",
+]
 COMMAND = [sys.executable, "-m", "connfit"]
 CONF = Path(str(files("connfit.conf")))
 CHOICES = sorted(

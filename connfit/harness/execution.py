@@ -168,8 +168,10 @@ class _Execution:
         """Store an early ending, in the folder and in MLflow. A whole result stays finished."""
         job = self.job
         try:
-            # An interruption before the work has begun leaves an earlier result where it is.
-            if not job.done and (self.owns_folder or trace or not self._holds_a_result()):
+            # An ending before the work has begun leaves an earlier result in the folder alone,
+            # except that a sweep must be able to list its failure.
+            free = self.owns_folder or not self._holds_a_result()
+            if not job.done and (free or (trace and job.sweep)):
                 job.error = error
                 self._store(state)
                 if trace:

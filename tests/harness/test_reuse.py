@@ -164,3 +164,9 @@ def test_the_same_sweep_resumes_in_its_folder_and_a_forced_one_keeps_the_old_res
     assert "Sweep mine: 1 finished" in connfit(lab, *arguments, F="true")
     assert [path.read_bytes() for path in lab.glob("outputs/replaced/*/0/job.json")] == [first]
     assert (lab / "mine" / "0" / ".hydra" / "config.yaml").exists()
+
+
+def test_a_mistyped_run_leaves_the_result_in_its_folder_finished(lab):
+    connfit(lab, *TINY, "tracking=none", "hydra.run.dir=mine")
+    connfit(lab, *TINY, "tracking=none", "hydra.run.dir=mine", "trials=jont", code=1)
+    assert [job.state for job in jobs_in(lab / "mine").values()] == ["finished"]
