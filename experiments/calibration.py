@@ -64,7 +64,8 @@ def judged(
     found: dict[str, HeldOut], seed: int, widening: float = WIDENING
 ) -> tuple[dict[tuple[str, ...], Interval], dict[str, bool]]:
     """Every interval that a run would give, by kind; and whether each model shows a circuit."""
-    units, intervals, shown = found["free"].units, {}, {}
+    units, shown = found["free"].units, {}
+    intervals: dict[tuple[str, ...], Interval] = {}
     assert units is not None
     bootstrap = Bootstrap(units, 1000, seed, widening)
     for name, ours in found.items():
@@ -151,7 +152,7 @@ def six_animals(population: Dataset, name: str, seed: int) -> dict[str, list[Int
     for how, each_animal in scores.items():
         scopes = ["responses", "anchored"] if how == "separate" else ["responses"]
         scope = evidence.deciding_scope(search.model, scopes)
-        across = animals.across(how, scope, each_animal, BASELINES)
+        across = animals.across(each_animal, scope, BASELINES, 6 if how == "held out" else None)
         assert across is not None
         found[how] = [across.score, *(x.difference for x in across.comparisons)]
     return found

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from connfit import Dataset
-from connfit._arrays import Array
+from connfit._arrays import Array, Index
 
 N_CHANNELS, N_CELLS, N_TRIALS, N_FIELDS = 60, 300, 3, 6
 LINKS = ("circuit", "noise", "gain", "unrelated")
@@ -53,7 +53,7 @@ class Design:
             output_groups=[f"field {i % N_FIELDS}" for i in range(y.shape[1])],
         )
 
-    def _patterns(self, rng: np.random.Generator, classes: Array) -> Array:
+    def _patterns(self, rng: np.random.Generator, classes: Index) -> Array:
         """Positive and skewed. If classes are held out they are new too, and else always alike."""
         centres = (rng if self.scheme == "groups" else np.random.default_rng(1)).normal(
             size=(self.n_classes, N_CHANNELS)

@@ -58,8 +58,9 @@ class Animals:
 
 
 def across(
-    how: str, scope: str, by_animal: Mapping[str, Scores], baselines: Sequence[Baseline]
+    by_animal: Mapping[str, Scores], scope: str, baselines: Sequence[Baseline], n_folds: int | None
 ) -> Animals | None:
+    """Sum up the scores of animals held out in ``n_folds`` folds or, with None, fitted alone."""
     totals, predictor = SCOPES[scope].totals, SCOPES[scope].predictor
     scored = {name: x[totals] for name, x in by_animal.items() if predictor in x.get(totals, {})}
     if not scored:
@@ -71,7 +72,9 @@ def across(
     )
     ours = table["model"].to_numpy()
     comparisons = [
-        Comparison(scope, b.name, b.title, float(theirs.mean()), across_animals(ours - theirs))
+        Comparison(
+            scope, b.name, b.title, float(theirs.mean()), across_animals(ours - theirs, n_folds)
+        )
         for b in opponents
         for theirs in [table[b.name].to_numpy()]
     ]
@@ -80,7 +83,8 @@ def across(
         for name in by_animal
         if name not in scored
     ]
-    return Animals(how, scope, table, across_animals(ours), comparisons, notes=notes)
+    how = "held out" if n_folds else "separate"
+    return Animals(how, scope, table, across_animals(ours, n_folds), comparisons, notes=notes)
 
 
 def circuits_across(

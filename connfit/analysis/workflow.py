@@ -80,7 +80,7 @@ def _findings(given: Dataset, settings: Settings, name: str, stage: Stage) -> Fi
     )
     refits, stability, limits = _stability(panel, settings, fit, explanation, stage)
     readout = read_circuit(circuit, data.input_channels, settings.max_channels, resamples=refits)
-    across, own_models = _animals(given, settings, assessed, animal_names, readout, stage)
+    across, own_models = _animals(given, panel, settings, assessed, animal_names, readout, stage)
     final = applicable(metrics | stability | (across.metrics() if across else {}))
     return Findings(
         name=name,
@@ -178,6 +178,7 @@ def _stability(
 
 def _animals(
     given: Dataset,
+    panel: Panel,
     settings: Settings,
     assessed: Assessment,
     names: list[str],
@@ -188,7 +189,8 @@ def _animals(
     scope, baselines = assessed.evidence.scope, settings.baselines
     if settings.animals != "separate":
         held = {names[i]: scores for i, scores in assessed.held_out.animal_scores.items()}
-        return animals.across("held out", scope, held, baselines), {}
+        n_folds = settings.validation.scheme.n_folds(panel)
+        return animals.across(held, scope, baselines, n_folds), {}
     both = channels.animals_with_both(given)
     tick, alone = stage("Animals", len(both)), replace(settings, animals="pool")
     scores, circuits, models = {}, {}, {}
@@ -203,7 +205,7 @@ def _animals(
         scores[animal], models[animal] = held_out.scores(), fit.for_raw_data(dataset)
         circuits[animal] = (contract.circuit_of(fit.model), dataset.input_channels)
         tick()
-    found = animals.across("separate", scope, scores, baselines)
+    found = animals.across(scores, scope, baselines, None)
     if found is None:
         return None, models
     gains, pairs = animals.circuits_across(circuits, readout.strongest_pairs)

@@ -110,8 +110,8 @@ def _recall(known: Known, guess: Callable[[Known], Array]) -> float:
     for inner, observed in known.inner:
         scored, guessed = ~np.isnan(observed), guess(inner)
         trained = (inner.C_train - guessed)[scored]
-        products += trained @ (observed - guessed)[scored]
-        squares += trained @ trained
+        products += float(trained @ (observed - guessed)[scored])
+        squares += float(trained @ trained)
     if not squares:
         return 0.0
     slope = float(np.clip(products / squares, 0, 1))

@@ -102,10 +102,16 @@ def _student(values: Array, t: float) -> Array:
     return values[0] + t * np.nanstd(values) * np.array([-1, 1])
 
 
-def across_animals(values: Array) -> Interval:
-    """The mean of one value from each animal, with Student's interval."""
+def across_animals(values: Array, n_folds: int | None = None) -> Interval:
+    """The mean of one value from each animal, with Student's interval.
+
+    If the animals were held out in ``n_folds`` folds, each was predicted from nearly the same
+    others, so the values are not independent. Nadeau and Bengio's correction allows for that: it
+    adds the ratio of held-out to training animals to the usual 1/n.
+    """
     n, mean = len(values), float(np.mean(values))
     if n < FEWEST_ANIMALS:
         return Interval(mean)
-    reach = float(special.stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(n))
+    share = 1 / n + (1 / (n_folds - 1) if n_folds else 0)
+    reach = float(special.stdtrit(n - 1, 0.975) * np.std(values, ddof=1) * np.sqrt(share))
     return Interval(mean, mean - reach, mean + reach)

@@ -102,9 +102,10 @@ def test_a_held_out_animal_leaves_both_layers(monkeypatch):
     assert scores["model"][0] == pytest.approx(
         PosteriorConnectivity().fit(*fits[0]).score(own_X, own_y)
     )
-    test = stats.ttest_1samp(scores["model"] - scores["identity"], 0)
+    gains = scores["model"] - scores["identity"]
+    expected = stats.t.interval(0.95, 3, gains.mean(), gains.std() * np.sqrt(1 / 4 + 1 / 3))
     ends = [result.metrics[f"animals_delta_identity_{end}"] for end in ("low", "high")]
-    assert ends == pytest.approx(test.confidence_interval())
+    assert ends == pytest.approx(expected)
     assert "Across 4 animals, each predicted from the others" in str(result)
 
 
