@@ -16,7 +16,6 @@ ARCHIVE = (
     "https://raw.githubusercontent.com/pyrfume/pyrfume-data/"
     "8054ea98ed675005ec10e67359902f500e4911b0/"
 )
-RETRIES = 2
 _PASHKOVSKI = "qian_2022/fig1/f_Pashkovski_et_al/local_"
 SHA256 = {
     "chae_2019/behavior_1.csv": "9b66dd5c1f4699af04897450e3c53076f8fca17bc9b1c3cf0d139e51d92d7c4d",
@@ -36,8 +35,11 @@ _INPUT_CID = {
 _OUTSIDE_PANEL = {-1, 24020}
 
 
-def fetch(name: str, retries: int = RETRIES) -> Path:
-    """A file of the archive, in ``CONNFIT_DATA`` or else the user's cache folder."""
+def fetch(name: str, patient: bool = True) -> Path:
+    """A file of the archive, in ``CONNFIT_DATA`` or else the user's cache folder.
+
+    A patient download waits longer for an answer, and is tried three times.
+    """
     folder = Path(os.environ.get("CONNFIT_DATA") or pooch.os_cache("connfit")).expanduser()
     path = folder / name
     if path.is_file():
@@ -48,7 +50,7 @@ def fetch(name: str, retries: int = RETRIES) -> Path:
             )
         return path
     try:
-        _download(name, path, retries)
+        _download(name, path, patient)
     except (OSError, ValueError) as error:
         raise InputError(
             f"{path} is missing, and the download failed ({type(error).__name__}). Save "
@@ -57,12 +59,13 @@ def fetch(name: str, retries: int = RETRIES) -> Path:
     return path
 
 
-def _download(name: str, path: Path, retries: int) -> None:
+def _download(name: str, path: Path, patient: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        source = pooch.create(scratch, ARCHIVE, registry=SHA256, retry_if_failed=retries)
+        source = pooch.create(scratch, ARCHIVE, registry=SHA256, retry_if_failed=2 * patient)
+        fetched = source.fetch(name, downloader=pooch.HTTPDownloader(timeout=30 if patient else 3))
         # pooch's file is private to its owner. A copy gets the permissions of any new file.
-        shutil.copyfile(source.fetch(name), Path(scratch, "copy")).replace(path)
+        shutil.copyfile(fetched, Path(scratch, "copy")).replace(path)
 
 
 def load_chae2019(cell_type: str = "mitral", concentration: str = "high") -> Dataset:
@@ -94,7 +97,9 @@ def load_chae2019(cell_type: str = "mitral", concentration: str = "high") -> Dat
 def _odour_names(odours: list[int]) -> tuple[list[str] | None, list[str]]:
     """The names, or a note on why there are none. The recordings are of use without them."""
     try:
-        names = pd.read_csv(fetch("chae_2019/molecules.csv", retries=0), index_col="CID")["name"]
+        names = pd.read_csv(fetch("chae_2019/molecules.csv", patient=False), index_col="CID")[
+            "name"
+        ]
     except InputError as error:
         return None, [f"The odours are shown by their PubChem ids, not their names. {error}"]
     return names.loc[odours].tolist(), []

@@ -61,6 +61,12 @@ def test_rows_with_a_label_each(load, tmp_path):
     assert data.output_groups == ("b",) * 4
 
 
+def test_other_repeated_text_is_not_taken_for_stimuli(tmp_path):
+    np.savez(tmp_path / "a.npz", responses=CUBE[0].T, area=list("aaabbcc"))
+    with pytest.raises(InputError, match="unclear whether 'area' names the stimuli"):
+        read_layer(tmp_path / "a.npz")
+
+
 def as_rsatoolbox(path, **content):
     """The layout of rsatoolbox 0.3: a group for each dictionary, and text as bytes."""
     with h5py.File(path, "w") as file:

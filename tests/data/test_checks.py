@@ -122,7 +122,8 @@ def test_row_numbers_are_not_names(load):
     assert (data.X.tolist(), data.y.tolist()) == (FIRST.values.tolist(), SECOND.values.tolist())
     assert "matched by position" in data.notes[-1]
     assert load(first, SECOND).stimuli == tuple(ODOURS)
-    assert load(first.T, second.T, options=TURNED).y.tolist() == SECOND.values.tolist()
+    with pytest.raises(InputError, match="numbered differently"):
+        load(first.T, second.T, options=TURNED)
     for tables in (
         (first, second[:7]),
         (first, second.set_axis(range(8))[:7]),
@@ -141,6 +142,10 @@ def test_padded_numbers_match(load, form):
     first = FIRST.set_axis([form.format(f"{i:02}") for i in range(5, 13)]).rename_axis("stimulus")
     second = SECOND.set_axis([form.format(i) for i in range(5, 13)]).rename_axis("stimulus")
     np.testing.assert_array_equal(load(first, second[::-1]).y, SECOND)
+    if form == "{}":
+        np.testing.assert_array_equal(
+            load(first, second, input_options={"ignore": 5}).y, SECOND[1:]
+        )
 
 
 def test_decimals_are_not_padding(load):

@@ -15,6 +15,7 @@ from tests.data.layouts import CUBE, MEANS, ODOURS, levelled, tidy
 from tests.running import config
 
 OTHER = pd.DataFrame(np.random.default_rng(1).random((6, 4)), ODOURS).add_prefix("m")
+NUMBERS = {"day1": 20240101, "day2": 20240102, "fly1": 1, "fly2": 2, "fly3": 3}
 PLAIN = MEANS.set_axis(range(7), axis=1).add_prefix("roi")
 
 
@@ -39,6 +40,7 @@ def two_rows(named):
 LAYOUTS = {
     "levels.csv": lambda p: levelled().to_csv(p),
     "levels.xlsx": lambda p: levelled().to_excel(p),
+    "numbered levels.csv": lambda p: levelled().rename(columns=NUMBERS).to_csv(p),
     "turned levels.csv": lambda p: levelled().T.to_csv(p),
     "two rows.csv": lambda p: two_rows(True).to_csv(p),
     "two unnamed rows.csv": lambda p: two_rows(False).to_csv(p),
@@ -74,6 +76,17 @@ def test_the_offered_command_keeps_all_the_data(name):
     assert data.stimuli == tuple(ODOURS)
     np.testing.assert_allclose(data.X, MEANS, atol=1e-4)
     np.testing.assert_array_equal(data.y, OTHER)
+
+
+def test_trials_over_time_and_metadata_beside_unnamed_channels():
+    over_time = pd.concat({time: tidy() for time in (0.0, 0.5, 1.0)}, names=["time"]).droplevel(1)
+    over_time.to_csv("time.csv")
+    np.testing.assert_allclose(offered("time.csv", "out.csv").inputs, CUBE)
+    table = MEANS.T.assign(animal=[1, 1, 1, 2, 2, 3, 3], radius=CUBE[0, 0])
+    table.to_csv("rois.csv", index=False)
+    assert "cannot tell" in inspect_command(["rois.csv"])
+    data = offered("rois.csv", "out.csv", "input_options.axes=[channel,stimulus]")
+    assert (data.X.tolist(), data.input_groups[-1]) == (MEANS.values.tolist(), "3")
 
 
 def test_both_layers_in_one_file():

@@ -70,6 +70,14 @@ FORMS = {
         lambda p, v: trace_frame(v).rename_axis(columns="cell").stack().rename("F").to_csv(p),
         ["onsets", "channel=cell", "value=F", *TIMED],
     ),
+    "bare_trace.csv": (
+        lambda p, v: trace_frame(v).to_csv(p, header=False, index=False),
+        ["onsets", "stimulus=odour", "rate=10", *TIMED],
+    ),
+    "turned_trace.csv": (
+        lambda p, v: trace_frame(v).T.to_csv(p),
+        ["onsets", "axes=[channel,time]", "time=header1", "header=true", *TIMED],
+    ),
     "trace.npy": (
         lambda p, v: np.save(p, trace(v)),
         ["onsets", "axes=[time,channel]", "rate=10", *TIMED],

@@ -100,15 +100,20 @@ def _refusal(
     source: str, doubts: Sequence[tuple[Side, int, str | None, str]], options: Options
 ) -> Doubt:
     prefix = options.prefix
-    described = [
-        f"{side.word} {repr(side.names[i]) if side.names else side.numbers[i]} {reason}"
-        for side, i, _, reason in doubts
-    ]
+    described = []
+    for side, i, handle, reason in doubts:
+        name = side.names[i] if side.names else handle
+        described.append(f"{side.word} {repr(name) if name else side.numbers[i]} {reason}")
     more = f"; and {len(doubts) - 4} more" if len(doubts) > 4 else ""
     message = f"{source} seems to hold more than responses: {'; '.join(described[:4])}{more}."
     if any(side.word == "row" and i == 0 for side, i, _, _ in doubts):
         message += (
             f" If the first row belongs to the header, set {prefix}header to its number of rows."
+        )
+    if sum(side.word == "column" for side, _, _, _ in doubts) > 1:
+        message += (
+            " Columns beside these may be metadata too; to pick the responses, set "
+            f"{prefix}columns, as in #5-."
         )
     handles = list(dict.fromkeys(handle for _, _, handle, _ in doubts if handle))
     if not all(handle for _, _, handle, _ in doubts):
@@ -155,7 +160,9 @@ def _by_name(side: Side, other: Side | None, matrix: bool) -> Findings:
 
 def _is_metadata_heading(name: str) -> bool:
     """The stricter test for a name among stimuli, which may be called anything."""
-    one_word = name.isalpha() and suggests(name, "trial", "metadata", "label", "channel")
+    one_word = name.isalpha() and suggests(
+        name, "trial", "metadata", "roi measure", "label", "channel"
+    )
     return (
         one_word or name in ("x", "y", "z") or bool(re.fullmatch(r"(?i)\w+[ _](id|no|index)", name))
     )

@@ -74,7 +74,9 @@ def resolved(layer: Layer, policy: str, matrix: bool) -> Layer:
     row, column = np.argwhere(missing)[0]
     stimuli, channels = (
         label(names, np.ones(n, dtype=bool))
-        for names, n in zip((layer.stimuli, layer.channels), missing.shape, strict=True)
+        for names, n in zip(
+            (layer.stimuli, layer.stimuli if matrix else layer.channels), missing.shape, strict=True
+        )
     )
     choices = f"drop_stimuli (loses {incomplete(missing, matrix).sum()})"
     if not matrix:

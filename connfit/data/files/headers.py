@@ -90,7 +90,8 @@ def _first_response(grid: Grid, rows: Any) -> int:
 def _has_header(grid: Grid) -> bool:
     options = grid.options
     corner, rest = grid.cells[0, 0], grid.numbers(grid.cells[0, 1:])
-    by_name = options.stimulus and not options.stimulus[0].startswith("#")
+    # With onsets, the option stimulus names a column of that other table.
+    by_name = options.stimulus and not (options.stimulus[0].startswith("#") or options.onsets)
     if rest is None or not corner or by_name:
         return True
     first = grid.number(corner)

@@ -11,13 +11,23 @@ from typing import Any
 import numpy as np
 
 from connfit._arrays import Array
-from connfit.data.files.assembly import Labels, assembled, joined
-from connfit.data.files.checks import Side, check_lines, check_numbers, is_counter, kept_anyway
+from connfit.data.files.assembly import Labels, assembled
+from connfit.data.files.checks import Side, check_lines, check_numbers, kept_anyway
+from connfit.data.files.columns import (
+    NO_HEADING,
+    Roles,
+    has_row_numbers,
+    ignored_columns,
+    leave_out,
+    no_numbers,
+    picked,
+    read_labels,
+    response_columns,
+    responses,
+)
 from connfit.data.files.layer import Layer
 from connfit.data.files.names import (
-    NUMBER,
     are_row_numbers,
-    canonical,
     duplicates,
     is_plain,
     listed,
@@ -29,9 +39,6 @@ from connfit.errors import InputError
 
 _ORDERS = (("stimulus", "channel"), ("channel", "stimulus"), ("stimulus", "stimulus"))
 _ROLES = ("stimulus", "channel", "trial", "group", "channel_group", "time")
-_NO_HEADING = ("", "index", "unnamed: 0", "#", "row", "...1")
-
-Roles = dict[str, list[int]]
 
 
 def read_table(table: Table, matrix: bool) -> Layer:
@@ -70,8 +77,10 @@ def read_table(table: Table, matrix: bool) -> Layer:
     heading = table.header[roles["stimulus"][0]] if roles["stimulus"] else ""
     layer.oriented = turned or bool(options.axes or options.stimulus or options.trial)
     layer.oriented |= suggests(heading, "stimulus")
-    unheaded = turned or heading.casefold() in _NO_HEADING
-    layer.numbered = unheaded and not options.stimulus and are_row_numbers(layer.stimuli)
+    # A header that counts from 1 names the stimuli; pandas numbers unnamed columns from 0.
+    unheaded = (layer.stimuli or [""])[0] == "0" if turned else heading.casefold() in NO_HEADING
+    by_heading = bool(options.stimulus) and not options.stimulus[0].startswith("#")
+    layer.numbered = unheaded and not by_heading and are_row_numbers(layer.stimuli)
     return layer
 
 
@@ -139,14 +148,13 @@ def _name_the_axes(table: Table, roles: Roles, filters: list[int], turned: bool)
 def _name_column(table: Table, role: str, used: set[int]) -> list[int]:
     """The first column, if it holds names; else text after row numbers, or under a fit heading."""
     grid, options, prefix = table.grid, table.options, table.options.prefix
-    skipped = used | {
-        i for name in options.ignore for i in table.find(name, _no_numbers(table, [0]))
-    }
+    bare_numbers = no_numbers(table, [0]) if options.ignore else False
+    skipped = used | {i for x in options.ignore for i in ignored_columns(table, x, bare_numbers)}
     free = [i for i in range(len(table.header)) if i not in skipped]
-    if not free or (options.columns and free[0] in _picked(table)):
+    if not free or (options.columns and free[0] in picked(table)):
         return []
     corner, first = table.header[free[0]], grid.numbers(table.cells[:, free[0]])
-    counted = free[0] == 0 and _has_row_numbers(table)
+    counted = free[0] == 0 and has_row_numbers(table)
     if first is not None:
         headed = [i for i in free if suggests(table.header[i], role)]
         for i in free[1:2] if counted else headed:
@@ -170,124 +178,12 @@ def _name_column(table: Table, role: str, used: set[int]) -> list[int]:
         return []
     if not (whole or (table.named and is_plain(corner))):
         return []
-    raise InputError(
+    raise Doubt(
         f"The first column of {table.source}, {corner!r}, holds numbers. If they name each "
         f"{role}, set {prefix}{role}={corner if table.named else '#1'}. If they are responses, "
-        f"and the rows have no names, set {prefix}keep={corner}."
+        f"and the rows have no names, set {prefix}keep={corner}.",
+        None if whole else {"columns": f"#{grid.places[free[0]]}-"},
     )
-
-
-def _has_row_numbers(table: Table) -> bool:
-    if table.header[0].casefold() not in _NO_HEADING:
-        return False
-    first = table.grid.numbers(table.cells[:, 0])
-    return first is not None and is_counter(np.sort(first))
-
-
-def _no_numbers(table: Table, places: list[int]) -> bool:
-    """Whether no label is a number, so that a number in ``ignore`` can only mean a column."""
-    return not any(NUMBER.fullmatch(x) for place in places for x in set(table.texts(place)))
-
-
-def leave_out(table: Table, roles: Roles) -> set[str]:
-    """Drop the columns, stimuli and channels that ``ignore`` lists. Return those it found."""
-    ignore, found = table.options.ignore, set()
-    if not ignore:
-        return set()
-    named = [(role, roles[role]) for role in ("stimulus", "channel") if roles.get(role)]
-    bare_numbers = _no_numbers(table, [place for _, places in named for place in places])
-    for name in ignore:
-        columns = [i for i in table.find(name, bare_numbers) if i >= 0]
-        table.wanted[columns] = False
-        found |= {name} if columns else set()
-    for role, places in named:
-        for start in {1, len(places)} if len({place < 0 for place in places}) == 1 else {1}:
-            parts = [table.texts(place, role == "stimulus") for place in places[:start]]
-            texts = joined(parts)
-            present = set(texts)
-            hits = {x: y for x in ignore for y in (x, canonical(x)) if y in present}
-            table.keep(places[0], ~np.isin(texts, list(hits.values())))
-            found |= hits.keys()
-    return found
-
-
-def _picked(table: Table) -> list[int]:
-    found = (table.find(x) or [table.place(x, "columns")] for x in table.options.columns)
-    return sorted({i for places in found for i in places if i >= 0})
-
-
-def response_columns(table: Table, used: list[int]) -> list[int]:
-    """The columns that ``columns`` picks, or else all that hold no labels."""
-    options = table.options
-    labelling = {*used, *([0] if _has_row_numbers(table) else [])}
-    offered = _picked(table) if options.columns else range(table.top.n_labels, len(table.header))
-    columns = [i for i in offered if table.wanted[i] and i not in labelling]
-    if not columns:
-        raise InputError(f"{table.source} has no columns of responses left. Check the options.")
-    return columns
-
-
-def responses(table: Table, columns: list[int]) -> Array:
-    prefix = table.options.prefix
-    remedy = "Correct it, or leave the cell empty if it is missing."
-    if table.options.value is None:
-        remedy += (
-            f" If that column holds no responses, name it as {prefix}ignore, {prefix}stimulus, "
-            f"{prefix}trial or {prefix}channel_group. If the header has several rows, set "
-            f"{prefix}header to their number. `connfit inspect` suggests the options."
-        )
-    return np.column_stack([table.values(i, remedy) for i in columns])
-
-
-def read_labels(table: Table, roles: Roles, columns: list[int], matrix: bool = False) -> Labels:
-    options = table.options
-
-    def at(place: int, numeric: bool) -> Any:
-        if place >= 0:
-            return table.labels(place, numeric)[:, None]
-        texts = table.texts(place, numeric)[columns]
-        if (unnamed := np.array(columns)[texts == ""]).size and not options.columns:
-            number = table.grid.places[unnamed[0]]
-            raise InputError(
-                f"{table.source}, line {table.grid.lines[len(table.top.levels) + place]} gives "
-                f"column {number} no name. Name it, or set {options.prefix}ignore=#{number}. If "
-                f"the header has several rows, set {options.prefix}header to their number; if it "
-                f"is further down, set {options.prefix}skip_rows to the lines above it."
-            )
-        texts[texts == ""] = [table.name(i) for i in unnamed]
-        return texts[None]
-
-    labels, wanted = Labels(), {role: places for role, places in roles.items() if role != "time"}
-    if set(roles["channel"]) & set(roles["channel_group"]):
-        wanted["identity"] = [i for i in roles["channel"] if i not in roles["channel_group"]]
-    for role, places in wanted.items():
-        parts = (at(i, matrix or role not in ("channel", "identity")) for i in places)
-        setattr(
-            labels, role, joined(parts, None if role == "trial" else options.aliases, table.notes)
-        )
-    if roles["channel"] == [-1] and not any(table.header[i] for i in columns):
-        labels.channel = None
-    labels.time = _times(table, roles["time"][0], columns) if roles["time"] else None
-    return labels
-
-
-def _times(table: Table, place: int, columns: list[int]) -> Array:
-    remedy = "Give every time as a number of seconds, without a unit."
-    if suggests(table.name(place), "ticks", "other unit") and table.options.rate is None:
-        raise InputError(
-            f"{table.source} seems not to give {table.name(place)!r} in seconds. Set "
-            f"{table.options.prefix}rate to how many of its units make a second."
-        )
-    if place >= 0:
-        times = table.values(place, remedy)
-        if not np.isfinite(times).all():
-            line = table.lines[np.isfinite(times).argmin()]
-            raise InputError(f"{table.source}, line {line} has no time. {remedy}")
-        return times[:, None]
-    across = table.grid.numbers(table.top.levels[place][columns])
-    if across is None or not np.isfinite(across).all():
-        raise InputError(f"In {table.source}, {table.name(place)} does not hold times. {remedy}")
-    return across[None]
 
 
 def _check_wide(

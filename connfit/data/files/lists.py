@@ -89,7 +89,9 @@ def found_names(role: str, layer: Layer, content: Content, options: Options) -> 
         and (suggests(likely[0], role) or descriptor(likely[0]) or n_stimuli != n_channels)
     ):
         names = _names(content[likely[0]].load(), role)
-        if role == "stimulus" or options.channel_group or not duplicates(names):
+        # Repeated names are trials only if the list is clearly one of stimuli.
+        clear = descriptor(likely[0]) or suggests(likely[0], "stimulus", "label")
+        if not duplicates(names) or (clear if role == "stimulus" else options.channel_group):
             layer.notes.append(f"{layer.source}: took the {role} names from {likely[0]!r}.")
             return names
     if likely and role == "stimulus":

@@ -21,6 +21,8 @@ _WORDS = {
     "metadata": "conc concentration dose dilution animal mouse fly fish fov field plane depth time "
     "date day order number no num nr weight wt mw mol mass class group category type block "
     "carbons length valence intensity volume pressure",
+    "roi measure": "area radius diameter centroid npix xpix ypix xpos ypos zpos skew skewness "
+    "compact compactness snr prob probability quality iscell",
     "animal": "animal mouse rat fly fish larva worm monkey bird locust bee individual participant "
     "fov field plane",
     "time": "time times timestamp timestamps t sec seconds",

@@ -169,10 +169,10 @@ class Table:
         for place, (name, wanted) in zip(places, conditions.items(), strict=True):
             texts = self.texts(place)
             present = list(dict.fromkeys(texts[self.top.n_labels :] if place < 0 else texts))
-            keys = {_key(value) for value in wanted}
-            allowed = [text for text in present if _key(text) in keys]
+            keys = {value_key(value) for value in wanted}
+            allowed = [text for text in present if value_key(text) in keys]
             for value in wanted:
-                if _key(value) not in map(_key, allowed):
+                if value_key(value) not in map(value_key, allowed):
                     raise InputError(
                         f"{self.source} has no {'columns' if place < 0 else 'rows'} with "
                         f"{name}={value}. For {self.options.prefix}where, {name} holds: "
@@ -192,7 +192,7 @@ class Table:
         return self.lines - 1
 
 
-def _key(value: str) -> str:
+def value_key(value: str) -> str:
     """One spelling for each number and truth value."""
     value = canonical(clean(value))
     value = {"true": "1", "false": "0"}.get(value.lower(), value)

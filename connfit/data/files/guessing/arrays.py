@@ -37,6 +37,7 @@ def survey_arrays(path: Path, options: Options) -> tuple[list[str], list[Reading
         if v.kind == "numbers" and (sum(n > 1 for n in v.shape) > 1 or _is_pairs(name, content))
     ]
     arrays = [name for name in arrays if name.rpartition(".")[0] not in arrays]
+    arrays = [name for name in arrays if "descriptors/" not in name]
     arrays.sort(key=lambda name: -content[name].size)
     chosen = (options.variable or "").lstrip("/")
     arrays = [chosen] if chosen in content else arrays[:6]

@@ -118,6 +118,11 @@ class Roles:
         turned = not long and (turned or beside[1])
         blind = not (roles["stimulus"] or roles["channel"] or options.axes)
         self._take_the_rest(long, turned)
+        if not (long or turned or roles["stimulus"]) and self._keys(False):
+            self.guess.doubt = (
+                "The rows have no names. If they are channels, add axes=[channel,stimulus]; if a "
+                "column names their stimuli, add stimulus=COLUMN."
+            )
         if blind:
             unsure = "Check this guess: the headings do not say which labels are the stimuli."
             self.guess.caveats.append(unsure if long else ROWS_AS_STIMULI)
@@ -125,7 +130,8 @@ class Roles:
             self._choose_value()
         if self._repeats(False, []):
             self._take("time", clock)
-        self._settle_repeats(False, stimuli=not turned)
+        if roles["channel" if turned else "stimulus"]:
+            self._settle_repeats(False, stimuli=not turned)
         if not long:
             self._settle_repeats(True, stimuli=turned)
         self._write_options(long, turned, blind)
@@ -251,7 +257,8 @@ class Roles:
             # orientation is left unsaid, it is still checked against the other layer.
             usual = single and (places == [-1] or (places == [0] and blind and not long))
             if not (usual and role in ("stimulus", "channel")):
-                options[role] = [x.name for x in roles[role]]
+                names = [x.name for x in roles[role]]
+                options[role] = names[0] if len(names) == 1 else names
         options["axes"] = ["channel", "stimulus"] if turned else None
         if single and "value" not in options and not self.options.value:
             spare = [x for x in self.free if not x.across]

@@ -51,7 +51,8 @@ def describe(table: Table) -> list[str]:
         )
     for i, name in enumerate(table.header[:_MOST]):
         values, distinct = table.grid.numbers(table.cells[:, i]), dict.fromkeys(table.texts(i))
-        if values is None or len(distinct) <= 9 or np.isnan(values).all():
+        few = len(distinct) <= 9 and len(distinct) < len(table.cells)
+        if values is None or few or np.isnan(values).all():
             content = (
                 f"{len(distinct)} different: {listed(distinct, 9 if len(distinct) <= 9 else 4)}"
             )
@@ -87,7 +88,8 @@ def _continues_header(grid: Grid, row: int, columns: list[int]) -> bool:
     numbers = grid.numbers(cells)
     if numbers is None:
         return mostly_text(grid, cells)
-    if not (numbers == np.round(numbers)).all():
+    numbers = numbers[~np.isnan(numbers)]
+    if len(numbers) < 2 or not (numbers == np.round(numbers)).all():
         return False
     if is_plain(name) and suggests(name, "channel", "trial", "animal"):
         return True

@@ -112,7 +112,13 @@ def read_nwb(path: Path, options: Options) -> Layer:
     )
     with session(path) as file:
         require_window(str(path), options)
-        return cut(file.recording(options), file.events(options), options)
+        recording = file.recording(options)
+        if "iscell" in recording.channels.header and "iscell" not in options.conditions():
+            recording.notes.append(
+                f"{recording.source}: ROIs were kept whatever iscell says. To keep only the cells, "
+                f"add iscell=1 to {options.prefix}where."
+            )
+        return cut(recording, file.events(options), options)
 
 
 def _columns(table: Any) -> dict[str, Any]:

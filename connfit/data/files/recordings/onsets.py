@@ -9,9 +9,9 @@ import numpy as np
 
 from connfit._arrays import Array, Index
 from connfit.data.files.assembly import Labels, assembled, joined
+from connfit.data.files.columns import leave_out
 from connfit.data.files.grid import read_grid
 from connfit.data.files.layer import Layer
-from connfit.data.files.layouts import leave_out
 from connfit.data.files.names import duplicates, listed, suggests, words
 from connfit.data.files.opening import opened
 from connfit.data.files.options import Options

@@ -9,9 +9,9 @@ import pandas as pd
 
 from connfit.data.files.arrays import chosen, clock_of, described, sliced
 from connfit.data.files.checks import Side, check_lines, kept_anyway
+from connfit.data.files.columns import leave_out, read_labels, response_columns, responses
 from connfit.data.files.containers import variables
 from connfit.data.files.layer import Layer
-from connfit.data.files.layouts import leave_out, read_labels, response_columns, responses
 from connfit.data.files.lists import Content, given_names, vectors
 from connfit.data.files.names import canonical, natural, suggests
 from connfit.data.files.options import Options, check_size

@@ -118,7 +118,11 @@ def require_window(source: str, options: Options) -> tuple[float, float]:
 
 def trial_responses(read: Reader, clock: Clock, options: Options, notes: list[str]) -> Array:
     """The responses in a recording that is already cut into trials, with the onset at time 0."""
-    return trace_responses(read, clock, np.zeros(1), options, notes)[0]
+    responses = trace_responses(read, clock, np.zeros(1), options, notes)[0]
+    notes.append(
+        f"{clock.source}: each trial runs from {clock.start:g} to {clock.end:g} {clock.unit}."
+    )
+    return responses
 
 
 def trace_responses(
