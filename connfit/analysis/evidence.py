@@ -155,8 +155,8 @@ def weigh(comparisons: Sequence[Comparison], scope: str) -> Evidence:
         + ("predicts worse than" if worse else "does not clearly beat")
         + " a guess that ignores the input.",
         "strength": "No circuit is shown: the fit shows no more than shared strength. It beats a "
-        "guess that ignores the input, but not one that knows only how strongly the input "
-        "responds.",
+        "guess that ignores the input, but does not clearly beat one that knows only how strongly "
+        "the input responds.",
         "unchanged": "No circuit is shown: the input's pattern predicts the output, but the fit "
         "does not clearly beat passing the input on unchanged.",
         "circuit": "These data show a circuit: the fit beats a guess that ignores the input, one "

@@ -85,9 +85,12 @@ class ModeCurve:
         if self.enough is None:
             return f"Even {self.counts[-1]} modes predict clearly worse than all (R² {whole:.3f})."
         score = self.scores[self.counts.index(self.enough)]
+        doubt = " More may well help, but these data are too few to show it." * (
+            whole - score > 0.05
+        )
         return (
             f"The smallest number of modes that is not clearly worse than all is {self.enough} "
-            f"(held-out R² {score:.3f} against {whole:.3f})."
+            f"(held-out R² {score:.3f} against {whole:.3f}).{doubt}"
         )
 
 

@@ -52,7 +52,7 @@ def _scores(result: Findings) -> Iterator[Row]:
     yield "Held-out R²", interval(m, "r2_test") + ceiling
     if "r2_test_anchored" in m:
         anchored = interval(m, "r2_test_anchored")
-        yield "Anchored", f"{anchored}, using training stimuli's recorded output as baselines do"
+        yield "Anchored", f"{anchored}, against training stimuli's recorded output"
     yield "Baselines", _baselines(result, "pairs")
     for scope, label in (("unseen", "Both unseen"), ("responses", "Responses")):
         if (score := SCOPES[scope].score) in m:
@@ -82,7 +82,9 @@ def _circuit(result: Findings) -> Iterator[Row]:
     m, gains = result.metrics, result.readout.gains.sort_values("gain", kind="stable")
     chosen = [f"{k} = {x}" for k, x in result.selection.params.items() if k != "lam"]
     if "lam" in m:
-        chosen.insert(0, f"λ = {m['lam']:.3g} ({m['lam_relative']:.2g} in the input's own units)")
+        chosen.insert(
+            0, f"λ = {m['lam']:.3g} ({m['lam_relative']:.2g} relative to the input's size)"
+        )
     chosen += [
         f"{name.removeprefix('fit_')} = {value:.3g}"
         for name, value in m.items()
