@@ -51,7 +51,7 @@ def compare(*results_or_folders: Any) -> pd.DataFrame:
 
 def settings_of(run: Run) -> Settings:
     """A run's config as dotted keys, with each group's choice under the group's own name."""
-    flat = {"data": None} | dict(_flattened(run.config)) | {"data": run.data_name}
+    flat = {"data": None, "model": None} | dict(_flattened(run.config)) | {"data": run.data_name}
     if "data.seed" not in flat:
         # Only this tells apart two arrays of one name, or two versions of one file.
         flat["data.digest"] = run.data_digest[:8]

@@ -117,8 +117,9 @@ def _label(row: Row, run: Run) -> str:
 
 
 def _models(runs: Sequence[Run], figure: Path) -> pd.DataFrame:
-    deltas = (f"delta_{name}" for name in _BASELINES[1:])
-    metrics = [*_with_ends("r2_test", "r2_test_anchored", *deltas), "lam_relative"]
+    deltas = [f"delta_{name}" for name in _BASELINES[1:]]
+    plain, anchored = _with_ends(*deltas), _with_ends(*(f"{name}_anchored" for name in deltas))
+    metrics = [*_with_ends("r2_test", "r2_test_anchored"), *plain, "lam_relative", *anchored]
     sets = _by_data(runs, "model")
     lines: list[dict[str, Any]] = []
     for data, rows in sets.items():
@@ -132,7 +133,10 @@ def _models(runs: Sequence[Run], figure: Path) -> pd.DataFrame:
             for row in rows
         ]
     table = pd.DataFrame(lines)
-    print_table(with_intervals(table))
+    shown = table.drop(columns=anchored)
+    shown[plain] = table[anchored].set_axis(plain, axis=1).fillna(table[plain])
+    print_table(with_intervals(shown))
+    print("A model with an anchored score is compared, and judged, on that score.")
     _remarks(sets)
     figures.save(figures.models_figure, figure, all(run.simulated for run in runs), table)
     return table

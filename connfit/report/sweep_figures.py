@@ -182,7 +182,7 @@ def validity_figure(table: pd.DataFrame, scores: Sequence[str], errors: Sequence
                 log_axis(ax.xaxis)
             else:
                 ax.set_xticks([])
-        top.set_title(title)
+        top.set(title=title, ylim=(-0.03, 1.05))
         bottom.set_xlabel(
             "relative λ (line: best held-out R²)" if has_lam else "the model has no λ"
         )

@@ -123,7 +123,7 @@ def concluded(study, folder):
     return pd.read_csv(folder / f"{study}.csv")
 
 
-def test_the_post_and_models_studies_give_verdicts_chance_and_baselines(sweep, tmp_path):
+def test_the_post_and_models_studies_give_verdicts_chance_and_baselines(sweep, tmp_path, capsys):
     for model in ("free", "posterior"):
         shutil.copytree(sweep[0] / f"{model}0", tmp_path / model)
     result = sweep[1]["posterior", 0]
@@ -143,6 +143,7 @@ def test_the_post_and_models_studies_give_verdicts_chance_and_baselines(sweep, t
     assert table.loc["ridge", "r2_test"] == pytest.approx(result.metrics["r2_ridge"])
     for name in ("r2_test_anchored", "delta_strength_low"):
         assert table.loc["posterior", name] == pytest.approx(result.metrics[name])
+    assert f"{result.metrics['delta_ridge_anchored']:+.3f} (" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("model", "rows"), [("free", 2), ("posterior", 1)])
