@@ -11,7 +11,7 @@ from connfit.report.blocks import Block, listed, text
 from connfit.report.names import short
 from connfit.report.statements import by_stimulus, deciding, opponent_name
 
-_NAMED, _LONGEST = 2, 22
+_NAMED, _LONGEST = 2, 24
 
 
 def answer(result: Findings) -> Iterator[Block]:
@@ -50,7 +50,7 @@ def rescaled(result: Findings) -> bool:
 
 def _counted(names: Sequence[str], what: str, trials: int = 1) -> str:
     labels = short(names, _LONGEST)
-    ends = ", ".join(labels) if len(labels) <= 2 else f"{labels[0]} … {labels[-1]}"
+    ends = ", ".join(labels) if len(labels) <= 2 else f"{labels[0]} to {labels[-1]}"
     return f"{len(names):,} {what} ({ends}{f'; {trials} trials' * (trials > 1)})"
 
 
@@ -87,7 +87,7 @@ def _channels(result: Findings) -> str:
     subject = "The circuit"
     if caveat(result):
         subject = "The rest describes the fit, and is no finding. The fit"
-    relative = ", and gains are relative" * rescaled(result)
+    relative = "; gains are relative, since the layers were rescaled" * rescaled(result)
     ends = []
     for verb, some, sign in (("down", order[:_NAMED], -1), ("up", order[::-1][:_NAMED], 1)):
         moved = [f"{names[i]} ({gains[i]:.3f})" for i in some if sign * (gains[i] - median) > 5e-4]
@@ -95,8 +95,8 @@ def _channels(result: Findings) -> str:
     if not ends:
         return f"{subject} gives every channel a gain of {median:.3f}{relative}."
     return (
-        f"{subject} turns the gain {', and '.join(ends)}. The median channel has "
-        f"{median:.3f}{relative}."
+        f"{subject} turns the gain, from a channel's input to its own output, "
+        f"{', and '.join(ends)}. The median gain is {median:.3f}{relative}."
     )
 
 

@@ -114,13 +114,13 @@ def _mode_bars(
     ranks = np.argsort(np.argsort(-np.abs(rows), axis=1, kind="stable"), axis=1).min(axis=0)
     shown = np.argsort(ranks, kind="stable")[: _room_for(len(names))]
     shown = shown[np.argsort(rows[0, shown], kind="stable")]
-    figure, axes = panels(1, len(rows), height=1.1 + 0.135 * len(shown))
+    figure, axes = panels(1, len(rows), height=1.25 + 0.135 * len(shown))
     for i, (ax, row) in enumerate(zip(axes, rows, strict=True)):
         # One collection of thick lines is much quicker to draw than a patch for each bar.
         ax.hlines(range(len(shown)), 0, row[shown], color=BLUE, lw=6)
         ax.axvline(0, color="black", lw=0.6)
         ax.set(ylim=(-0.8, len(shown) - 0.2), yticks=[], xlabel=what)
-        ax.set_title(f"mode {i + 1} (weight {result.explanation.weights[i]:+.3g})", size=9)
+        ax.set_title(f"mode {i + 1}\nweight {result.explanation.weights[i]:+.3g}", size=9)
         ax.xaxis.get_major_locator().set_params(nbins=5 if len(rows) < 4 else 3)
         ax.hlines(np.arange(1, len(shown), 2), 0, 1, color="#f0f0f0", lw=9, zorder=0,
                   transform=ax.get_yaxis_transform())  # fmt: skip
@@ -176,12 +176,12 @@ def _maps(result: Findings, circuits: Mapping[str, Circuit], rest: bool) -> tupl
     names = _channel_labels(result, shown, 16) if named else []
     for ax, (title, matrix) in zip(axes, maps.items(), strict=True):
         image = drawing.heat_map(ax, matrix, -reach, reach, "RdBu_r")
-        ax.set(title=title, xticks=[], yticks=[], xlabel="input channel")
+        ax.set(title=title, xticks=[], yticks=[], xlabel="from channel")
         if named:
             name_axis(ax.xaxis, names, 7.5)
     if named:
         name_axis(axes[0].yaxis, names, 7.5)
-    axes[0].set_ylabel("output channel")
+    axes[0].set_ylabel("to channel")
     drawing.colour_bar(axes[2], image, "")
     return figure, f"Diagonals are left out. Shown: {subset}."
 

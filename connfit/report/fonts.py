@@ -18,17 +18,19 @@ def labels(names: Sequence[str], kind: str, most: int = LONGEST) -> list[str]:
     """Short and distinct labels that can be drawn.
 
     A name with a letter that no font has is given by its place in the list, and by what can be
-    drawn of it, as in ``stimulus #3 10 µM``.
+    drawn of it, as in ``#3 (10 µM)``, or else ``stimulus #3``.
     """
-    return short([drawable(name, f"{kind} #{i}") for i, name in enumerate(names, 1)], most)
+    return short([_drawable(name, kind, i) for i, name in enumerate(names, 1)], most)
 
 
-def drawable(name: str, stand_in: str) -> str:
+def _drawable(name: str, kind: str, place: int) -> str:
     if name.isascii() and name.isprintable():
         return name
     name = " ".join(name.split())
     kept = "".join(letter if _family(letter) else " " for letter in name)
-    return name if kept == name else " ".join([stand_in, *kept.split()])
+    if kept == name:
+        return name
+    return f"#{place} ({' '.join(kept.split())})" if kept.strip() else f"{kind} #{place}"
 
 
 def key_to(figure: Figure) -> str:

@@ -105,7 +105,9 @@ def heldout_similarity(result: Findings) -> Drawn:
         _numbered(ax.xaxis, len(observed), "stimulus, in the order of the rows")
     return figure, (
         "Each pair of stimuli is predicted only by fits that held its data out, so a good circuit "
-        "makes the two maps alike and puts the dots on the line. Grey entries are not scored."
+        "makes the two maps alike and puts the dots on the line. Grey entries are not scored. "
+        "A pair that several folds score is shown as their mean, while R² counts each fold's "
+        "error, so the dots can look better than R²."
     )
 
 

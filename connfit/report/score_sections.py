@@ -27,6 +27,9 @@ def prediction(result: Findings) -> Iterator[Block]:
     yield text(*_method(result))
     yield text(
         f"On held-out pairs, R² is {interval(m, 'r2_test')}.",
+        f"Anchored to the training stimuli's recorded output, it is {m['r2_test_anchored']:.3f}."
+        if "r2_test_anchored" in m
+        else "",
         f"The noise ceiling, the most that the output's noise allows, is {m['r2_ceiling']:.3f}."
         if "r2_ceiling" in m
         else "",
@@ -34,8 +37,8 @@ def prediction(result: Findings) -> Iterator[Block]:
         f"{m['r2_test_max']:.3f}."
         if "r2_test_min" in m
         else "",
-        result.influence.sentence if result.influence else "",
     )
+    yield text(result.influence.sentence if result.influence else "")
     yield figure("heldout_similarity")
     if "r2_responses" in m:
         yield heading("Predicted responses")

@@ -42,11 +42,11 @@ def test_shortened_names_are_always_distinct():
 
 def test_a_name_is_drawn_in_a_font_that_has_it_or_else_as_a_stand_in(quick):
     # The STIX fonts that come with Matplotlib have the first, and no font has the noncharacters.
-    names = ["ℊ cell", "\ufdd0 10 µM", "\ufdd1 10 µM", "$5 or $6", "two\nlines"]
+    names = ["ℊ cell", "\ufdd0 10 µM", "\ufdd1", "$5 or $6", "two\nlines"]
     assert ord(names[0][0]) not in fonts._letters(fonts._file_of(fonts.FONT))
     data = replace(simulate(5, 8), input_channels=names)
     figure, caption = figures.captioned(quick(data), "lateral_weights")
-    expected = [names[0], "channel #2 10 µM", "channel #3 10 µM", names[3], "two lines"]
+    expected = [names[0], "#2 (10 µM)", "channel #3", names[3], "two lines"]
     assert ticks(figure.axes[0].yaxis) == ticks(figure.axes[0].xaxis) == expected
     assert "after #" in caption
     families = figure.axes[0].get_yticklabels()[0].get_fontfamily()
@@ -55,7 +55,7 @@ def test_a_name_is_drawn_in_a_font_that_has_it_or_else_as_a_stand_in(quick):
         figure.savefig(io.BytesIO(), format="png")
 
 
-def test_only_the_last_resort_font_counts_as_no_font(monkeypatch):
+def test_the_last_resort_font_whose_letters_are_boxes_is_never_used(monkeypatch):
     manager = matplotlib.font_manager.fontManager
     shipped = [
         font for font in manager.ttflist if font.fname.startswith(matplotlib.get_data_path())

@@ -62,7 +62,7 @@ def test_the_answer_comes_first_and_says_what_the_terminal_says(results, written
         order = [source.index(f'id="{id}"') for id in ("answer", "gains", "claims", "checks")]
         assert order == sorted(order)
         assert words(source, "verdict") == result.evidence.sentence
-        assert "12 stimuli (odour 1 … odour 12)" in words(source, "read")
+        assert "12 stimuli (odour 1 to odour 12)" in words(source, "read")
         said = re.findall(r"The fit (?:beats|is).*", terminal.split("Compared")[1])
         assert len(said) >= 3 and all(sentence in words(source, "grounds") for sentence in said)
         assert result.advice in words(source)
@@ -78,7 +78,7 @@ def test_the_planted_gains_are_named(quick, written):
     result = quick(X, X * [1, 0.4, 1, 1, 1.8], model=DiagonalConnectivity(), lam_grid=1e-3)
     effect = words(written(result), "effect")
     assert re.search(
-        r"The circuit turns the gain down most for channel 2 .*up most for channel 5", effect
+        r"The circuit turns the gain.* down most for channel 2 .*up most for channel 5", effect
     )
     assert "relative" in effect
     assert "caveat" not in written(result).split("</style>")[1]
