@@ -14,13 +14,11 @@ from connfit.estimators.contract import Theory
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.dense import solve_dense
 from connfit.solvers.free import FreeSolution, solve_centred, solve_free, solve_free_linear
-from connfit.solvers.free_dual import ascend
+from connfit.solvers.free_dual import LARGE_RANK, ascend
 from connfit.solvers.iteration import Solution
 from connfit.solvers.threads import threads_for
 
 _LARGEST_COPY = 2**28  # bytes
-# Below this rank, a path takes so little time that there is no call to stop its fits early.
-_COSTLY_RANK = 100
 
 
 class FreeConnectivity(BaseConnectivity):
@@ -155,7 +153,7 @@ class FreeConnectivity(BaseConnectivity):
         """The dual solver's A² gives the similarity at once, without finding the modes."""
         problem, remaining = data.problem, list(lams)
         if self.solver == "newton" and not self.center_output:
-            costly = problem.rank >= _COSTLY_RANK and not self.tol
+            costly = problem.rank >= LARGE_RANK and not self.tol
             tol, enough = (self._tol(), SCORED) if costly else (self.tol or 1e-13, 0.0)
             with threads_for(problem.rank):
                 inside, ascent = problem.basis.coordinates(X_test), None

@@ -18,13 +18,15 @@ from connfit.solvers.cholesky import inverse_root
 from connfit.solvers.iteration import conjugate_gradients
 from connfit.solvers.subspace import Problem
 
+# Below this rank a fit is so quick that nothing is gained by working less exactly.
+LARGE_RANK = 100
 _MAX_STEPS = 30
 _MAX_CG = 50
 # Below this λ, Newton's equations outgrow the range of float32.
 _SMALLEST_LAM = 1e-14
 # Within this range of gains, an inverse keeps all the digits that the certificate needs.
 _WIDEST_GAINS = 1e5
-# Within this range, float32 keeps all the digits that a score needs.
+# Within this range, float32 keeps all the digits that a score or an early step needs.
 _NARROW_GAINS = 30
 
 
@@ -91,14 +93,14 @@ def ascend(
     """
     if problem.n_pairs > 1 or lam < _SMALLEST_LAM or problem.precision.target > 1e4:
         return None
-    dtype = np.float32 if enough and start and _is_narrow(problem, start) else np.float64
+    dtype = _dtype(problem, start.multiplier, start.circuit) if enough and start else np.float64
     point, frame = _first_point(problem, lam, start, dtype), start.frame if start else None
     earlier = (start.lam, start.multiplier) if start else None
     near = 1e-3 * enough * problem.precision.target**2
-    limit = min(max_iter, _MAX_STEPS)
+    limit, large = min(max_iter, _MAX_STEPS), problem.rank >= LARGE_RANK
     for count in range(limit + 1):
         settled = point.gap < near and _remaining(problem, point) < enough * point.loss
-        if point.gap <= 0.5 * tol * point.loss or settled:
+        if settled or (point.gap <= 0.5 * tol * point.loss and point.A.dtype == np.float64):
             if start is None and not enough:
                 point, frame = _polished(problem, point, frame, tol)
             return Ascent(lam, point.M, point.A, point.G, count, frame, earlier)
@@ -108,6 +110,8 @@ def ascend(
         rtol = min(0.15, max(share**0.5, 0.3 * (tol / share) ** 0.5))
         step, frame = _newton_step(problem, point, frame, rtol)
         slope = float(np.vdot(step, point.gradient))
+        far = share > 0.05 and point.gap > 1e-7 * problem.precision.target**2
+        dtype = _dtype(problem, point.M, point.A) if enough or (far and large) else np.float64
         for cuts in range(16):
             # A gain that overshoots takes many steps to come back, so a step must earn its length.
             moved = dual_point(problem, lam, point.M + 0.6**cuts * step, dtype)
@@ -120,10 +124,10 @@ def ascend(
     return None
 
 
-def _is_narrow(problem: Problem, start: Ascent) -> bool:
-    """Whether the gains lie within a narrow range, as judged by the diagonals of A and B."""
-    inverse = 1 + problem.s**2 * start.multiplier.diagonal()
-    return bool(start.circuit.diagonal().max() * inverse.max() < _NARROW_GAINS)
+def _dtype(problem: Problem, M: Array, A: Array) -> type:
+    """The cheapest type for a point near this one, if it need not be certified."""
+    inverse = 1 + problem.s**2 * M.diagonal()
+    return np.float32 if A.diagonal().max() * inverse.max() < _NARROW_GAINS else np.float64
 
 
 def _polished(

@@ -92,3 +92,13 @@ def test_pairs_with_one_input_reduce_to_their_mean_similarity(cls):
         np.vstack([X, X]), block_diag(*targets), blocks=np.repeat([0, 1], 9)
     ).connectivity_
     assert joint == pytest.approx(model.fit(X, np.mean(targets, axis=0)).connectivity_, abs=1e-4)
+
+
+def test_a_large_fit_is_certified_in_float64_though_it_starts_in_float32():
+    X, y = random_pair(0, 110, 130, 130)
+    model = FreeConnectivity(0.1 * top_unit(X)).fit(X, y)
+    Z = model.connectivity_
+    B = np.eye(130) + 2 / model.lam_ * X.T @ (X @ Z @ Z @ X.T - y @ y.T) @ X
+    assert model.dual_gap_ <= 1e-10
+    assert Z @ B == pytest.approx(np.eye(130), abs=1e-5)
+    assert model.gains_.dtype == Z.dtype == np.float64

@@ -48,7 +48,7 @@ def test_a_search_scores_as_separate_fits_do(model, accuracy):
 
 
 def test_the_early_stop_for_large_free_fits_keeps_the_scores(monkeypatch):
-    monkeypatch.setattr(free, "_COSTLY_RANK", 0)
+    monkeypatch.setattr(free, "LARGE_RANK", 0)
     assert curve(FreeConnectivity()) == pytest.approx(
         by_separate_fits(FreeConnectivity()), abs=5e-4
     )
