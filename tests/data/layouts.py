@@ -2,6 +2,10 @@
 
 import numpy as np
 import pandas as pd
+from omegaconf import OmegaConf
+
+from connfit.harness.settings import build
+from tests.running import config
 
 ODOURS = ["acetone", "anisole", "butanol", "citral", "hexanal", "limonene"]
 GLOMERULI = [
@@ -11,6 +15,11 @@ GLOMERULI = [
 NAMES = ["/".join(pair) for pair in GLOMERULI]
 CUBE = np.random.default_rng(0).gamma(2, size=(3, 6, 7)).round(4)
 MEANS = pd.DataFrame(CUBE.mean(axis=0).round(4), ODOURS, NAMES)
+
+
+def loaded(*overrides):
+    """The data set that these overrides give on the command line."""
+    return build(OmegaConf.to_container(config("data=files", *overrides).data))
 
 
 def levelled():

@@ -10,7 +10,7 @@ import pytest
 import scipy.io
 
 from connfit import load_files, read_layer, simulate
-from tests.running import quick_run
+from tests.data.layouts import loaded
 
 DATA = simulate(9, 12, n_trials=3)
 NAMES = list(DATA.stimuli)
@@ -77,32 +77,15 @@ FORMS = {
 }
 
 
-@pytest.fixture(scope="module")
-def expected(tmp_path_factory):
-    data = type(DATA)(*LAYERS.values())
-    return quick_run(tmp_path_factory.mktemp("run"), dataset=data).metrics
-
-
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_same_metrics(form, expected, tmp_path):
+def test_every_form_gives_the_same_responses(form, tmp_path):
     save, options = FORMS[form]
     for layer, values in LAYERS.items():
         save(tmp_path / f"{layer} {form}", values)
     paths = [f"data.{layer}={tmp_path}/{layer} {form}" for layer in LAYERS]
-    result = quick_run(
-        tmp_path, "data=files", *paths, *(f"data.options.{option}" for option in options)
-    )
-    for name in (
-        "r2_test",
-        "r2_test_low",
-        "r2_blind",
-        "lam",
-        "loss",
-        "mode_weight_1",
-        "diag_std",
-        "align_v_2",
-    ):
-        assert result.metrics[name] == pytest.approx(expected[name], rel=1e-6), name
+    data = loaded(*paths, *(f"data.options.{option}" for option in options))
+    for found, values in zip((data.X, data.y), LAYERS.values(), strict=True):
+        np.testing.assert_allclose(found, np.nanmean(values, axis=0), rtol=1e-12)
 
 
 def test_both_layers_in_one_long_file(tmp_path):

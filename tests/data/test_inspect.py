@@ -6,13 +6,10 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
-from omegaconf import OmegaConf
 
 from connfit import InputError
 from connfit.harness.inspection import inspect_command, inspect_file
-from connfit.harness.settings import build
-from tests.data.layouts import CUBE, MEANS, ODOURS, levelled, tidy
-from tests.running import config
+from tests.data.layouts import CUBE, MEANS, ODOURS, levelled, loaded, tidy
 
 OTHER = pd.DataFrame(np.random.default_rng(1).random((6, 4)), ODOURS).add_prefix("m")
 NUMBERS = {"day1": 20240101, "day2": 20240102, "fly1": 1, "fly2": 2, "fly3": 3}
@@ -29,7 +26,7 @@ def offered(*words):
     """The data set that the offered command loads, when a shell and Hydra have read it."""
     said = inspect_command(words)
     (command,) = re.findall(r"^  connfit ((?:.*\\\n)*.*)", said, re.MULTILINE)
-    return build(OmegaConf.to_container(config(*shlex.split(command.replace("\\\n", ""))).data))
+    return loaded(*shlex.split(command.replace("\\\n", "")))
 
 
 def two_rows(named):

@@ -11,16 +11,13 @@ import pandas as pd
 import pytest
 import scipy.io
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import OmegaConf
 from scipy.spatial.distance import pdist, squareform
 
 from connfit.harness.inspection import inspect_command
 from connfit.harness.overrides import as_typed
-from connfit.harness.settings import build
 from tests.data import recorded
-from tests.data.layouts import CUBE, MEANS, ODOURS, levelled, tidy
+from tests.data.layouts import CUBE, MEANS, ODOURS, levelled, loaded, tidy
 from tests.data.recorded import DATA, EVENTS, LAYERS
-from tests.running import config
 
 PAGE = (Path(__file__).resolve().parents[2] / "docs" / "files.md").read_text("utf-8")
 SECTIONS = dict(
@@ -143,7 +140,7 @@ def jobs(command):
 def test_the_command_loads_its_layout(section, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     expected = SAVERS[section]()
-    runs = [build(OmegaConf.to_container(config(*job).data)) for job in jobs(SECTIONS[section])]
+    runs = [loaded(*job) for job in jobs(SECTIONS[section])]
     for found, values in zip((x for data in runs for x in (data.X, data.y)), expected, strict=True):
         np.testing.assert_allclose(found, values, atol=1e-4)
 

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
-from omegaconf import OmegaConf
 
 from connfit import InputError, load_files, read_layer
 from connfit.harness.inspection import inspect_command
-from connfit.harness.settings import build
+from tests.data.layouts import loaded
 from tests.data.recorded import (
     DATA,
     EVENTS,
@@ -36,7 +35,7 @@ from tests.data.recorded import (
     trace_frame,
     write_nwb,
 )
-from tests.running import config, quick_run
+from tests.running import quick_run
 
 
 @pytest.fixture(scope="module")
@@ -106,16 +105,11 @@ def from_nwb(path, series):
     ]
 
 
-def loaded(overrides):
-    return build(OmegaConf.to_container(config("data=files", *overrides).data))
-
-
 @pytest.mark.parametrize("form", [*FORMS, "even", "stamped"])
 def test_every_form_gives_the_planted_responses(form, tmp_path, request):
     nwb = form not in FORMS
-    data = loaded(
-        from_nwb(request.getfixturevalue("imaging"), form) if nwb else saved(form, tmp_path)
-    )
+    overrides = from_nwb(request.getfixturevalue("imaging"), form) if nwb else saved(form, tmp_path)
+    data = loaded(*overrides)
     np.testing.assert_allclose(data.inputs, DATA.inputs, atol=1e-12)
     np.testing.assert_allclose(data.outputs, DATA.outputs, atol=1e-12)
 
