@@ -84,8 +84,11 @@ def test_every_form_gives_the_same_responses(form, tmp_path):
         save(tmp_path / f"{layer} {form}", values)
     paths = [f"data.{layer}={tmp_path}/{layer} {form}" for layer in LAYERS]
     data = loaded(*paths, *(f"data.options.{option}" for option in options))
-    for found, values in zip((data.X, data.y), LAYERS.values(), strict=True):
-        np.testing.assert_allclose(found, np.nanmean(values, axis=0), rtol=1e-12)
+    channels = (data.input_channels, data.output_channels)
+    for found, names, values in zip((data.X, data.y), channels, LAYERS.values(), strict=True):
+        # A shuffled long table gives the channels in the order in which they first appear.
+        order = np.argsort([int(name.removeprefix("roi")) for name in names])
+        np.testing.assert_allclose(found[:, order], np.nanmean(values, axis=0), rtol=1e-12)
 
 
 def test_both_layers_in_one_long_file(tmp_path):
