@@ -23,7 +23,7 @@ from connfit.analysis.layout import by_animal
 from connfit.data import channels
 from connfit.evaluation.baselines import BASELINES
 from connfit.evaluation.held_out import HeldOut, cross_validate
-from connfit.evaluation.intervals import WIDENING, Bootstrap, Interval
+from connfit.evaluation.intervals import Bootstrap, Interval
 from connfit.evaluation.lam_grid import LamGrid
 from connfit.evaluation.nested import CrossValidation
 from connfit.evaluation.permutation import null_scores, p_value
@@ -49,7 +49,7 @@ WITHOUT = [
     for scheme in SCHEMES
 ]
 # Seeds below this served to design the intervals and the baselines, so they cannot test them.
-FIRST_SEED = 3000
+FIRST_SEED = 4000
 
 
 def held_out(design: Design, seed: int) -> dict[str, HeldOut]:
@@ -60,14 +60,18 @@ def held_out(design: Design, seed: int) -> dict[str, HeldOut]:
     return {name: cross_validate(panel, MODELS[name], validation) for name in names}
 
 
+def resampled(found: dict[str, HeldOut], seed: int) -> Bootstrap:
+    units = found["free"].units
+    assert units is not None
+    return Bootstrap(units, 1000, seed)
+
+
 def judged(
-    found: dict[str, HeldOut], seed: int, widening: float = WIDENING
+    found: dict[str, HeldOut], bootstrap: Bootstrap
 ) -> tuple[dict[tuple[str, ...], Interval], dict[str, bool]]:
     """Every interval that a run would give, by kind; and whether each model shows a circuit."""
-    units, shown = found["free"].units, {}
+    shown = {}
     intervals: dict[tuple[str, ...], Interval] = {}
-    assert units is not None
-    bootstrap = Bootstrap(units, 1000, seed, widening)
     for name, ours in found.items():
         rival = found["free"] if name == "posterior" else None
         scores, comparisons = evidence.compared(ours, rival, BASELINES, bootstrap)
@@ -92,7 +96,10 @@ def shares(verdicts: Sequence[dict[str, bool]]) -> str:
 
 def with_a_circuit(design: Design, seed: int) -> list[Any]:
     found = held_out(design, seed)
-    return [*judged(found, seed), judged(found, seed, 1.0)[0]]
+    bootstrap = resampled(found, seed)
+    widened = judged(found, bootstrap)
+    bootstrap.widened = False
+    return [*widened, judged(found, bootstrap)[0]]
 
 
 def study_coverage(seeds: range) -> None:
@@ -121,7 +128,8 @@ def study_coverage(seeds: range) -> None:
 
 
 def without_a_circuit(design: Design, seed: int) -> dict[str, bool]:
-    return judged(held_out(design, seed), seed)[1]
+    found = held_out(design, seed)
+    return judged(found, resampled(found, seed))[1]
 
 
 def study_nulls(seeds: range) -> None:

@@ -11,9 +11,10 @@ from connfit.evaluation.scores import Totals, weighted
 FEWEST_STIMULI = 8
 FEWEST_GROUPS = 4
 FEWEST_ANIMALS = 3
-# Resampling fixed predictions misses how the fits themselves would vary, which matters when a few
-# stimuli are very strong. This factor on the width makes up for it; see experiments/calibration.py.
-WIDENING = 1.25
+# Resampling fixed predictions misses how the fits themselves would vary. These factors on the width
+# make up for that, and experiments/calibration.py tests them. Resampled pairs vary more than real
+# ones, which makes up for a part of it; responses have no such margin.
+_WIDENING = {"pairs": 1.25, "responses": 2.0}
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,7 @@ class Bootstrap:
     end or the other, so an interval spans the two.
     """
 
-    def __init__(
-        self, units: Index, n_resamples: int, seed: int, widening: float = WIDENING
-    ) -> None:
+    def __init__(self, units: Index, n_resamples: int, seed: int) -> None:
         units = np.unique(units, return_inverse=True)[1]
         n = int(units.max()) + 1
         self.enough = n_resamples > 0 and why_no_intervals(units) is None
@@ -61,7 +60,8 @@ class Bootstrap:
         draws = rng.multinomial(n, np.full(n, 1 / n), n_resamples if self.enough else 0)
         # The first row is the panel as recorded.
         self.copies = np.vstack([np.ones(n), draws])[:, units]
-        self.t = widening * float(special.stdtrit(n - 1, 0.975))
+        self.t = float(special.stdtrit(n - 1, 0.975))
+        self.widened = True
         self._spreads: dict[Totals, Array] = {}
         self._unexplained: dict[tuple[Totals, str], Array] = {}
 
@@ -69,7 +69,7 @@ class Bootstrap:
         """SSE/SST is a ratio of variances, so Student's interval is taken on its logarithm."""
         unexplained = self.unexplained(totals, name)
         logs = np.log(np.maximum(unexplained, 1e-300))
-        limits = np.exp(_student(logs, self.t))
+        limits = np.exp(np.minimum(_student(logs, self._reach(totals)), 700))
         return self._spanning(1 - unexplained, 1 - limits, 0.025)
 
     def difference(self, totals: Totals, name: str, others: Totals, other: str) -> Interval:
@@ -78,9 +78,9 @@ class Bootstrap:
         Student's interval is taken on its arcsinh, which is linear near 0 and logarithmic beyond.
         """
         gains = self.unexplained(others, other) - self.unexplained(totals, name)
-        unit = np.nanstd(gains) or 1.0
-        limits = unit * np.sinh(_student(np.arcsinh(gains / unit), self.t))
-        return self._spanning(gains, limits, special.ndtr(-self.t))
+        unit, t = np.nanstd(gains) or 1.0, self._reach(totals)
+        limits = unit * np.sinh(_student(np.arcsinh(gains / unit), t))
+        return self._spanning(gains, limits, special.ndtr(-t))
 
     def unexplained(self, totals: Totals, name: str) -> Array:
         """SSE/SST in each resample."""
@@ -90,6 +90,11 @@ class Bootstrap:
             errors = weighted(totals.errors[name], self.copies)
             self._unexplained[totals, name] = errors / self._spreads[totals]
         return self._unexplained[totals, name]
+
+    def _reach(self, totals: Totals) -> float:
+        """Half an interval's width, in standard errors."""
+        factor = _WIDENING["pairs" if totals.count.ndim == 2 else "responses"]
+        return self.t * factor if self.widened else self.t
 
     def _spanning(self, values: Array, limits: Array, tail: float) -> Interval:
         if not self.enough:
