@@ -100,5 +100,5 @@ def test_a_large_fit_is_certified_in_float64_though_it_starts_in_float32():
     Z = model.connectivity_
     B = np.eye(130) + 2 / model.lam_ * X.T @ (X @ Z @ Z @ X.T - y @ y.T) @ X
     assert model.dual_gap_ <= 1e-10
-    assert Z @ B == pytest.approx(np.eye(130), abs=1e-5)
+    assert np.abs(Z @ B - np.eye(130)).max() < 1e-5
     assert model.gains_.dtype == Z.dtype == np.float64
