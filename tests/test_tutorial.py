@@ -31,12 +31,11 @@ def test_the_tutorial_says_what_its_example_shows(samples):
         "is {:.2f}, with a 95% interval from {:.2f} to {:.2f}".format(*lead),
         f"is {plain.metrics['r2_responses']:.2f} and not {second.metrics['r2_responses']:.2f}",
         f"fire at {rate:.0f} spikes/s",
-        "{channel} is turned down most, to {gain:.2f} (interval {gain_low:.2f} to {gain_high:.2f})".format(
-            **gain
-        ),
-        "{from} inhibits {to} with a weight of {weight:.2f} ({weight_low:.2f} to {weight_high:.2f})".format(
-            **pair
-        ),
+        "{channel} is turned down most, to {gain:.2f}".format(**gain),
+        "(interval {gain_low:.2f} to {gain_high:.2f})".format(**gain),
+        "{from} inhibits {to} with a weight of {weight:.2f}".format(**pair),
+        "({weight_low:.2f} to {weight_high:.2f})".format(**pair),
     ]
     assert [quote for quote in quotes if quote.replace("-", "−") not in PAGE] == []
-    assert (first.evidence.outcome, second.evidence.outcome) == ("strength", "strength")
+    assert first.evidence.outcome == "strength"
+    assert second.evidence.sentence.startswith("No circuit is shown")

@@ -61,10 +61,6 @@ def assess(panel: Panel, labels: list[str], settings: Settings, stage: Stage) ->
         metrics |= curve.metrics()
     if len(deals := held_out.deal_scores) > 1:
         metrics |= {"r2_test_min": min(deals), "r2_test_max": max(deals)}
-        notes.append(
-            f"Over the {len(deals)} deals of the folds, held-out R² runs from {min(deals):.3f} to "
-            f"{max(deals):.3f}."
-        )
 
     ceiling = noise_ceiling(panel, validation, settings.ceiling)
     metrics["r2_ceiling"] = ceiling.value

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from connfit._arrays import Array
 from connfit._progress import Tick, no_tick
 from connfit.analysis.metrics import Metrics
 from connfit.analysis.resampling import lam_unit
@@ -32,6 +33,15 @@ class Refit:
     prepared: Prepared
     selection: Selection
     metrics: Metrics
+
+    def stimulus_gains(self) -> Array:
+        """‖output‖/‖input‖ for each stimulus, over its trials; NaN for one with no input."""
+        sample = self.prepared.sample
+        given, passed = (
+            np.sum(np.square(X), axis=1).reshape(sample.n_blocks, -1).sum(axis=0)
+            for X in (sample.X, np.asarray(self.model.transform(sample.X)))
+        )
+        return np.sqrt(passed / np.where(given > 0, given, np.nan))
 
     def for_raw_data(self, data: Dataset) -> CircuitPipeline:
         """The model behind its preprocessing, to be used on the data as they were recorded."""

@@ -73,6 +73,7 @@ class Findings:
         model: the preprocessing and the model refitted on everything; it takes raw inputs.
         circuit: that model's Z.
         readout: Z's gains and lateral weights, by channel name.
+        stimulus_gains: for each stimulus, the size of the circuit's output over that of its input.
         explanation: Z's diagonal and modes, beside the theory's predictions.
         held_out, selection: the outer folds' predictions, and the search for the final parameters.
         influence: the stimuli that carry the score, if any do.
@@ -100,6 +101,7 @@ class Findings:
     selection: Selection
     comparisons: list[Comparison]
     evidence: Evidence | None = None
+    stimulus_gains: Array | None = None
     influence: Influence | None = None
     mode_curve: ModeCurve | None = None
     rank_curve: dict[int, float] = field(default_factory=dict)

@@ -104,6 +104,7 @@ def _findings(given: Dataset, settings: Settings, name: str, stage: Stage) -> Fi
         warnings=[],
         circuit=circuit,
         readout=readout,
+        stimulus_gains=fit.stimulus_gains() if hasattr(model, "transform") else None,
         explanation=explanation,
         held_out=assessed.held_out,
         selection=fit.selection,

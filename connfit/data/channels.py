@@ -1,5 +1,7 @@
 """Rearrange a data set's channels: by animal, and to match the two layers."""
 
+import re
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +11,7 @@ import numpy as np
 
 from connfit._arrays import Array
 from connfit.data.dataset import Dataset, trial_mean
-from connfit.errors import InputError
+from connfit.errors import ConnfitWarning, InputError
 
 LAYERS = ("input", "output")
 _LISTED = 20
@@ -116,6 +118,14 @@ def matched(data: Dataset) -> Dataset:
             f"The layers share no channel name: the input has {_listed(ours, 3)}, and the output "
             f"has {_listed(theirs, 3)}. Name them alike, set animals=average if the names include "
             "an animal, or use model=posterior, which needs no match."
+        )
+    if set(ours) != set(theirs) and len({re.sub(r"\d+", "#", name) for name in shared}) == 1:
+        warnings.warn(
+            f"Channels were matched by names such as {shared[0]!r}, which differ only by a number, "
+            "and the layers have different sets of them. If those are just serial numbers, the "
+            "channels are not counterparts: use model=posterior.",
+            ConnfitWarning,
+            stacklevel=2,
         )
     notes = list(data.notes)
     for layer, own, other in zip(LAYERS, places, places[::-1], strict=True):

@@ -9,7 +9,7 @@ from connfit.analysis.result import Findings
 from connfit.report import blocks
 from connfit.report.blocks import Block, listed, text
 from connfit.report.names import short
-from connfit.report.statements import by_stimulus, deciding, opponent_name
+from connfit.report.statements import deciding, opponent_name
 
 _NAMED, _LONGEST = 2, 24
 
@@ -101,18 +101,16 @@ def _channels(result: Findings) -> str:
 
 
 def _stimuli(result: Findings) -> str:
-    """The stimuli that most drive the strongest amplified mode, and the strongest suppressed."""
-    weights, drives = result.explanation.weights, result.explanation.stimulus_modes
-    if drives is None or not len(weights):
+    gains = result.stimulus_gains
+    if gains is None or not np.nanmax(gains) - np.nanmin(gains) > 1e-3:
         return ""
-    names, drives = _names(result.data.stimulus_labels, "stimulus"), by_stimulus(result, drives)
-    parts: list[str] = []
-    for verb, sign in (("amplifies", 1), ("suppresses", -1)):
-        if sign * weights[mode := np.argmax(sign * weights)] > 0:
-            most = np.argsort(-np.abs(drives[mode]), kind="stable")[:_NAMED]
-            what = "one" if parts else "a pattern"
-            parts.append(f"{verb} {what} driven most by {listed([names[i] for i in most])}")
-    return f"The fit {', and '.join(parts)}." if parts else ""
+    names = _names(result.data.stimulus_labels, "stimulus")
+    order = np.argsort(gains, kind="stable")[: np.isfinite(gains).sum()]
+    least, most = (
+        listed([f"{names[i]} ({gains[i]:.2f})" for i in some[:_NAMED]])
+        for some in (order, order[::-1])
+    )
+    return f"Among stimuli, the gain is lowest for {least}, and highest for {most}."
 
 
 def grounds(result: Findings) -> Iterator[Block]:

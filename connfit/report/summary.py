@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from connfit.analysis.evidence import SCOPES
 from connfit.analysis.result import Findings
-from connfit.report.statements import interval
+from connfit.report.statements import interval, opponent_name
 
 _NAMED = 3
-_SHORT_TITLES = {"blind": "input-blind", "strength": "strength-only", "versus": "second model"}
 Row = tuple[str, str]
 
 
@@ -50,6 +49,8 @@ def _scores(result: Findings) -> Iterator[Row]:
         yield "Verdict", evidence.sentence
     ceiling = f"; noise ceiling {m['r2_ceiling']:.3f}" if "r2_ceiling" in m else ""
     yield "Held-out R²", interval(m, "r2_test") + ceiling
+    if "r2_test_min" in m:
+        yield "", f"{m['r2_test_min']:.3f} to {m['r2_test_max']:.3f} over the deals of the folds"
     if "r2_test_anchored" in m:
         anchored = interval(m, "r2_test_anchored")
         yield "Anchored", f"{anchored}, against training stimuli's recorded output"
@@ -72,7 +73,7 @@ def _scores(result: Findings) -> Iterator[Row]:
 
 def _baselines(result: Findings, scope: str) -> str:
     return ", ".join(
-        f"{_SHORT_TITLES.get(each.opponent, each.opponent)} {each.theirs:.3f}"
+        f"{opponent_name(each.opponent)} {each.theirs:.3f}"
         for each in result.comparisons
         if each.scope == scope
     )

@@ -112,6 +112,9 @@ TABLES: dict[str, Callable[[Findings], Table]] = {
     "scores": lambda result: _differences(result.comparisons),
     "claims": lambda result: pd.DataFrame(map(asdict, result.claims)),
     "gains": _gains,
+    "stimulus_gains": lambda result: (
+        None if (x := result.stimulus_gains) is None else _stimuli(result).assign(gain=x)
+    ),
     "lateral_weights": lambda result: _unless_empty(result.readout.lateral_weights),
     "strongest_pairs": lambda result: _unless_empty(result.readout.strongest_pairs),
     "modes": _modes,

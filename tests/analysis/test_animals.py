@@ -50,6 +50,18 @@ def test_channels_are_matched_by_name_and_those_of_one_layer_are_listed():
     assert "matched by position" in quick(X.to_numpy(), y, model=MATCHED).notes[0]
 
 
+def test_serial_numbers_are_not_silently_taken_for_counterparts():
+    X, y = (frame.set_axis(range(1, 6), axis=1).add_prefix("neuron_") for frame in frames())
+    assert "serial numbers" in quick(X, y.iloc[:, :4], model=MATCHED).warnings[0]
+
+
+def test_each_stimulus_s_gain_is_the_size_of_its_output_over_its_input():
+    X, y = frames()
+    gains = quick(X, y, model=MATCHED, preprocess="none").tables["stimulus_gains"]["gain"]
+    expected = np.linalg.norm(y, axis=1) / np.linalg.norm(X, axis=1)
+    assert gains.to_numpy() == pytest.approx(expected, abs=0.02)
+
+
 @pytest.mark.parametrize(
     ("change", "settings", "message"),
     [
