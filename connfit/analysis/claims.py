@@ -109,7 +109,7 @@ STRUCTURE = (
     Rule(
         "Diagonal mostly 1",
         "Most gains are 1, and a few differ a little.",
-        "at least 90% of the gains beside the modes, D, within 5% of the resting gain (1 in the post)",
+        "at least 90% of D, the gains beside the modes, within 5% of the resting gain",
         lambda m: m.get("near_rest"),
         lambda value: value >= 0.9,
         lambda m: (
