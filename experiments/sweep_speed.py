@@ -1,4 +1,4 @@
-"""What Hydra, MLflow and storing the model add to a sweep, and what a second worker saves.
+"""What Hydra and MLflow add to a sweep, and what a second worker saves.
 
 Each time is a whole process, start-up included; the store exists already, as after any first run.
 """

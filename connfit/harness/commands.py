@@ -71,6 +71,11 @@ def _inspect(options: argparse.Namespace) -> None:
 def _compare(options: argparse.Namespace) -> None:
     from connfit.harness.compare import compare, latest
 
+    if not (options.folders or options.output_dir.is_dir()):
+        raise InputError(
+            f"There are no finished runs in {options.output_dir}. Run a sweep with `connfit -m`, "
+            "or name a folder that holds one."
+        )
     metrics = options.metrics.split(",") if options.metrics else None
     compare(options.folders or [latest(options.output_dir)], metrics, options.out)
 
