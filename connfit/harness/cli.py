@@ -1,116 +1,15 @@
 """The ``connfit`` command."""
 
-import difflib
 import os
-import signal
 import sys
-from datetime import datetime
 
-from hydra.errors import (
-    HydraException,
-    InstantiationException,
-    MissingConfigException,
-    OverrideParseException,
-)
-from omegaconf import DictConfig
-from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
-
-from connfit._version import __version__
-from connfit.errors import InputError
-from connfit.harness import commands
-from connfit.harness.endings import Terminated, describe, terminable
-from connfit.harness.overrides import as_typed
-from connfit.harness.passwords import without_passwords
-from connfit.harness.startup import import_libraries
-from connfit.harness.sweep import SweepWatcher, conclude
-from connfit.harness.workarounds import gist, run_hydra
+from connfit.harness.startup import importing
 
 
 def main() -> None:
     # A terminal or log that cannot show λ must not stop a run, here or in a worker.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     os.environ.setdefault("PYTHONIOENCODING", ":backslashreplace")
-    sys.exit(_guarded(sys.argv[1:]))
-
-
-def _guarded(arguments: list[str]) -> int:
-    try:
-        with terminable():
-            return _dispatch(arguments)
-    except KeyboardInterrupt as interruption:
-        print("Interrupted.", file=sys.stderr)
-        return 128 + (signal.SIGTERM if isinstance(interruption, Terminated) else signal.SIGINT)
-    except InstantiationException:
-        raise
-    except (HydraException, OmegaConfBaseException) as error:
-        print(f"Error: {_config_message(error)}", file=sys.stderr)
-    except (InputError, OSError) as error:
-        print(f"Error: {without_passwords(str(error))}", file=sys.stderr)
-    return 1
-
-
-def _dispatch(arguments: list[str]) -> int:
-    if arguments == ["--version"]:
-        print(f"connfit {__version__}")
-        return 0
-    if arguments and arguments[0] in commands.NAMES:
-        return commands.main(arguments)
-    if arguments and arguments[0][:1].isalpha() and "=" not in arguments[0]:
-        raise InputError(
-            f"There is no command {arguments[0]!r}. Choose from: {', '.join(commands.NAMES)}; or "
-            "give settings as KEY=VALUE, which `connfit --help` lists."
-        )
-    return _launch(arguments)
-
-
-def _launch(arguments: list[str]) -> int:
-    launch = f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
-
-    def task(cfg: DictConfig) -> None:
-        _execute(cfg, launch)
-
-    SweepWatcher.config = None
-    try:
-        run_hydra(task, as_typed(arguments))
-    except BaseException as error:
-        config = SweepWatcher.config
-        if config is None or isinstance(
-            error, HydraException | OmegaConfBaseException | InputError
-        ):
-            raise
-        if not isinstance(error, KeyboardInterrupt):
-            print(f"The launcher stopped: {describe(error)}", file=sys.stderr)
-        conclude(config, launch, complete=False)
-        if isinstance(error, KeyboardInterrupt):
-            raise
-        return 1
-    return 0 if SweepWatcher.config is None else conclude(SweepWatcher.config, launch, True)
-
-
-def _execute(cfg: DictConfig, launch: str) -> None:
-    # Imported here, so that a process that only launches jobs never loads the solvers.
-    import_libraries()
-    from connfit.harness.execution import execute
-
-    execute(cfg, launch)
-
-
-def _config_message(error: BaseException) -> str:
-    """Hydra's complaint, cut to its point, with the choices."""
-    if isinstance(error, MissingConfigException) and error.options:
-        group, _, name = (error.missing_cfg_file or "").rpartition("/")
-        return f"{group} cannot be {name!r}. Choose from: {', '.join(error.options)}."
-    if isinstance(error, OverrideParseException):
-        return (
-            f"Cannot read {error.override!r} as KEY=VALUE. Quote a value that holds special "
-            "characters twice, as in \"KEY='VALUE'\"."
-        )
-    cause = error.__cause__
-    parent = getattr(cause, "parent_node", None)
-    if isinstance(cause, ConfigAttributeError | ConfigKeyError) and isinstance(parent, DictConfig):
-        keys = [str(key) for key in parent if not str(key).startswith("_")]
-        near = difflib.get_close_matches(str(getattr(cause, "key", "")), keys, 1)
-        hint = f" Did you mean {near[0]}?" if near else ""
-        key = getattr(cause, "full_key", "")
-        return f"There is no setting {key}.{hint} Choose from: {', '.join(keys)}."
-    return gist(error)
+    with importing():
+        from connfit.harness.dispatch import carry_out
+    sys.exit(carry_out(sys.argv[1:]))

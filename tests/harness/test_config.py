@@ -8,6 +8,7 @@ from omegaconf import OmegaConf
 from connfit import InputError
 from connfit.harness import cli, commands
 from connfit.harness.flat import flattened
+from connfit.harness.overrides import as_typed
 from connfit.harness.settings import check_config, resolved
 from tests.running import CHOICES, TINY, composed, config, connfit, python
 
@@ -37,7 +38,7 @@ def test_every_config_composes_and_is_valid(choice):
 def test_paths_work_as_typed(path, mode, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path(path).touch()
-    override = cli.as_typed([*mode, f"data.input={path}"])[-1]
+    override = as_typed([*mode, f"data.input={path}"])[-1]
     assert config("data=files", override).data.input == path
 
 
@@ -71,7 +72,7 @@ def test_lists_and_sweeps_of_paths_and_names_keep_their_meaning():
         ";",
         "1.10",
     )
-    assert cli.as_typed(["-m", "data.input=é.csv,b.csv"])[1] == "data.input='é.csv','b.csv'"
+    assert as_typed(["-m", "data.input=é.csv,b.csv"])[1] == "data.input='é.csv','b.csv'"
 
 
 @pytest.mark.parametrize(
