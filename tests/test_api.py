@@ -12,10 +12,12 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from sklearn import config_context
+from threadpoolctl import threadpool_limits
 
 import connfit
 from connfit import (
     ConnfitWarning,
+    FreeConnectivity,
     InputError,
     LowRankConnectivity,
     MatchedConnectivity,
@@ -28,6 +30,7 @@ from connfit import (
 from connfit.analysis.settings import LAM_GRIDS, PREPROCESSING, Settings
 from connfit.harness.run import run
 from connfit.harness.settings import analysis_arguments, resolved
+from connfit.solvers import threads
 from tests.lab import Gain
 from tests.problems import THREE_FOLDS, quick
 from tests.running import config, quick_run
@@ -185,6 +188,17 @@ def test_scikit_learn_s_global_settings_change_nothing():
         similarity = result.model.predict_similarity(DATA.X)
         assert result.model.score(DATA.X, DATA.y) == pytest.approx(plain.metrics["r2_train"])
     assert similarity == pytest.approx(plain.model.predict_similarity(DATA.X))
+
+
+def test_fits_side_by_side_give_the_same_result_and_lose_no_warning(monkeypatch):
+    settings = {"model": FreeConnectivity(max_iter=1), "cv": THREE_FOLDS, "shuffles": 3}
+    alone = quick(DATA, **settings)
+    monkeypatch.setattr(threads, "_SHARED", 0)
+    with threadpool_limits(2):
+        shared = quick(DATA, **settings)
+    assert shared.metrics | {"fit_seconds": 0} == alone.metrics | {"fit_seconds": 0}
+    assert shared.claims == alone.claims
+    assert len(shared.warnings) == len(alone.warnings) > 0
 
 
 def test_the_library_imports_neither_hydra_nor_mlflow(tmp_path):

@@ -1,7 +1,7 @@
 """The structure of a fitted circuit, and what the same measures give for shuffled labels."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from connfit.analysis.metrics import Metrics, applicable
 from connfit.estimators import contract
 from connfit.evaluation.folds import Sample
 from connfit.evaluation.nested import CrossValidation
+from connfit.evaluation.parallel import side_by_side
 from connfit.evaluation.permutation import shuffled
 from connfit.evaluation.schemes import Panel
 from connfit.solvers.circuit import Circuit
@@ -85,25 +86,23 @@ def chance_values(
     count: int,
     tick: Tick,
 ) -> list[dict[str, float]]:
-    """The claims' values in refits with the chosen parameters and shuffled stimulus labels."""
-    rng = np.random.default_rng([validation.seed, 6])
-    found: list[dict[str, float]] = []
-    for _ in range(count):
-        sample = validation.prepare(shuffled(panel, rng)).sample
-        with warnings.catch_warnings():
-            # Caveats about a fit to shuffled data would only mislead.
-            warnings.simplefilter("ignore")
-            refit = sample.fit(model, {})
-            found.append(structure_of(refit, sample, k, _boxed(real, found, informative)).values)
-        tick()
-    return found
+    """The claims' values in refits with the chosen parameters and shuffled stimulus labels.
 
-
-def _boxed(
-    real: Mapping[str, float], done: Sequence[Mapping[str, float]], informative: bool
-) -> bool:
-    """The slow boxed fits are shuffled once, and again only while a verdict depends on it."""
+    The slow boxed fits are made for the first shuffle, and for more while a verdict depends on it.
+    """
     rules = [rule for rule in claims.BOXED if rule.value(real) is not None]
-    if not done:
-        return bool(rules)
-    return informative and any(r.met(real) and not claims.by_chance(r, done) for r in rules)
+
+    def values(number: int, boxed: bool = False) -> dict[str, float]:
+        rng = np.random.default_rng([validation.seed, 6, number])
+        sample = validation.prepare(shuffled(panel, rng)).sample
+        boxed = boxed or (bool(rules) and number == 0)
+        return structure_of(sample.fit(model, {}), sample, k, boxed).values
+
+    with warnings.catch_warnings():
+        # Caveats about a fit to shuffled data would only mislead.
+        warnings.simplefilter("ignore")
+        found = side_by_side(values, range(count), tick)
+        for number in range(1, count):
+            if informative and any(r.met(real) and not claims.by_chance(r, found) for r in rules):
+                found[number] = values(number, boxed=True)
+    return found

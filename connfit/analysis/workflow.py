@@ -33,7 +33,7 @@ from connfit.evaluation.nested import choose_on_all
 from connfit.evaluation.schemes import Panel
 from connfit.evaluation.selection import Search
 from connfit.solvers.circuit import Circuit
-from connfit.solvers.threads import threads_for
+from connfit.solvers.threads import cores_for
 
 
 def carry_out(dataset: Dataset, settings: Settings, name: str, stage: Stage) -> Findings:
@@ -43,7 +43,7 @@ def carry_out(dataset: Dataset, settings: Settings, name: str, stage: Stage) -> 
         warnings.catch_warnings(record=True) as caught,
         # The steps pass arrays to each other, whatever output the user's pipelines ask for.
         config_context(transform_output="default"),
-        threads_for((n_stimuli**2 * n_channels) ** (1 / 3)),
+        cores_for((n_stimuli**2 * n_channels) ** (1 / 3)),
     ):
         warnings.simplefilter("always", ConnfitWarning)
         warnings.simplefilter("always", ConvergenceWarning)

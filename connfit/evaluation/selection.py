@@ -4,12 +4,12 @@ import inspect
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils.parallel import Parallel, delayed
 
 from connfit._arrays import Array
 from connfit._progress import Tick, no_tick
@@ -18,6 +18,7 @@ from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators import contract
 from connfit.evaluation.folds import Fold, Sample
 from connfit.evaluation.lam_grid import PLATEAU, LamGrid, choose
+from connfit.evaluation.parallel import side_by_side
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,11 +115,7 @@ def select(
 ) -> Selection:
     """Choose by R² pooled over the folds: of the responses if the model is fitted to those, and
     else of the similarities. Of candidates that score alike, the first is taken."""
-    parts = []
-    work = (delayed(_fold_errors)(model, grid, fold) for fold in folds)
-    for part in Parallel(n_jobs, return_as="generator")(work):
-        parts.append(part)
-        tick()
+    parts = side_by_side(partial(_fold_errors, model, grid), folds, tick, n_jobs)
     if not parts:
         raise InputError("cv gave no folds. Pass a splitter, or a list and not a used generator.")
     observed = [np.concatenate([part[kind][0] for part in parts]) for kind in (0, 1)]
