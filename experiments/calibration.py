@@ -44,12 +44,17 @@ WITH_A_CIRCUIT = [
     *(Design(scheme, 20, 0.5) for scheme in ("trials", "channels", "channel_groups")),
 ]
 WITHOUT = [
-    Design(scheme, 30, link=link, spread=0.5)
-    for link in ("noise", "gain", "unrelated")
-    for scheme in SCHEMES
+    Design(scheme, 30, 0.5 if link == "copy" else 1.0, spread=0.5, link=link)
+    for link, schemes in (
+        ("noise", SCHEMES),
+        ("gain", SCHEMES),
+        ("unrelated", ("stimuli", "trials", "channels")),
+        ("copy", ("stimuli", "trials")),
+    )
+    for scheme in schemes
 ]
 # Seeds below this served to design the intervals and the baselines, so they cannot test them.
-FIRST_SEED = 4000
+FIRST_SEED = 5000
 
 
 def held_out(design: Design, seed: int) -> dict[str, HeldOut]:

@@ -8,7 +8,7 @@ from connfit import Dataset
 from connfit._arrays import Array, Index
 
 N_CHANNELS, N_CELLS, N_TRIALS, N_FIELDS = 60, 300, 3, 6
-LINKS = ("circuit", "noise", "gain", "unrelated")
+LINKS = ("circuit", "noise", "gain", "unrelated", "copy")
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,8 @@ class Design:
             is typically six times the median.
         link: ``circuit`` passes the input through a diagonal plus two modes. In the others there
             is no circuit: ``noise`` is a constant plus noise in both layers, ``gain`` shares only
-            each stimulus's strength, and ``unrelated`` layers are tuned but share nothing.
+            each stimulus's strength, ``unrelated`` layers are tuned but share nothing, and in
+            ``copy`` the output is the input at half its size.
         n_classes: the classes of stimuli, whose members have similar tuning.
     """
 
@@ -42,6 +43,7 @@ class Design:
             "noise": (np.ones_like(first), np.ones_like(first)),
             "gain": (strengths[0] * (first + 1), strengths[0] * (second + 1)),
             "unrelated": (strengths[0] * first, strengths[1] * second),
+            "copy": (strengths[0] * first, strengths[0] * first / 2),
         }[self.link]
         if self.scheme.startswith("channel"):
             y = y @ _read_outs()

@@ -1,7 +1,7 @@
 """Statements across animals: a score for each, and intervals in which an animal is the unit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -70,21 +70,23 @@ def across(
         {"animal": name, "model": scores[predictor]} | {b.name: scores[b.name] for b in opponents}
         for name, scores in scored.items()
     )
-    ours = table["model"].to_numpy()
-    comparisons = [
-        Comparison(
-            scope, b.name, b.title, float(theirs.mean()), across_animals(ours - theirs, n_folds)
+    ours, plain = table["model"].to_numpy(), np.array([x["model"] for x in scored.values()])
+    comparisons = []
+    for each in opponents:
+        theirs = table[each.name].to_numpy()
+        difference = across_animals((ours if each.anchored else plain) - theirs, n_folds)
+        comparisons.append(
+            Comparison(scope, each.name, each.title, float(theirs.mean()), difference)
         )
-        for b in opponents
-        for theirs in [table[b.name].to_numpy()]
-    ]
+    score = across_animals(ours, n_folds)
+    score = score if score.high is None else replace(score, high=min(score.high, 1.0))
     notes = [
         f"{name} has no score, since its held-out values do not vary."
         for name in by_animal
         if name not in scored
     ]
     how = "held out" if n_folds else "separate"
-    return Animals(how, scope, table, across_animals(ours, n_folds), comparisons, notes=notes)
+    return Animals(how, scope, table, score, comparisons, notes=notes)
 
 
 def circuits_across(

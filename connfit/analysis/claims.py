@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from connfit.analysis.evidence import Comparison, Evidence
+from connfit.analysis.evidence import HURDLES, Comparison, Evidence, on_equal_terms
 from connfit.analysis.metrics import each_mode
 from connfit.estimators.contract import Theory
 from connfit.evaluation.intervals import Interval
@@ -187,11 +187,7 @@ BOXED = (
 
 def fit_claim(score: Interval, comparisons: Sequence[Comparison], evidence: Evidence) -> Claim:
     """The claim about prediction follows the intervals, and so agrees with the evidence."""
-    hurdles = [
-        each
-        for each in comparisons
-        if each.scope == evidence.scope and each.opponent in ("blind", "strength", "identity")
-    ]
+    hurdles = [x for x in on_equal_terms(comparisons, evidence.scope) if x.opponent in HURDLES]
     verdict, reason = INCONCLUSIVE, evidence.sentence
     if score.high is not None and score.high < _LEAST_R2:
         verdict, reason = FAILS, f"The interval lies below {_LEAST_R2}."

@@ -1,7 +1,7 @@
 """What the held-out scores show. The summary, the report and the claims all take it from here."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from connfit.analysis.metrics import Metrics
@@ -38,6 +38,13 @@ SCOPES = {
         "r2_responses", "r2_responses_{}", "delta_responses_{}",
     ),
 }  # fmt: skip
+# The baselines that a fit must beat to show a circuit, each with the outcome if it does not.
+HURDLES = {
+    "blind": "nothing",
+    "strength": "strength",
+    "identity": "unchanged",
+    "scaled": "unchanged",
+}
 
 
 @dataclass(frozen=True)
@@ -82,9 +89,10 @@ class Evidence:
     """Whether the held-out data show a circuit.
 
     Attributes:
-        outcome: ``circuit`` if the fit beats the input-blind, strength-only and identity
-            baselines. Otherwise the first that it does not beat gives ``nothing``, ``strength``
-            or ``unchanged``. Without intervals it is ``untested``.
+        outcome: ``circuit`` if the fit beats the input-blind, strength-only, identity and
+            scaled baselines. Otherwise the first that it does not beat gives ``nothing``,
+            ``strength`` or, for the last two, ``unchanged``.
+            Without intervals it is ``untested``.
         scope: the scores on which this rests; a key of ``SCOPES``.
     """
 
@@ -108,11 +116,13 @@ def compared(
         if totals is None or totals.r2(scope.predictor) is None:
             continue
         scores[name] = bootstrap.r2(totals, scope.predictor)
-        opponents = [(b.name, b.title, totals, b.name) for b in baselines]
+        # Anchored predictions are compared only with their like.
+        alike = [b for b in baselines if b.anchored or name != "anchored"]
+        opponents = [(b.name, b.title, totals, b.name) for b in alike]
         if rival is not None and scope.totals in rival.totals:
-            theirs = rival.totals[scope.totals]
-            predictor = scope.predictor if scope.predictor in theirs.errors else "model"
-            opponents.append(("versus", "the second model", theirs, predictor))
+            opponents.append(
+                ("versus", "the second model", rival.totals[scope.totals], scope.predictor)
+            )
         for opponent, title, theirs, predictor in opponents:
             if (score := theirs.r2(predictor)) is not None:
                 difference = bootstrap.difference(totals, scope.predictor, theirs, predictor)
@@ -140,13 +150,24 @@ def deciding_scope(model: Any, scopes: Sequence[str]) -> str:
     return wanted if wanted in scopes else "pairs"
 
 
+def on_equal_terms(comparisons: Sequence[Comparison], scope: str) -> list[Comparison]:
+    """The comparisons in a scope. An opponent that is never anchored meets the plain prediction."""
+    found = {each.opponent: each for each in comparisons if each.scope == scope}
+    if scope != "anchored":
+        return list(found.values())
+    return [
+        found.get(each.opponent) or replace(each, title=f"{each.title}, with neither anchored")
+        for each in comparisons
+        if each.scope == "pairs"
+    ]
+
+
 def weigh(comparisons: Sequence[Comparison], scope: str) -> Evidence:
-    against = {each.opponent: each for each in comparisons if each.scope == scope}
+    against = {each.opponent: each for each in on_equal_terms(comparisons, scope)}
     if against["blind"].difference.low is None:
         outcome = "untested"
     else:
-        hurdles = {"blind": "nothing", "strength": "strength", "identity": "unchanged"}
-        missed = (end for name, end in hurdles.items() if against[name].verdict != "better")
+        missed = (end for name, end in HURDLES.items() if against[name].verdict != "better")
         outcome = next(missed, "circuit")
     worse = against["blind"].verdict == "worse"
     sentence = {
@@ -158,8 +179,8 @@ def weigh(comparisons: Sequence[Comparison], scope: str) -> Evidence:
         "guess that ignores the input, but does not clearly beat one that knows only how strongly "
         "the input responds.",
         "unchanged": "No circuit is shown: the input's pattern predicts the output, but the fit "
-        "does not clearly beat passing the input on unchanged.",
+        "does not clearly beat passing the input on with one overall gain.",
         "circuit": "These data show a circuit: the fit beats a guess that ignores the input, one "
-        "that knows only how strongly the input responds, and the input passed on unchanged.",
+        "that knows only how strongly the input responds, and the input with one overall gain.",
     }[outcome]
     return Evidence(outcome, scope, sentence)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from connfit._arrays import Array, Mask
+from connfit.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,8 @@ class Known:
     @property
     def y(self) -> Array:
         """``y_train``, which a predictor of responses is always given."""
-        assert self.y_train is not None
+        if self.y_train is None:
+            raise InputError("This fold has no responses to predict. Use known.C_train.")
         return self.y_train
 
     @cached_property
@@ -92,12 +94,14 @@ class Baseline:
         title: its name in a sentence.
         similarity: its prediction for every pair of the stimuli in ``Known.X``.
         responses: its prediction of their responses, if it has one.
+        anchored: whether it uses a training stimulus's recorded output in that one's pairs.
     """
 
     name: str
     title: str
     similarity: Predictor
     responses: Predictor | None = None
+    anchored: bool = True
 
 
 def _recall(known: Known, guess: Callable[[Known], Array]) -> float:
@@ -145,6 +149,23 @@ def _product_of_strengths(known: Known) -> Array:
     return np.outer(known.strengths[0], known.strengths[0])
 
 
+def _scaled_input(known: Known) -> Array:
+    """The input's similarity, times a factor and plus a constant that fit the training pairs."""
+    pairs = np.triu_indices(len(known.C_train), 1)
+    given, observed = (known.X_train @ known.X_train.T)[pairs], known.C_train[pairs]
+    centred = given - given.mean()
+    factor = max(centred @ observed, 0) / (centred @ centred or 1.0)
+    return factor * (known.X @ known.X.T - given.mean()) + observed.mean()
+
+
+def _scaled_responses(known: Known) -> Array | None:
+    if not known.matched:
+        return None
+    guessed = known.X * np.vdot(known.X_train, known.y) / np.vdot(known.X_train, known.X_train)
+    recall = _recall(known, _scaled_input)
+    return guessed + recall * (known.y - guessed) if recall else guessed
+
+
 def _blind_responses(known: Known) -> Array:
     guessed = np.zeros((len(known.X), 1)) + known.y.mean(axis=0)
     recall = _recall(known, _mean_similarity)
@@ -164,6 +185,14 @@ BASELINES = (
         "the identity circuit",
         lambda known: known.X @ known.X.T,
         lambda known: known.X if known.matched else None,
+        anchored=False,
+    ),
+    Baseline(
+        "scaled",
+        "the input with one overall gain",
+        _with_memory(_scaled_input),
+        _scaled_responses,
+        anchored=False,
     ),
     Baseline("blind", "the input-blind baseline", _with_memory(_mean_similarity), _blind_responses),
     Baseline(

@@ -14,7 +14,9 @@ FEWEST_ANIMALS = 3
 # Resampling fixed predictions misses how the fits themselves would vary. These factors on the width
 # make up for that, and experiments/calibration.py tests them. Resampled pairs vary more than real
 # ones, which makes up for a part of it; responses have no such margin.
-_WIDENING = {"pairs": 1.25, "responses": 2.0}
+_WIDENING = {"pairs": 1.25, "responses": 2.25}
+# Scores are skewed across animals, which leaves Student's interval a little short.
+_WIDENING_FOR_SKEW = 1.25
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def _student(values: Array, t: float) -> Array:
 
 
 def across_animals(values: Array, n_folds: int | None = None) -> Interval:
-    """The mean of one value from each animal, with Student's interval.
+    """The mean of one value from each animal, with Student's interval, widened.
 
     If the animals were held out in ``n_folds`` folds, each was predicted from nearly the same
     others, so the values are not independent. Nadeau and Bengio's correction allows for that: it
@@ -117,6 +119,6 @@ def across_animals(values: Array, n_folds: int | None = None) -> Interval:
     n, mean = len(values), float(np.mean(values))
     if n < FEWEST_ANIMALS:
         return Interval(mean)
-    share = 1 / n + (1 / (n_folds - 1) if n_folds else 0)
+    share = 1 / n + 1 / (n_folds - 1) if n_folds else _WIDENING_FOR_SKEW**2 / n
     reach = float(special.stdtrit(n - 1, 0.975) * np.std(values, ddof=1) * np.sqrt(share))
     return Interval(mean, mean - reach, mean + reach)

@@ -124,10 +124,11 @@ def grounds(result: Findings) -> Iterator[Block]:
         "A pair's value is the similarity of the output's responses to two stimuli."
         * (scope != "responses"),
         "Anchored means that a training stimulus enters a pair with its recorded output, as it "
-        "does for the baselines." * (scope == "anchored"),
+        "does for the baselines that use the training output." * (scope == "anchored"),
     )
     meanings = {
         "identity": "The input passed on unchanged.",
+        "scaled": "The input with one overall gain and offset, and no change to its pattern.",
         "blind": "A guess from the training output alone, which ignores the input.",
         "strength": "A guess from how strongly the input responds, which ignores its pattern.",
         "ridge": "Ridge regression from input to output, which predicts but gives no circuit.",

@@ -1,11 +1,16 @@
 """Wording that the printed summary, the report and the figures share."""
 
 from connfit._arrays import Array
-from connfit.analysis.evidence import SCOPES, Comparison
+from connfit.analysis.evidence import SCOPES, Comparison, on_equal_terms
 from connfit.analysis.result import Findings
 from connfit.evaluation.intervals import Interval
 
-_OPPONENTS = {"blind": "input-blind", "strength": "strength-only", "versus": "second model"}
+_OPPONENTS = {
+    "scaled": "scaled input",
+    "blind": "input-blind",
+    "strength": "strength-only",
+    "versus": "second model",
+}
 
 
 def with_interval(metrics: dict[str, float], name: str) -> Interval:
@@ -34,7 +39,7 @@ def outcome(comparison: Comparison) -> str:
 def deciding(result: Findings) -> tuple[str, Interval, list[Comparison]]:
     """The scope on which the verdict rests, with the fit's score and its comparisons there."""
     scope = result.evidence.scope if result.evidence else "pairs"
-    against = [each for each in result.comparisons if each.scope == scope]
+    against = on_equal_terms(result.comparisons, scope)
     return scope, with_interval(result.metrics, SCOPES[scope].score), against
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from connfit.analysis.evidence import SCOPES
+from connfit.analysis.evidence import SCOPES, on_equal_terms
 from connfit.analysis.result import Findings
 from connfit.report.statements import interval, opponent_name
 
@@ -58,7 +58,7 @@ def _scores(result: Findings) -> Iterator[Row]:
     for scope, label in (("unseen", "Both unseen"), ("responses", "Responses")):
         if (score := SCOPES[scope].score) in m:
             yield label, "; ".join(filter(None, [interval(m, score), _baselines(result, scope)]))
-    against = [each.sentence for each in result.comparisons if each.scope == deciding]
+    against = [each.sentence for each in on_equal_terms(result.comparisons, deciding)]
     yield "Compared", f"on {SCOPES[deciding].title}:"
     yield from (("", sentence) for sentence in against)
     if "p_permutation" in m:
