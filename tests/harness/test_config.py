@@ -104,6 +104,7 @@ def test_a_mistake_gets_one_line_and_no_traceback(
     monkeypatch.setattr(sys, "argv", ["connfit", *arguments.split()])
     for name in ("HYDRA_FULL_ERROR", "PYTHONIOENCODING"):
         monkeypatch.setenv(name, "1" if "HYDRA" in name else "utf-8")
+    monkeypatch.setenv("OPENBLAS_THREAD_TIMEOUT", "20")
     with pytest.raises(SystemExit) as ending:
         cli.main()
     (line,) = capsys.readouterr().err.splitlines()
