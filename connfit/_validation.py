@@ -58,9 +58,25 @@ def check_finite(name: str, values: Array) -> None:
 
 
 def check_inputs(estimator: Any, X: Any, reset: bool = False) -> Array:
+    _check_numbered_columns(estimator, X, reset)
     X = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
     check_finite("X", X)
     return X
+
+
+def _check_numbered_columns(estimator: Any, X: Any, reset: bool) -> None:
+    """scikit-learn checks the order of columns only if their labels are text."""
+    columns = list(getattr(X, "columns", ()))
+    numbers = [int(x) for x in columns] if all(isinstance(x, Integral) for x in columns) else []
+    if reset:
+        estimator._numbered_columns = numbers
+        return
+    fitted = getattr(estimator, "_numbered_columns", None) or list(range(len(numbers)))
+    if numbers != fitted and sorted(numbers) == sorted(fitted):
+        raise InputError(
+            "X's numbered columns are in another order than in the fit. Put them in that order, "
+            "or pass an array to have them taken by position."
+        )
 
 
 def check_target(X: Any, y: Any, target: str) -> Array:
@@ -70,7 +86,7 @@ def check_target(X: Any, y: Any, target: str) -> Array:
             "The fit requires y to be passed, but the target y is None. Give the output "
             "responses, or their similarity matrix with target='precomputed'."
         )
-    _check_row_labels(X, y)
+    check_row_labels(X, y)
     y = check_array(y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name="y")
     y = y.reshape(len(y), -1)
     check_finite("y", y)
@@ -129,9 +145,17 @@ def has_labels(index: Any) -> bool:
     return index.name is not None or list(index) != list(range(len(index)))
 
 
+def both_name_columns(X: Any, y: Any) -> bool:
+    """The default 0, 1, 2, … count as names if the other frame has them in another order."""
+    if not all(hasattr(frame, "iloc") and frame.ndim == 2 for frame in (X, y)):
+        return False
+    named = [has_labels(frame.columns) for frame in (X, y)]
+    return all(named) or (any(named) and set(X.columns) == set(y.columns))
+
+
 def in_column_order(X: Any, y: Any) -> Any:
     """y with its columns in the order of X's, if both name them."""
-    if not all(hasattr(f, "iloc") and f.ndim == 2 and has_labels(f.columns) for f in (X, y)):
+    if not both_name_columns(X, y):
         return y
     ours, theirs = ([str(name) for name in frame.columns] for frame in (X, y))
     for layer, names in (("X", ours), ("y", theirs)):
@@ -155,7 +179,7 @@ def in_column_order(X: Any, y: Any) -> Any:
     return y.iloc[:, [position[name] for name in ours]]
 
 
-def _check_row_labels(X: Any, y: Any) -> None:
+def check_row_labels(X: Any, y: Any) -> None:
     if not (hasattr(X, "iloc") and hasattr(y, "iloc")) or len(X) != len(y):
         return
     ours, theirs = (list(map(str, frame.index)) for frame in (X, y))

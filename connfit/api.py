@@ -155,7 +155,7 @@ def analyse(
     dataset = _dataset(X, y, getattr(model, "target", "responses"))
     name = name or f"{dataset.name} {settings.described(dataset.name)['model']['name']}"
     with stages(progress) as stage:
-        return Result(**vars(carry_out(dataset, settings, name, stage)))
+        return Result(**vars(carry_out(dataset, settings, str(name), stage)))
 
 
 def load_run(folder: str | Path, trusted: Iterable[str | type] = ()) -> Result:

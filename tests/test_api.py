@@ -150,15 +150,20 @@ def test_names_stay_text_in_tables_and_on_the_terminal(tmp_path):
 
 
 def test_saving_again_leaves_nothing_of_the_earlier_run_and_nothing_else_is_touched(tmp_path):
-    (tmp_path / "mine.csv").write_text("kept")
+    mine = [tmp_path / name for name in ("mine.csv", "figures/mine.png", "animals/fly.csv")]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("kept")
     quick(DATA, model=PosteriorConnectivity()).save(tmp_path, figures=False)
     quick(DATA, lam_grid="fixed").save(tmp_path, figures=False)
     assert not (tmp_path / "predicted_responses.csv").exists()
-    assert (tmp_path / "mine.csv").read_text() == "kept"
-    (tmp_path / "details.npz").write_bytes(b"")
-    with pytest.raises(InputError, match="damaged or incomplete"):
-        load_run(tmp_path)
-    (tmp_path / "other" / "model").mkdir(parents=True)
+    assert [path.read_text() for path in mine] == ["kept"] * 3
+    for name in ("details.npz", "metrics.json"):
+        (tmp_path / name).write_bytes(b"")
+        with pytest.raises(InputError, match="damaged or incomplete"):
+            load_run(tmp_path)
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "config.yaml").touch()
     with pytest.raises(InputError, match="Choose another folder"):
         quick(DATA, lam_grid="fixed").save(tmp_path / "other")
 
@@ -170,6 +175,24 @@ def test_a_model_that_cannot_be_stored_costs_only_itself(tmp_path):
         result.save(tmp_path, figures=False)
     with pytest.warns(ConnfitWarning, match="without its model"):
         assert load_run(tmp_path).metrics == result.metrics
+
+
+def test_a_run_loaded_without_its_model_keeps_it_when_saved_back(tmp_path):
+    quick(DATA, model=Gain(), lam_grid=1.0).save(tmp_path, figures=False)
+    with pytest.warns(ConnfitWarning, match="without its model"):
+        load_run(tmp_path).save(tmp_path, figures=False)
+    assert isinstance(load_model(tmp_path, [Gain])[-1], Gain)
+
+
+def test_the_second_model_s_lambda_is_recorded_and_one_channel_is_enough():
+    result = quick(
+        DATA.X[:, :1],
+        DATA.y,
+        model=PosteriorConnectivity(),
+        versus=FreeConnectivity(7.0),
+        lam_grid=None,
+    )
+    assert result.config["versus"]["lam_grid"]["values"] == [7.0]
 
 
 def test_a_run_on_a_given_data_set_records_it_and_saves_its_model(tmp_path):

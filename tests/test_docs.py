@@ -73,7 +73,7 @@ def test_every_metric_is_documented(tmp_path):
     runs = (costly, ["model=posterior", "cv.n_repeats=2"], others)
     for name in {name for more in runs for name in quick_run(tmp_path, *SMALL, *more).metrics}:
         bare = re.sub("_(low|high)$", "", name)
-        forms = {name, bare, re.sub("identity|blind|strength|ridge|versus", "NAME", bare)}
+        forms = {name, bare, re.sub("identity|scaled|blind|strength|ridge|versus", "NAME", bare)}
         forms |= {re.sub(r"_(\d+|mean)$", end, name) for end in ("_i", "_k")}
         assert forms & known, name
 

@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 from sklearn.base import BaseEstimator
 
-from connfit import ConnfitWarning, FreeConnectivity, InputError, check_model, load_run, simulate
+from connfit import (
+    ConnfitWarning,
+    FreeConnectivity,
+    InputError,
+    PosteriorConnectivity,
+    check_model,
+    load_run,
+    simulate,
+)
 from tests.lab import Gain, Neighbour, nearest
 from tests.problems import quick, verdicts
 from tests.running import SMALL, quick_run
@@ -58,6 +66,22 @@ def test_a_model_gets_no_theory_that_it_did_not_state(model):
     result = quick(simulate(10, 10), model=model, lam_grid=[100.0, 10.0], boxed=True)
     assert not [name for name in result.metrics if name.startswith(("align", "boxed", "fixed"))]
     assert verdicts(result)["Symmetry"] == verdicts(result)["Same solution"] == "not tested"
+
+
+class Normalising(PosteriorConnectivity):
+    def fit(self, X, y, blocks=None):
+        return super().fit(X / 2, y, blocks)
+
+    def predict_similarity(self, X):
+        return super().predict_similarity(X / 2)
+
+
+def test_a_subclass_is_not_judged_by_its_parent_s_predictions():
+    result = quick(simulate(10, 10), model=Normalising())
+    assert result.evidence.scope == "pairs"
+    assert not {"r2_test_anchored", "r2_responses", "r2_modes_0"} & set(result.metrics)
+    with pytest.raises(InputError, match="takes no blocks"):
+        quick(simulate(10, 10), model=Gain(), trials="joint")
 
 
 class Hollow(BaseEstimator):

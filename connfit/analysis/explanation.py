@@ -60,6 +60,8 @@ def explain(
         n_components: the modes to explain: by default the model's ``n_components``, or else 2.
         blocks: as given to ``fit``.
     """
+    checks.check_row_labels(X, y)
+    y = y.to_numpy() if hasattr(y, "iloc") else y
     model, X = contract.unwrap(model, X)
     whole, theory = contract.circuit_of(model), contract.theory_of(model)
     Z, asymmetry = whole.symmetric_part()

@@ -1,5 +1,6 @@
 """Lay a data set out for an analysis: average it over animals, and match its channels."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from connfit.analysis.settings import Settings
 from connfit.data import channels
 from connfit.data.dataset import Dataset
 from connfit.errors import InputError
-from connfit.evaluation.schemes import Panel
+from connfit.evaluation.schemes import Panel, Scheme
 
 
 def laid_out(data: Dataset, settings: Settings) -> tuple[Dataset, Panel, list[str]]:
@@ -24,6 +25,7 @@ def laid_out(data: Dataset, settings: Settings) -> tuple[Dataset, Panel, list[st
         and "output" in recurring
     )
     _check(data, settings, average)
+    _check_repeats(data, scheme)
     if settings.animals == "separate" and not recurring:
         average = False
     arranged = channels.averaged(data, recurring_only=animal_out) if average else data
@@ -37,6 +39,11 @@ def laid_out(data: Dataset, settings: Settings) -> tuple[Dataset, Panel, list[st
         stays &= "input" not in recurring
         if in_both and not stays:
             notes.append("Each animal in turn was held out of both layers.")
+            if lacking := _lacking_inputs(panel, animals):
+                notes.append(
+                    f"{', '.join(lacking)}: some or all input channels were not recorded, so the "
+                    "other animals' mean stood in for them."
+                )
     elif recurring and not average:
         notes.append(
             "Channels of several animals were pooled, so the circuit also links channels of "
@@ -48,6 +55,24 @@ def laid_out(data: Dataset, settings: Settings) -> tuple[Dataset, Panel, list[st
             "channel the same name in every animal, and set animals=average."
         )
     return replace(arranged, notes=[*arranged.notes, *notes]), panel, animals
+
+
+def _lacking_inputs(panel: Panel, animals: list[str]) -> list[str]:
+    layers = zip(animals, panel.inputs, panel.outputs, strict=True)
+    return [name for name, X, y in layers if np.isnan(X).any() and not np.isnan(y).all()]
+
+
+def _check_repeats(data: Dataset, scheme: Scheme) -> None:
+    """Rows of one stimulus must not fall on both sides of a fold."""
+    grouped = scheme.name == "groups" and data.stimulus_groups is not None
+    units = data.stimulus_groups if grouped else range(len(data.stimuli))
+    counts = Counter(name for name, _ in set(zip(data.stimuli, units or (), strict=True)))
+    if scheme.unit == "stimuli" and (twice := [x for x in data.stimuli if counts[x] > 1]):
+        raise InputError(
+            f"Several rows are labelled {twice[0]!r}. Holding out one while training on another "
+            "would let the fit score from memory. Average the repeats, pass arrays of trials × "
+            "stimuli × channels, or give the repeats one group and use cv=groups."
+        )
 
 
 def _check(data: Dataset, settings: Settings, average: bool) -> None:

@@ -35,7 +35,7 @@ LAM_GRIDS = {
     "fixed": LamGrid([0.01], relative=True),
 }
 ANIMALS = ("auto", "pool", "average", "separate")
-_TAKEN = "test|train|model|versus|ceiling|anchored|responses|modes|null|unseen|low|high"
+_TAKEN = "test|train|model|versus|ceiling|anchored|responses|modes|null|unseen|animal|low|high"
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,8 @@ class Settings:
         max_channels: int,
         **resampling: int,
     ) -> Self:
+        if not isinstance(baselines or {}, Mapping):
+            raise InputError('Give the baselines by name, as in baselines={"nearest": function}.')
         check_choice("animals", animals, ANIMALS)
         check_choice("uncertainty.ceiling", ceiling, ceilings.SOURCES)
         check_flag("analysis.boxed", boxed)
@@ -130,7 +132,7 @@ class Settings:
 
     def described(self, data_name: str) -> dict[str, Any]:
         """The settings as plain values, under the keys that the command uses."""
-        validation, grid = self.validation, self.search.lam_grid
+        validation = self.validation
         scaling = validation.preprocessor.get_params()
         scalings = {name: scaler.get_params() for name, scaler in PREPROCESSING.items()}
         config = {
@@ -138,7 +140,7 @@ class Settings:
             "preprocess": {"name": _name_of(scaling, scalings, "custom"), **scaling},
             "model": _model_config(self.search.model),
             "cv": asdict(validation.scheme),
-            "versus": _model_config(self.rival.model) if self.rival else {"name": "none"},
+            "versus": _rival_config(self.rival) if self.rival else {"name": "none"},
             "n_components": self.counts[0] if len(self.counts) == 1 else self.counts,
             "seed": validation.seed,
             "trials": validation.trials,
@@ -149,11 +151,7 @@ class Settings:
             "report": {"max_channels": self.max_channels},
         }
         if self.search.uses_lam_grid:
-            config["lam_grid"] = {"name": _name_of(grid, LAM_GRIDS, "list")} | (
-                {"per_decade": grid.per_decade}
-                if grid.values is None
-                else {"values": grid.values, "relative": grid.relative}
-            )
+            config["lam_grid"] = _grid_config(self.search.lam_grid)
         return _plain(config)
 
 
@@ -242,6 +240,20 @@ def _model_config(model: Any) -> dict[str, Any]:
     params = {k: v for k, v in model.get_params(deep=False).items() if k not in set_by_run}
     name = (cls.__name__.removesuffix("Connectivity") or cls.__name__).lower()
     return {"name": name, "_target_": cls, **params}
+
+
+def _grid_config(grid: LamGrid) -> dict[str, Any]:
+    listed = {"values": grid.values, "relative": grid.relative}
+    return {"name": _name_of(grid, LAM_GRIDS, "list")} | (
+        {"per_decade": grid.per_decade} if grid.values is None else listed
+    )
+
+
+def _rival_config(rival: Search) -> dict[str, Any]:
+    config = _model_config(rival.model)
+    if contract.has_parameter(rival.model, "n_components"):
+        config["n_components"] = rival.more.get("n_components", rival.model.n_components)
+    return config | ({"lam_grid": _grid_config(rival.lam_grid)} if rival.uses_lam_grid else {})
 
 
 def _plain(value: Any) -> Any:

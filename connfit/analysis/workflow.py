@@ -124,6 +124,10 @@ def _findings(given: Dataset, settings: Settings, name: str, stage: Stage) -> Fi
 def _within(settings: Settings, n_channels: int) -> Settings:
     """The settings without numbers of modes that exceed the channels."""
     counts = [k for k in settings.counts if k <= n_channels]
+    fitted = contract.has_parameter(settings.search.model, "n_components")
+    if not counts and not fitted and settings.counts[0] <= 2:
+        # The default number of modes to explain must not stand in the way of one channel.
+        counts = [n_channels]
     if not counts:
         raise InputError(
             f"n_components exceeds the {n_channels} input channels. Use at most {n_channels}."

@@ -183,9 +183,17 @@ def trial_mean(values: Array) -> Array:
 
 
 def _with_trials(values: Array, layer: str) -> Array:
-    if np.iscomplexobj(values):
-        raise InputError(f"The {layer} holds complex numbers. Give real responses.")
-    values = np.ascontiguousarray(values, dtype=np.float64)
+    try:
+        values = np.asanyarray(values)
+        if np.iscomplexobj(values):
+            raise ValueError("it holds complex numbers")
+        # A masked entry is a missing one.
+        values = np.ascontiguousarray(np.ma.filled(values.astype(np.float64, copy=False), np.nan))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The {layer} is not an array of real numbers ({error}). Give real responses, with NaN "
+            "for a missing trial."
+        ) from error
     if values.ndim not in (2, 3) or values.size == 0:
         raise InputError(
             f"The {layer} has shape {values.shape}. Give stimuli × channels, or "

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from connfit._validation import has_labels
+from connfit._validation import both_name_columns, has_labels
 from connfit.errors import InputError
 
 _LISTED = 20
@@ -36,7 +36,7 @@ def unpacked(data: Any) -> dict[str, Any]:
         fields["stimuli"] = _labels(labelled[0].index)
     for layer, frame in (("input", first), ("output", second)):
         fields[f"{layer}s"] = _numbers(frame, layer)
-        named = is_frame(frame) and has_labels(frame.columns)
+        named = is_frame(frame) and (has_labels(frame.columns) or both_name_columns(first, second))
         if named and not len(getattr(data, f"{layer}_channels")):
             fields[f"{layer}_channels"] = _labels(frame.columns)
     return fields

@@ -72,7 +72,8 @@ class Preprocessor(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstima
 
     def _by_name(self, X: Any) -> Any:
         labels = list(getattr(X, "columns", ()))
-        if not labels or hasattr(self, "feature_names_in_"):
+        unnamed = self.channels_ is None and not any(isinstance(x, str) for x in labels)
+        if not labels or unnamed or hasattr(self, "feature_names_in_"):
             return X
         position = {str(label): i for i, label in enumerate(labels)}
         # Columns numbered from 0 are pandas' default, unless the channels have just those names.

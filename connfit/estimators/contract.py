@@ -101,8 +101,12 @@ def declared(model: Any, name: str, since: str = "fit") -> Callable[..., Any] | 
 
 
 def offers(model: Any, name: str) -> bool:
-    """Whether the model has one of the optional ``predict_*`` methods."""
-    return callable(getattr(model, name, None))
+    """Whether the model has one of the optional ``predict_*`` methods, as its own.
+
+    A model that is fitted to responses always predicts them, also by inheritance.
+    """
+    needed = name == "predict_responses" and fits_responses(model)
+    return hasattr(model, name) if needed else declared(model, name) is not None
 
 
 def has_parameter(model: Any, name: str) -> bool:
@@ -184,7 +188,12 @@ def require_methods(model: Any, check_parameters: bool = True) -> None:
             f"Give the model itself, not a {type(model).__name__} around it: the preprocessing and "
             "the search are done for you. To use a pipeline, make ConnectivityCV its last step."
         )
-    needed = ("get_params", "fit", "predict_similarity")
+    needed = (
+        "get_params",
+        "fit",
+        "predict_similarity",
+        *["predict_responses"] * fits_responses(model),
+    )
     if missing := [name for name in needed if not hasattr(model, name)]:
         raise InputError(
             f"{type(model).__name__} lacks {', '.join(missing)}. A model is a scikit-learn "

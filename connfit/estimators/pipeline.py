@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
 from connfit._arrays import Array
+from connfit._validation import check_row_labels, in_column_order
 from connfit.estimators import contract
 
 
@@ -23,6 +24,8 @@ class CircuitPipeline(Pipeline):
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> "CircuitPipeline":
         self.output_units_ = None
+        check_row_labels(X, y)
+        y = in_column_order(X, y) if contract.fits_responses(self[-1]) else y
         return super().fit(X, y, **params)
 
     def predict(self, X: Any) -> Array:
@@ -31,6 +34,7 @@ class CircuitPipeline(Pipeline):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
         """The model's ``score``, after preprocessing."""
+        check_row_labels(X, y)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return self[-1].score(self._inputs(X), y, **weights, **params)
 

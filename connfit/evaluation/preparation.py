@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from connfit._arrays import Array
 from connfit.data.dataset import trial_mean
@@ -31,6 +32,11 @@ class Prepared:
 
     def adapt(self, model: Any) -> Any:
         """The model, told whether ``y`` is C itself."""
+        if self.sample.blocks is not None and not has_fit_parameter(model, "blocks"):
+            raise InputError(
+                f"{type(model).__name__}.fit takes no blocks, so it cannot fit trials jointly. Use "
+                "trials=average."
+            )
         if has_parameter(model, "target"):
             return clone(model).set_params(target=self.sample.target)
         if self.sample.target != "responses":

@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from connfit._arrays import Array
 from connfit._progress import Tick, no_tick
-from connfit._validation import check_choice
+from connfit._validation import check_choice, check_positive
 from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators import contract
 from connfit.evaluation.folds import Fold, Sample
@@ -64,6 +64,8 @@ class Search:
             if isinstance(values, str) or not np.iterable(values) or not len(values):
                 raise InputError(f"Give a list of values to try for {name}, not {values!r}.")
         if "lam" in searched:
+            for lam in searched["lam"]:
+                check_positive("Each λ", lam)
             lams = np.unique(np.array(searched.pop("lam"), dtype=float))[::-1]
         else:
             lams = np.empty(0)

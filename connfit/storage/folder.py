@@ -13,6 +13,8 @@ import yaml
 from connfit._version import __version__
 from connfit.analysis.result import Findings
 from connfit.errors import InputError
+from connfit.report.figures import DRAWINGS
+from connfit.report.options import FORMATS
 from connfit.report.tables import TABLES, tables, write_csv
 from connfit.solvers.circuit import Circuit
 from connfit.storage import format1
@@ -24,6 +26,9 @@ from connfit.storage.summary_files import FORMAT_VERSION, read_result
 # The fields of a result that are in files of their own, or are not stored.
 _ELSEWHERE = {"name", "config", "metrics", "warnings", "command", "circuit"}
 _ELSEWHERE |= {"model", "animal_models", "dataset"}
+# result.json goes first, so that a folder never looks whole while it is not.
+_FILES = ["result.json", "config.yaml", "metrics.json", "heldout.npz", "details.json"]
+_FILES += ["details.npz", "report.html", "rerun.sh"]
 
 
 def write_folder(result: Findings, folder: Path, report: Callable[[Findings], None]) -> Findings:
@@ -31,13 +36,12 @@ def write_folder(result: Findings, folder: Path, report: Callable[[Findings], No
 
     A model that cannot be stored costs only itself: the result that is returned warns of it.
     """
-    folder.mkdir(parents=True, exist_ok=True)
-    _clear(folder)
+    _clear(folder, result)
+    _write_arrays(result, folder)
     result = replace(result, warnings=result.warnings + _write_models(result, folder))
     config = yaml.safe_dump(result.config, allow_unicode=True, sort_keys=False)
     (folder / "config.yaml").write_text(config, encoding="utf-8")
     write_json(folder / "metrics.json", result.metrics)
-    _write_arrays(result, folder)
     parts = {f.name: getattr(result, f.name) for f in fields(Findings) if f.name not in _ELSEWHERE}
     write_details(folder, parts, FORMAT_VERSION)
     for name, table in tables(result).items():
@@ -75,20 +79,30 @@ def animal_model_folders(result: Findings, folder: Path) -> dict[str, Path]:
     return {name: folder / "animals" / str(i) for i, name in enumerate(names, 1)}
 
 
-def _clear(folder: Path) -> None:
-    """Remove what an earlier run wrote here, so that none of it passes for a part of this one."""
-    earlier_run = any((folder / name).exists() for name in ("result.json", "details.json"))
-    (folder / "result.json").unlink(missing_ok=True)
-    if earlier_run:
-        for name in ("rerun.sh", *(f"{table}.csv" for table in TABLES)):
-            (folder / name).unlink(missing_ok=True)
-        for name in ("figures", "model", "animals"):
-            shutil.rmtree(folder / name, ignore_errors=True)
-    elif (folder / "model").exists() and not (folder / "model" / "MLmodel").exists():
+def _clear(folder: Path, result: Findings) -> None:
+    """Remove what an earlier run wrote here, and nothing else; or refuse to replace other files."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a folder in which to save the run.")
+    folder.mkdir(parents=True, exist_ok=True)
+    names = [*_FILES, *(f"{table}.csv" for table in TABLES)]
+    names += [f"figures/{figure}.{ending}" for figure in DRAWINGS for ending in FORMATS]
+    models = [folder / "model", *(path.parent for path in folder.glob("animals/*/MLmodel"))]
+    present = [path for path in (*(folder / name for name in names), *models) if path.exists()]
+    # factors.npz is the first file that a run writes.
+    if present and not any((folder / name).exists() for name in ("factors.npz", "job.json")):
         raise InputError(
-            f"{folder} already has a 'model' that is not a run's, and saving would replace it. "
+            f"{folder} is not a run's folder, and saving would replace its {present[0].name}. "
             "Choose another folder."
         )
+    if result.model is None and _holds(folder, result):
+        # A run that was loaded without its model is being saved back.
+        present = [path for path in present if path not in models]
+    for path in present:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def _holds(folder: Path, result: Findings) -> bool:
+    return (folder / "result.json").is_file() and read_result(folder)["metrics"] == result.metrics
 
 
 def _write_models(result: Findings, folder: Path) -> list[str]:
@@ -123,7 +137,7 @@ def _record(result: Findings) -> dict[str, Any]:
         "claims": [asdict(claim) for claim in result.claims],
         "curve": {
             "lam": lams.tolist(),
-            "lam_relative": (lams / (m.get("lam", 1) / m.get("lam_relative", 1))).tolist(),
+            "lam_relative": (lams * (m.get("lam_relative", 1) / m.get("lam", 1))).tolist(),
             "cv_r2": scores.tolist(),
         },
     }

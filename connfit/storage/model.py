@@ -60,7 +60,7 @@ def load_model(folder: str | Path, trusted: Iterable[str | type] = ()) -> Any:
     """
     import skops.io
 
-    path = _model_file(Path(folder))
+    path = _model_file(Path(folder).expanduser())
     content = path.read_bytes()
     allowed = {
         item if isinstance(item, str) else f"{item.__module__}.{item.__name__}"

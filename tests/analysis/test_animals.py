@@ -129,6 +129,7 @@ def test_animals_may_lack_channels_and_layers():
     result = quick(only(FLIES, keep), model=MATCHED, cv="channel_groups")
     assert result.data.input_channels == [f"channel {i}" for i in range(2, 7)]
     assert "only one animal has" in " ".join(result.notes)
+    assert "animal 3, animal 4: some or all input channels" in " ".join(result.notes)
     assert result.metrics["n_animals"] == 4
     assert result.metrics["animals_r2"] > 0.5
 

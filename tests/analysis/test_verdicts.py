@@ -1,9 +1,17 @@
 """Verdicts on data where the answer is known, and above all where it is no."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from connfit import FreeConnectivity, MatchedConnectivity, PosteriorConnectivity, Theory
+from connfit import (
+    Dataset,
+    FreeConnectivity,
+    InputError,
+    MatchedConnectivity,
+    PosteriorConnectivity,
+    Theory,
+)
 from connfit.analysis import claims
 from connfit.analysis.evidence import Comparison, Evidence, weigh
 from connfit.evaluation.intervals import Interval
@@ -75,7 +83,7 @@ def test_high_lambda_is_judged_in_the_data_s_own_units():
 def test_the_verdict_on_prediction_follows_the_intervals(lows, score, outcome, verdict):
     comparisons = [
         Comparison("pairs", name, name, 0.0, Interval(low + 0.2, low, low + 0.4))
-        for name, low in zip(("blind", "strength", "identity"), lows, strict=True)
+        for name, low in zip(("blind", "strength", "scaled", "identity"), (*lows, 0.1), strict=True)
     ]
     evidence = weigh(comparisons, "pairs")
     assert evidence.outcome == outcome
@@ -117,7 +125,19 @@ def test_shared_strength_is_called_by_its_name():
     assert "no more than shared strength" in str(result)
 
 
-def test_an_output_that_copies_the_input_shows_no_circuit():
-    X = planted(n_stimuli=30, n_channels=10)[0]
-    y = X + 0.1 * np.random.default_rng(1).normal(size=X.shape)
-    assert quick(X, y, cv=THREE_FOLDS).evidence.outcome == "unchanged"
+@pytest.mark.parametrize("model", MODELS, ids=str)
+@pytest.mark.parametrize("noise", [0.1, 0.5, 1.0])
+def test_an_output_that_is_the_input_plus_noise_shows_no_circuit(model, noise):
+    X, added = np.random.default_rng(1).normal(size=(2, 40, 10))
+    result = quick(X, X + noise * added, model=model, lam_grid=GRID, cv=THREE_FOLDS)
+    assert result.evidence.outcome in ("unchanged", "nothing")
+    assert "beats the input with one overall gain" not in str(result)
+
+
+def test_repeats_of_a_stimulus_cannot_leak_across_folds():
+    X, y = np.tile(np.random.default_rng(0).normal(size=(2, 8, 12)), (1, 3, 1))
+    names = list("abcdefgh") * 3
+    with pytest.raises(InputError, match="Several rows are labelled 'a'"):
+        quick(pd.DataFrame(X, names), pd.DataFrame(y, names))
+    grouped = Dataset(X, y, stimuli=names, stimulus_groups=names)
+    assert quick(grouped, model=MODELS[1], cv="groups").evidence.outcome == "nothing"

@@ -1,12 +1,21 @@
 """DataFrames are matched by their labels, in a data set and in a fit."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from connfit import ConnfitWarning, Dataset, FreeConnectivity, InputError, PosteriorConnectivity
+from connfit import (
+    ConnfitWarning,
+    Dataset,
+    FreeConnectivity,
+    InputError,
+    MatchedConnectivity,
+    PosteriorConnectivity,
+    explain,
+)
 from tests.problems import planted, quick
 
 ODOURS = list("abcdefghij")
@@ -47,6 +56,34 @@ def test_a_matrix_is_matched_on_both_axes():
 def test_frames_that_cannot_be_matched_are_refused(other, message):
     with pytest.raises(InputError, match=message):
         Dataset(X, other)
+
+
+def test_masked_entries_are_missing_and_text_is_refused():
+    trials = np.ma.masked_greater(np.stack([X, X + 100]), 50)
+    assert np.array_equal(Dataset(trials, y.to_numpy()).X, X)
+    for bad in ([[1, 2], [3]], [["a", "b"]]):
+        with pytest.raises(InputError, match="not an array of real numbers"):
+            Dataset(bad, y.to_numpy())
+
+
+def test_a_stored_model_checks_the_rows_too():
+    model = quick(X, y, model=PosteriorConnectivity()).model
+    for call in (model.score, model.fit, partial(explain, model)):
+        with pytest.raises(InputError, match="different orders"):
+            call(X, y[::-1])
+
+
+def test_columns_with_the_default_numbers_are_not_misread_when_reordered():
+    inputs, outputs = (frame.set_axis(range(4), axis=1) for frame in (X, y))
+    turned, model = outputs[[3, 2, 1, 0]], MatchedConnectivity()
+    plain = quick(inputs, outputs, model=model)
+    assert (
+        quick(inputs, turned, model=model).metrics["r2_responses"] == plain.metrics["r2_responses"]
+    )
+    assert model.fit(inputs, turned).loss_ == MatchedConnectivity().fit(inputs, outputs).loss_
+    for fitted in (plain.model, model):
+        with pytest.raises(InputError, match="another order"):
+            fitted.transform(inputs[[3, 2, 1, 0]])
 
 
 def test_a_fit_is_not_silent_about_labels_that_differ():

@@ -30,6 +30,13 @@ def test_ridge_is_scikit_learn_s(n_inputs):
     assert BY_NAME["ridge"].similarity(known(X, y)) == pytest.approx(expected @ expected.T)
 
 
+def test_the_scaled_input_is_a_line_through_the_training_pairs():
+    data = simulate(10, 20)
+    fold, pairs = known(data.X, data.y), np.triu_indices(15, 1)
+    line = np.polyfit((fold.X_train @ fold.X_train.T)[pairs], fold.C_train[pairs], 1)
+    assert BY_NAME["scaled"].similarity(fold) == pytest.approx(np.polyval(line, data.X @ data.X.T))
+
+
 def test_strength_is_the_leading_component_regressed_on_the_input_s_size():
     data = simulate(10, 20)
     X, y = data.X, data.y
