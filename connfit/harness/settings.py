@@ -83,12 +83,12 @@ def build(settings: dict[str, Any]) -> Any:
 
 
 def _escaped(value: Any) -> Any:
-    """Resolved settings go through OmegaConf once more, where a path must stay as it is."""
+    """Resolved settings are resolved twice more by ``instantiate``, and a path must stay as it is."""
     if isinstance(value, dict):
         return {key: _escaped(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_escaped(item) for item in value]
-    return literal(value) if isinstance(value, str) else value
+    return literal(literal(value)) if isinstance(value, str) else value
 
 
 def analysis_arguments(config: dict[str, Any]) -> dict[str, Any]:

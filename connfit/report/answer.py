@@ -106,11 +106,8 @@ def _stimuli(result: Findings) -> str:
         return ""
     names = _names(result.data.stimulus_labels, "stimulus")
     order = np.argsort(gains, kind="stable")[: np.isfinite(gains).sum()]
-    least, most = (
-        listed([f"{names[i]} ({gains[i]:.2f})" for i in some[:_NAMED]])
-        for some in (order, order[::-1])
-    )
-    return f"Among stimuli, the gain is lowest for {least}, and highest for {most}."
+    least, most = (f"{names[i]} ({gains[i]:.2f})" for i in (order[0], order[-1]))
+    return f"Of the stimuli, it turns {least} down most, and {most} up most."
 
 
 def grounds(result: Findings) -> Iterator[Block]:

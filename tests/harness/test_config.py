@@ -9,7 +9,7 @@ from connfit import InputError
 from connfit.harness import cli, commands
 from connfit.harness.flat import flattened
 from connfit.harness.overrides import as_typed
-from connfit.harness.settings import check_config, resolved
+from connfit.harness.settings import build, check_config, resolved
 from tests.running import CHOICES, TINY, composed, config, connfit, python
 
 
@@ -39,7 +39,11 @@ def test_paths_work_as_typed(path, mode, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path(path).touch()
     override = as_typed([*mode, f"data.input={path}"])[-1]
-    assert config("data=files", override).data.input == path
+    cfg = config("data=files", override)
+    assert cfg.data.input == path
+    assert (
+        build({"_target_": "builtins.dict", "path": resolved(cfg)["data"]["input"]})["path"] == path
+    )
 
 
 def test_every_key_for_files_takes_its_value_as_typed():

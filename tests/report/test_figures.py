@@ -98,7 +98,9 @@ def test_figures_show_the_results_own_numbers_under_the_right_names(results):
     gains = dict(zip(result.data.input_channels, result.circuit.dense().diagonal(), strict=True))
     assert dict(zip(ticks(ax.xaxis), ax.lines[0].get_ydata(), strict=True)) == pytest.approx(gains)
     bars = [bar.get_width() for bar in result.figure("scores").axes[0].patches]
-    theirs = [f"r2_responses_{name}" for name in ("identity", "blind", "strength", "ridge")]
+    theirs = [
+        f"r2_responses_{name}" for name in ("identity", "scaled", "blind", "strength", "ridge")
+    ]
     assert bars == pytest.approx([result.metrics[name] for name in ["r2_responses", *theirs]])
 
 
