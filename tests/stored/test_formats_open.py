@@ -13,6 +13,7 @@ import pytest
 from connfit import FreeConnectivity, InputError, decompose, load_run
 from connfit.harness.compare import compare
 from connfit.harness.folder import read_result
+from connfit.harness.jobs import Job
 from tests.running import connfit, tracked
 
 STORED = Path(__file__).with_name("format1")
@@ -68,3 +69,21 @@ def test_a_later_format_is_refused_with_the_remedy(tmp_path):
         read_result(folder)
     with pytest.raises(InputError, match="Upgrade connfit"):
         FreeConnectivity().__setstate__({"_connfit_format": 99})
+
+
+@pytest.mark.parametrize("name", ["free", "posterior", "matched"])
+def test_a_run_of_format_2_loads_whole(name):
+    folder = STORED.with_name("format2") / name
+    result, expected = load_run(folder), np.load(folder.with_name("predictions.npz"))
+    assert result.model.predict_similarity(expected["inputs"]) == pytest.approx(expected[name])
+    if name != "free":
+        responses = result.model.predict_responses(expected["inputs"])
+        assert responses == pytest.approx(expected[f"{name}_responses"])
+    assert len(result.animal_models) == 3 * (name == "matched")
+    assert result.evidence.sentence == read_result(folder)["evidence"]["sentence"]
+    assert result.evidence.sentence in str(result)
+    for path in folder.glob("*.csv"):
+        numbers = pd.read_csv(path).select_dtypes("float").dropna(axis=1, how="all")
+        ours = result.tables[path.stem][numbers.columns].to_numpy(dtype=float)
+        assert ours == pytest.approx(numbers.to_numpy(), nan_ok=True)
+    assert Job.read(folder).result_in(folder) == folder.resolve()
