@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from connfit._progress import Tick
 from connfit.analysis import claims
@@ -80,6 +81,7 @@ def chance_values(
     panel: Panel,
     validation: CrossValidation,
     model: Any,
+    lam: float | None,
     k: int,
     real: Mapping[str, float],
     informative: bool,
@@ -91,12 +93,15 @@ def chance_values(
     The slow boxed fits are made for the first shuffle, and for more while a verdict depends on it.
     """
     rules = [rule for rule in claims.BOXED if rule.value(real) is not None]
+    lams = None if lam is None else np.array([lam])
 
     def values(number: int, boxed: bool = False) -> dict[str, float]:
         rng = np.random.default_rng([validation.seed, 6, number])
         sample = validation.prepare(shuffled(panel, rng)).sample
         boxed = boxed or (bool(rules) and number == 0)
-        return structure_of(sample.fit(model, {}), sample, k, boxed).values
+        # A point on a path is a quicker and looser fit, which is enough for a chance level.
+        (refit,) = contract.fitted_along(clone(model), lams, sample.X, sample.y, sample.blocks)
+        return structure_of(refit, sample, k, boxed).values
 
     with warnings.catch_warnings():
         # Caveats about a fit to shuffled data would only mislead.

@@ -76,8 +76,9 @@ def _findings(given: Dataset, settings: Settings, name: str, stage: Stage) -> Fi
     count, evidence = settings.resampling.shuffles, assessed.evidence
     tick = stage("Shuffled labels", count)
     chance = chance_values(
-        panel, validation, model, k, structure.values, evidence.predicts, count, tick
-    )
+        panel, validation, model, fit.selection.lam, k, structure.values, evidence.predicts,
+        count, tick,
+    )  # fmt: skip
     refits, stability, limits = _stability(panel, settings, fit, explanation, stage)
     readout = read_circuit(circuit, data.input_channels, settings.max_channels, resamples=refits)
     across, own_models = _animals(given, panel, settings, assessed, animal_names, readout, stage)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import helmert
 
 from connfit._arrays import Array, Mask
 from connfit.errors import InputError
@@ -49,14 +50,15 @@ class Known:
         """
         n, mean = len(self.X_train), self.X_train.mean(axis=0)
         centred = self.X_train - mean
-        squares, axes = np.linalg.eigh(centred @ centred.T)
-        kept = squares > 1e-12 * squares[-1]
-        squares, axes = squares[kept], axes[:, kept]
+        # The intercept fits the direction of ones exactly, so only the others are left.
+        contrasts = helmert(n)
+        squares, axes = np.linalg.eigh(contrasts @ (centred @ centred.T) @ contrasts.T)
+        squares, axes = np.maximum(squares, 0), contrasts.T @ axes
         alphas = np.linalg.eigvalsh(self.X_train @ self.X_train.T)[-1] * np.logspace(-6, 1, 29)
-        errors = []
+        turned, errors = axes.T @ self.C_train @ axes, []
         for alpha in alphas:
-            left = np.eye(n) - 1 / n - (axes * (squares / (squares + alpha))) @ axes.T
-            errors.append(np.sum(np.sum(left @ self.C_train * left, 1) / left.diagonal() ** 2))
+            left = axes * (alpha / (squares + alpha))
+            errors.append(np.sum(np.sum(left @ turned * left, 1) / np.sum(left * axes, 1) ** 2))
         alpha = alphas[np.argmin(errors)]
         H = ((self.X - mean) @ centred.T @ axes / (squares + alpha)) @ axes.T + 1 / n
         if not self.train.all():

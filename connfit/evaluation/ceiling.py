@@ -52,7 +52,9 @@ def noise_ceiling(panel: Panel, validation: CrossValidation, source: str = "auto
             "noise. It is too low for identified cell types, and too high if noise is shared."
         )
     elif np.mean((~np.isnan(panel.outputs)).sum(axis=0) > 1) > 0.5:
-        noises = [_trial_noise(panel, fitted, mean, rng) for _ in range(_HALVINGS)]
+        # Many stimuli have so many pairs that a few halvings are enough.
+        halvings = int(np.clip(2000 // panel.n_stimuli, 4, _HALVINGS))
+        noises = [_trial_noise(panel, fitted, mean, rng) for _ in range(halvings)]
         linear, quadratic = np.mean(noises, axis=0)
         if panel.kind == "responses" and _shared_by_stimuli(panel.outputs - mean, mean, rng):
             return _none(
