@@ -83,7 +83,7 @@ def build(settings: dict[str, Any]) -> Any:
 
 
 def _escaped(value: Any) -> Any:
-    """Resolved settings are resolved twice more by ``instantiate``, and a path must stay as it is."""
+    """``instantiate`` resolves settings twice more, and a path must stay as it is."""
     if isinstance(value, dict):
         return {key: _escaped(item) for key, item in value.items()}
     if isinstance(value, list):
