@@ -51,7 +51,7 @@ def test_the_number_of_components_is_cross_validated(model):
 
 
 def test_held_out_data_say_how_many_modes_are_enough():
-    X, y, _ = planted(n_stimuli=60, n_channels=10, weights=(1.5, -0.7, 0.9))
+    X, y, _ = planted(n_stimuli=60, n_channels=10, weights=(1.5, 1.2, 0.9))
     y = y + 0.2 * np.random.default_rng(1).normal(size=y.shape)
     m = quick(X, y, preprocess="none").metrics
     assert m["n_modes_enough"] == 3

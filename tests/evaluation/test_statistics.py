@@ -42,12 +42,11 @@ def test_groups_are_resampled_whole():
     assert result.evidence.outcome == "untested"
 
 
-def test_an_interval_across_animals_is_student_s():
+def test_an_interval_across_animals_is_student_s_widened():
     values = np.array([0.1, 0.4, 0.2, 0.35])
     found = across_animals(values)
-    assert (found.low, found.high) == pytest.approx(
-        stats.ttest_1samp(values, 0).confidence_interval()
-    )
+    expected = stats.t.interval(0.95, 3, values.mean(), 1.25 * stats.sem(values))
+    assert (found.low, found.high) == pytest.approx(expected)
     assert across_animals(values[:2]).low is None
 
 
