@@ -16,6 +16,10 @@ from connfit import (
     decompose,
     explain,
 )
+from connfit.evaluation.lam_grid import LamGrid
+from connfit.evaluation.nested import CrossValidation, outer_fits
+from connfit.evaluation.schemes import Panel
+from connfit.evaluation.selection import Search
 from tests.problems import quick, rms_scaled
 
 pytestmark = [
@@ -129,3 +133,11 @@ def test_the_free_model_on_chae_is_not_said_to_beat_a_blind_guess():
     assert sentence in str(result)
     assert result.evidence.outcome == "nothing"
     assert "holds" not in {claim.verdict for claim in result.claims}
+
+
+def test_the_low_rank_search_chooses_the_first_release_s_lambda():
+    """A search that stops its fits early ends in other minima, and chooses ten times this λ."""
+    search = Search(LowRankConnectivity(), LamGrid(per_decade=1))
+    first = next(outer_fits(Panel.of(loaded("chae2019")), search, CrossValidation()))
+    assert first.model.lam == pytest.approx(2317, abs=1)
+    assert first.model.loss_ == pytest.approx(5448773.227, rel=1e-8)

@@ -156,14 +156,14 @@ class LowRankConnectivity(BaseConnectivity):
         self, data: Training, lam: float, start: Any, tol: float, enough: float = 0.0
     ) -> tuple[Solution, Any]:
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        # ``enough`` is not used. A path that stops early on this loss, which has several minima,
+        # can end in another one, and so choose another λ.
         fits: dict[str, LowRankSolution] = {}
         counts, start = self._sign_counts(), start or {}
-        for count in sorted(counts, key=lambda count: start[count].loss if count in start else 0):
+        for count in counts:
             loss = BoxedLoss(data.problem, lam, signs_of(count), self.mode_penalty, self.orthogonal)
-            # A rough fit is read only for its best signs, so the others need only stay in reach.
-            rival = min([np.inf] + [fit.loss for fit in fits.values() if enough])
             fits[count] = solve_low_rank(
-                loss, self.solver, tol, self._max_iter(), rng, start.get(count), enough, rival
+                loss, self.solver, tol, self._max_iter(), rng, start.get(count)
             )
         best = min(fits.values(), key=lambda fit: fit.loss)
         u = data.problem.basis.vectors(best.components)

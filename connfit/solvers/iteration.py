@@ -90,14 +90,12 @@ def newton(
     tol: float,
     max_iter: int,
     enough: float = 0.0,
-    rival: float = np.inf,
     futile: Callable[[AnyIterate], bool] = lambda point: False,
 ) -> tuple[AnyIterate, int]:
     """Take Newton steps, with a line search, until the point's error is at most ``tol``.
 
-    It also stops after a full step that gained less than ``enough`` of the loss, or too
-    little to have a prospect of getting below a ``rival`` loss, and at any point from which
-    it is ``futile`` to go on.
+    It also stops after a full step that gained less than ``enough`` of the loss, and at any point
+    from which it is ``futile`` to go on.
     """
     promised, idle = 1.0, 0
     for count in range(max_iter):
@@ -115,8 +113,7 @@ def newton(
         else:
             return point, count + 1
         point = moved
-        behind = 1 - rival / max(point.loss, 1e-300)
-        if not halvings and promised < max(enough, 0.2 * behind):
+        if not halvings and promised < enough:
             return point, count + 1
     return point, max(max_iter, 0)
 

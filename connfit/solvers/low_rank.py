@@ -56,17 +56,12 @@ def solve_low_rank(
     max_iter: int,
     rng: np.random.Generator,
     start: LowRankSolution | None = None,
-    enough: float = 0.0,
-    rival: float = np.inf,
 ) -> LowRankSolution:
-    """Minimise by ``newton`` or ``lbfgs``, or take the closed form with D = I (``linear``).
-
-    ``enough`` and ``rival`` let ``newton`` stop early.
-    """
+    """Minimise by ``newton`` or ``lbfgs``, or take the closed form with D = I (``linear``)."""
     problem = objective.problem
     if not len(objective.signs) and solver != "linear":
         gains = GainLoss(problem, objective.lam)
-        found = solve_diagonal(gains, solver, tol, max_iter, start, enough)
+        found = solve_diagonal(gains, solver, tol, max_iter, start)
         none = np.empty((0, problem.rank))
         return LowRankSolution(**vars(found), components=none, signs=objective.signs)
     with threads_for(work_order(problem)):
@@ -81,11 +76,11 @@ def solve_low_rank(
 
         def descend(point: BoxedPoint) -> tuple[BoxedPoint, int]:
             if solver == "newton":
-                point, used = newton(point, tol, max_iter, enough, rival, known)
+                point, used = newton(point, tol, max_iter, futile=known)
                 if (np.linalg.norm(point.u, axis=1) > point.negligible).all():
                     return point, used
                 # Now that the gains have moved, there may be a use for a component that had none.
-                again, more = newton(_revived(point, rng), tol, max_iter - used, enough, rival)
+                again, more = newton(_revived(point, rng), tol, max_iter - used)
                 return (again, used + more) if again.loss < point.loss else (point, used)
             # It aims past tol, though the loss's rounding may stall it on the way.
             unknowns, n_iter = quasi_newton(objective.at, point.unknowns, tol / 10, max_iter)
