@@ -1,13 +1,14 @@
 """Compare runs: the settings that differ, the chief metrics, and paired differences in R²."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from connfit._flat import flattened
 from connfit.analysis.evidence import SCOPES
 from connfit.analysis.settings import Resampling
 from connfit.evaluation.held_out import HeldOut
@@ -51,20 +52,14 @@ def compare(*results_or_folders: Any) -> pd.DataFrame:
 
 def settings_of(run: Run) -> Settings:
     """A run's config as dotted keys, with each group's choice under the group's own name."""
-    flat = {"data": None, "model": None} | dict(_flattened(run.config)) | {"data": run.data_name}
+    given = {
+        k: json.dumps(v) if isinstance(v, list) else v for k, v in flattened(run.config).items()
+    }
+    flat = {"data": None, "model": None} | given | {"data": run.data_name}
     if "data.seed" not in flat:
         # Only this tells apart two arrays of one name, or two versions of one file.
         flat["data.digest"] = run.data_digest[:8]
     return flat
-
-
-def _flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            name = prefix[:-1] if key == "name" and prefix else f"{prefix}{key}"
-            yield name, json.dumps(value) if isinstance(value, list) else value
 
 
 def differing(settings: Sequence[Settings]) -> list[str]:

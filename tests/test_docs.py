@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from omegaconf import OmegaConf
 
-from connfit.harness.flat import flattened
+from connfit._flat import flattened
 from tests.running import CHOICES, SMALL, composed, python, quick_run, shell
 
 ROOT = Path(__file__).resolve().parents[1]

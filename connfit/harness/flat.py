@@ -1,18 +1,7 @@
-"""A config as dotted keys, and the keys that tell several configs apart."""
+"""The dotted keys that tell several tracked runs apart."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-
-def flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Dotted keys, with each group's choice under the group's own name."""
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        if isinstance(value, dict):
-            flat |= flattened(value, f"{prefix}{key}.")
-        else:
-            flat[prefix[:-1] if key == "name" and prefix else f"{prefix}{key}"] = value
-    return flat
 
 
 def differing(settings: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -14,9 +14,9 @@ from connfit.analysis.result import DataSummary
 from connfit.analysis.structure import rank_curve
 from connfit.evaluation.baselines import BASELINES
 from connfit.evaluation.held_out import HeldOut
-from connfit.evaluation.intervals import Interval
 from connfit.evaluation.lam_grid import choose
 from connfit.evaluation.selection import Selection
+from connfit.report.statements import with_interval
 from connfit.solvers.circuit import Circuit
 
 _NOTE = (
@@ -50,12 +50,8 @@ def parts_of(folder: Path, record: dict[str, Any], circuit: Circuit) -> dict[str
         "selection": Selection([{}], lams, scores, np.full_like(scores, np.nan), 0, index, place),
         "null_scores": null_scores,
         "comparisons": [
-            Comparison("pairs", name, title, m[f"r2_{name}"], _interval(m, f"delta_{name}"))
+            Comparison("pairs", name, title, m[f"r2_{name}"], with_interval(m, f"delta_{name}"))
             for name, title in (titles | {"versus": "the second model"}).items()
             if f"delta_{name}" in m
         ],
     }
-
-
-def _interval(metrics: dict[str, float], name: str) -> Interval:
-    return Interval(metrics[name], metrics.get(f"{name}_low"), metrics.get(f"{name}_high"))

@@ -6,8 +6,8 @@ import pytest
 from omegaconf import OmegaConf
 
 from connfit import InputError
+from connfit._flat import flattened
 from connfit.harness import cli, commands
-from connfit.harness.flat import flattened
 from connfit.harness.overrides import as_typed
 from connfit.harness.settings import build, check_config, resolved
 from tests.running import CHOICES, TINY, composed, config, connfit, python

@@ -11,8 +11,8 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
+from connfit._flat import flattened
 from connfit.harness.endings import describe
-from connfit.harness.flat import flattened
 from connfit.harness.folder import read_result
 from connfit.harness.jobs import Job, result_files
 from connfit.harness.passwords import without_passwords
