@@ -33,6 +33,20 @@ _INPUT_CID = {
     14525: 82229, 854188: 7654, 11964245: 735,
 }  # fmt: skip
 _OUTSIDE_PANEL = {-1, 24020}
+# The archive names 82229 by a registry number, and its 735 stands for the output files' 11964245.
+_CORRECTED_NAMES = {82229: "(-)-fenchone", 735: "(-)-carvyl acetate"}
+# Pashkovski's files name the odours by their SMILES.
+_PLAIN_NAMES = {
+    "CCC=O": "propanal", "CCCC=O": "butanal", "CCCCC=O": "pentanal",
+    "CCCCCCC=O": "heptanal", "CCCCCCCC=O": "octanal",
+    "CC(=O)C": "acetone", "CCC(=O)C": "2-butanone", "CCCC(=O)C": "2-pentanone",
+    "CCCCC(=O)C": "2-hexanone", "CCCCCC(=O)C": "2-heptanone", "CCCCCCC(=O)C": "2-octanone",
+    "CCOC(=O)C": "ethyl acetate", "CCCOC(=O)C": "propyl acetate", "CCCCOC(=O)C": "butyl acetate",
+    "CCCCCOC(=O)C": "pentyl acetate", "CCCCCCOC(=O)C": "hexyl acetate",
+    "CCC(=O)O": "propanoic acid", "CCCC(=O)O": "butanoic acid", "CCCCC(=O)O": "pentanoic acid",
+    "CCCCCC(=O)O": "hexanoic acid", "CCCCCCC(=O)O": "heptanoic acid",
+    "CCCCCCCC(=O)O": "octanoic acid",
+}  # fmt: skip
 
 
 def fetch(name: str, patient: bool = True) -> Path:
@@ -69,7 +83,7 @@ def _download(name: str, path: Path, patient: bool) -> None:
 
 
 def load_chae2019(cell_type: str = "mitral", concentration: str = "high") -> Dataset:
-    """Mouse olfactory bulb: 871 glomeruli to mitral or tufted cells, for 49 odours."""
+    """Mouse olfactory bulb: 871 glomeruli of five mice to mitral or tufted cells; 49 odours."""
     check_choice("cell_type", cell_type, ("mitral", "tufted"))
     check_choice("concentration", concentration, ("high", "low"))
     # Intrinsic imaging records activity as a fall in reflectance.
@@ -87,6 +101,7 @@ def load_chae2019(cell_type: str = "mitral", concentration: str = "high") -> Dat
         stimuli=[f"CID {cid}" for cid in odours],
         input_channels=list(inputs.columns),
         output_channels=list(outputs.columns),
+        input_groups=[f"mouse {glomerulus.split('_')[1]}" for glomerulus in inputs.columns],
         output_groups=[f"field {cell.rsplit('_', 1)[1]}" for cell in outputs.columns],
         credit="Chae et al. 2019, doi:10.1038/s41593-019-0442-z, from the Pyrfume archive (MIT).",
         stimulus_labels=labels,
@@ -97,12 +112,10 @@ def load_chae2019(cell_type: str = "mitral", concentration: str = "high") -> Dat
 def _odour_names(odours: list[int]) -> tuple[list[str] | None, list[str]]:
     """The names, or a note on why there are none. The recordings are of use without them."""
     try:
-        names = pd.read_csv(fetch("chae_2019/molecules.csv", patient=False), index_col="CID")[
-            "name"
-        ]
+        molecules = pd.read_csv(fetch("chae_2019/molecules.csv", patient=False), index_col="CID")
     except InputError as error:
         return None, [f"The odours are shown by their PubChem ids, not their names. {error}"]
-    return names.loc[odours].tolist(), []
+    return [_CORRECTED_NAMES.get(cid, molecules["name"][cid]) for cid in odours], []
 
 
 def _by_odour(table: pd.DataFrame) -> pd.DataFrame:
@@ -122,6 +135,7 @@ def load_pashkovski2020(layer: int = 2) -> Dataset:
         outputs.loc[inputs.index].to_numpy(),
         name="pashkovski2020" if layer == 2 else "pashkovski2020 layer 3",
         stimuli=list(inputs.index),
+        stimulus_labels=[_PLAIN_NAMES[smiles] for smiles in inputs.index],
         input_channels=list(inputs.columns),
         output_channels=list(outputs.columns),
         credit="Pashkovski et al. 2020, doi:10.1038/s41586-020-2451-1, as redistributed with "

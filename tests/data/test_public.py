@@ -113,3 +113,21 @@ def test_an_odour_with_two_cids_is_joined(recordings, public_data):
 
 def test_pashkovski_layers(recordings):
     assert [load_pashkovski2020(layer).y.shape for layer in (2, 3)] == [(22, 427), (22, 334)]
+
+
+def test_chae_gives_the_mouse_of_each_glomerulus_and_corrects_two_names(recordings):
+    data = load_chae2019()
+    assert sorted(set(data.input_groups)) == [f"mouse {i}" for i in range(1, 6)]
+    assert data.input_groups[data.input_channels.index("G_3_left_11")] == "mouse 3"
+    labels = dict(zip(data.stimuli, data.stimulus_labels, strict=True))
+    assert (labels["CID 82229"], labels["CID 735"]) == ("(-)-fenchone", "(-)-carvyl acetate")
+
+
+def test_pashkovski_names_agree_with_the_chemistry(recordings):
+    data = load_pashkovski2020()
+    stems = {"acetone": 3, "eth": 2, "prop": 3, "but": 4, "pent": 5, "hex": 6, "hept": 7, "oct": 8}
+    endings = {"al": "C=O", "one": "C(=O)C", "acetate": "COC(=O)C", "acid": "C(=O)O"}
+    for smiles, name in zip(data.stimuli, data.stimulus_labels, strict=True):
+        carbons = next(n for stem, n in stems.items() if name.removeprefix("2-").startswith(stem))
+        assert smiles.count("C") == carbons + 2 * name.endswith("acetate")
+        assert smiles.endswith(next(x for ending, x in endings.items() if name.endswith(ending)))
