@@ -16,6 +16,7 @@ from connfit import (
     PosteriorConnectivity,
     explain,
 )
+from connfit.data.dataset import Ordered
 from tests.problems import planted, quick
 
 ODOURS = list("abcdefghij")
@@ -99,3 +100,37 @@ def test_channels_named_by_numbers_are_still_taken_by_name(names):
     data = replace(Dataset(frame, y), name="copied")
     model = quick(data, model=PosteriorConnectivity()).model
     assert model.transform(frame.iloc[:, ::-1]) == pytest.approx(model.transform(X.to_numpy()))
+
+
+def test_the_input_may_be_a_matrix_and_its_kind_is_in_the_digest():
+    K, C = (X @ X.T).to_numpy(), (y @ y.T).to_numpy()
+    data = Dataset(np.stack([K, K + 1e-9 * np.triu(K)]), C, input_kind="similarity")
+    assert np.array_equal(data.inputs, data.inputs.swapaxes(1, 2))
+    assert data.digest() != replace(data, input_kind="responses").digest()
+    for bad, message in ((K[:, :4], "input_kind=responses"), (np.triu(K), "not symmetric")):
+        with pytest.raises(InputError, match=message):
+            Dataset(bad, C, input_kind="similarity")
+
+
+def test_only_a_whole_animal_may_lack_a_stimulus():
+    def lacking(*channels, groups="aabb"):
+        values = X.to_numpy().copy()
+        values[2, list(channels)] = np.nan
+        return Dataset(values, y.to_numpy(), input_groups=groups and list(groups))
+
+    assert np.isnan(lacking(0, 1).X).sum() == 2
+    for channels, groups in (([0], "aabb"), ([0, 1, 2, 3], "aabb"), ([0, 1], None)):
+        with pytest.raises(InputError, match="NaN .* in every trial"):
+            lacking(*channels, groups=groups)
+
+
+def test_named_stimuli_are_sorted_for_analysis_on_every_axis():
+    rows = np.random.default_rng(0).permutation(10)
+    K = (X @ X.T).to_numpy()
+    names = dict(stimuli=ODOURS, stimulus_groups=list("0123456789"), input_channels=ODOURS)
+    data = Dataset(K, y.to_numpy(), input_kind="similarity", **names)
+    shuffled = data.with_stimuli(rows)
+    assert np.array_equal(shuffled.X, K[rows][:, rows])
+    assert shuffled.in_name_order().digest() == data.digest()
+    kept = replace(replace(shuffled, stimuli=Ordered(shuffled.stimuli)), name="copy")
+    assert kept.in_name_order() is kept

@@ -1,0 +1,156 @@
+"""Names: their clean form, what they look like, and which of them are the same stimulus."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from connfit.errors import InputError
+
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_SMILES = re.compile(r"(\[[^\]]+\]|Br|Cl|[BCNOPSFIbcnops]|[\d%=#()/\\.@+-])+")
+
+_WORDS = {
+    "stimulus": "stimulus stimuli stim odor odors odour odours odorant odorants smiles cid cas "
+    "condition conditions image images chemical compound molecule angle orientation direction",
+    "channel": "channel channels ch chan cell cells neuron neurons roi rois glomerulus glomeruli "
+    "glom unit units bouton boutons voxel voxels electrode receptor receptors orn subject",
+    "trial": "trial trials rep reps repeat repeats repetition replicate exp run sweep session",
+    "label": "name names label labels id index unnamed",
+    "metadata": "conc concentration dose dilution animal mouse fly fish fov field plane depth time "
+    "date day order number no num nr weight wt mw mol mass class group category type block "
+    "carbons length valence intensity volume pressure",
+    "roi measure": "area radius diameter centroid npix xpix ypix xpos ypos zpos skew skewness "
+    "compact compactness snr prob probability quality iscell",
+    "animal": "animal mouse rat fly fish larva worm monkey bird locust bee individual participant "
+    "fov field plane",
+    "time": "time times timestamp timestamps t sec seconds",
+    "ticks": "frame frames sample samples",
+    "other unit": "ms msec milliseconds min minutes",
+    "onset": "onset onsets start time times frame frames sample samples",
+    "summary": "total totals mean average avg sum sd std stdev sem median",
+}
+
+
+def clean(name: object) -> str:
+    """Without surrounding spaces or quotes, and with one spelling of spaces and accents."""
+    text = " ".join(unicodedata.normalize("NFC", str(name)).replace("\ufeff", "").split())
+    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return text[1:-1].strip() if quoted else text
+
+
+def canonical(name: str) -> str:
+    """One spelling of a number, such as 1.00E-04 and 0.0001. Plain digits are left as they are."""
+    return f"{float(name):.15g}" if NUMBER.fullmatch(name) and not name.isdigit() else name
+
+
+def unpadded(name: str) -> str:
+    """Without the zeros that pad whole numbers: 01 is 1, and odour_01 is odour_1."""
+    return re.sub(r"(?<![\d.,])0+(?=\d)", "", name)
+
+
+def words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z]{2})", " ", name)
+    return re.findall(r"[^\W\d_]+", spaced.lower())
+
+
+def is_plain(name: str) -> bool:
+    """Whether a name is made of words, unlike roi12 or DM1."""
+    return not any(map(str.isdigit, name)) or name.startswith("Unnamed")
+
+
+def count_start(names: Sequence[str] | None) -> int | None:
+    """0 or 1, if the names are all the whole numbers from there up, in any order."""
+    if not names or not all(name.isdecimal() for name in names):
+        return None
+    numbers = sorted(map(int, names))
+    first = numbers[0]
+    return first if first < 2 and numbers == list(range(first, first + len(names))) else None
+
+
+def are_row_numbers(names: Sequence[str] | None) -> bool:
+    return count_start(names) is not None and list(names or ()) == sorted(names or (), key=int)
+
+
+def suggests(name: str, *kinds: str) -> bool:
+    """Whether a name holds a word typical of one of these kinds of column."""
+    return any(word in _WORDS[kind].split() for word in words(name) for kind in kinds)
+
+
+def is_summary(name: str) -> bool:
+    return name.lower().strip(":.").removeprefix("grand ") in _WORDS["summary"].split()
+
+
+def natural(name: str) -> tuple[object, ...]:
+    """A sort key that puts 2 before 10, whatever the letter case."""
+    if NUMBER.fullmatch(name):
+        return 0, float(name), name
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return 1, [int(part) if i % 2 else part for i, part in enumerate(parts)], name
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    names = list(names)
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(repr(str(name)) for name in names[:most]) + more
+
+
+def duplicates(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def _is_smiles(name: str) -> bool:
+    """Case tells an aromatic atom, which only a ring can have, from an aliphatic one."""
+    if not _SMILES.fullmatch(name):
+        return False
+    bare = re.sub(r"\[[^\]]+\]", "C", name)
+    rings = Counter(re.findall(r"\d", bare))
+    closed = bool(rings) and all(count % 2 == 0 for count in rings.values())
+    return closed and len(re.findall("[A-Za-z]", bare)) >= 3
+
+
+def match(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
+    """Our name for each of theirs that we share.
+
+    Equal names match. The rest match regardless of letter case, and then of padding zeros, unless
+    they are SMILES, or either list itself tells such names apart.
+    """
+    matched = {name: name for name in set(ours) & set(theirs)}
+    for fold in (str.casefold, lambda name: unpadded(name.casefold())):
+        taken = set(matched.values())
+        spellings: dict[str, tuple[list[str], list[str]]] = {}
+        for side, names in enumerate((ours, theirs)):
+            for name in names:
+                spellings.setdefault(fold(name), ([], []))[side].append(name)
+        for left, right in spellings.values():
+            if set(left) <= taken or set(right) <= matched.keys() or _is_smiles(left[0]):
+                continue
+            if len(left) > 1 or len(right) > 1:
+                raise InputError(
+                    f"It is unclear which of {listed(left)} is which of {listed(right)}: they "
+                    "differ only by letter case or leading zeros. Spell them alike in both files, "
+                    "or set data.match=exact."
+                )
+            matched[right[0]] = left[0]
+    return matched
+
+
+def lookalikes(names: Iterable[str]) -> list[str]:
+    """Different names that are alike but for letter case, letter width or a closing mark."""
+    keys = {x: unicodedata.normalize("NFKC", x).casefold().rstrip(".,;:") for x in names}
+    twins = set(duplicates(keys.values()))
+    return [name for name, key in keys.items() if key in twins]
+
+
+def near_misses(ours: Iterable[str], theirs: Iterable[str]) -> list[str]:
+    """Pairs among names that did not match which may be one name, misspelt."""
+    others = {name.casefold(): name for name in list(theirs)[:500]}
+    return [
+        f"{name} ~ {others[close]}"
+        for name in list(ours)[:500]
+        for close in difflib.get_close_matches(name.casefold(), others, 1, 0.8)
+        # Names that differ in their numbers alone, such as roi11 and roi12, are not misspelt.
+        if re.sub(r"\d", "", close) != re.sub(r"\d", "", name.casefold())
+        or close == name.casefold()
+    ]
