@@ -25,7 +25,7 @@ from pathlib import Path
 
 import psutil
 
-from connfit.harness.jobs import jobs_in
+from connfit.storage.runs import jobs_in
 from experiments import forking
 
 SEEDS = ("0", "1", "2")

@@ -15,10 +15,12 @@ from connfit import (
     PosteriorConnectivity,
     analyse,
     compare,
+    load_run,
     simulate,
 )
 
 STORED = Path(__file__).parent / "stored" / "format1"
+SWEEP = STORED.with_name("format2") / "sweep"
 DATA = simulate(6, 12)
 ENDS = ("", "_low", "_high")
 
@@ -62,6 +64,7 @@ def test_the_table_has_the_settings_that_differ_and_no_others(free, diagonal):
     )
     assert np.isnan([table["delta_r2_test"][0], table["lam_relative"][2]]).all()
     assert "delta_r2_responses" not in table
+    assert table["outcome"][0] == free.evidence.outcome
 
 
 def test_runs_are_paired_only_with_the_first_that_scored_the_same_values(free, diagonal):
@@ -77,7 +80,7 @@ def test_runs_are_paired_only_with_the_first_that_scored_the_same_values(free, d
     assert table["name"].is_unique
     assert list(table["paired_with"]) == [""] * 5 + [table["name"][1]]
     assert table["delta_r2_test"].notna().tolist() == [False] * 5 + [True]
-    reasons = ["", "same folds", "same preprocessing", "", "other values", ""]
+    reasons = ["", "same folds", "same preprocessing", "compare_conditions", "other values", ""]
     assert all(
         x in note and bool(x) == bool(note) for x, note in zip(reasons, table["note"], strict=True)
     )
@@ -116,6 +119,44 @@ def test_a_job_that_reused_work_stands_for_that_work(tmp_path):
         (tmp_path / "second" / name / "job.json").write_text(json.dumps(reused))
     with pytest.warns(ConnfitWarning, match="second.1 has no result"):
         assert list(compare(tmp_path / "second")["name"]) == [job["name"]]
+
+
+def test_a_stored_sweep_gives_its_one_result_with_its_verdict_marked_as_earlier():
+    with pytest.warns(ConnfitWarning, match="sweep.1 has no result .* 1 other"):
+        (row,) = compare(SWEEP).to_dict("records")
+    assert row["r2_test"] == json.loads((SWEEP / "0" / "metrics.json").read_bytes())["r2_test"]
+    given = json.loads((SWEEP / "0" / "result.json").read_bytes())["evidence"]["outcome"]
+    assert row["outcome"] == f"earlier method: {given}"
+    assert compare(load_run(SWEEP / "0"))["outcome"][0] == row["outcome"]
+
+
+DAMAGE = {
+    "empty": lambda text: "",
+    "cut short": lambda text: text[: len(text) // 8],
+    "another kind": lambda text: "[1, 2]",
+    "no content": lambda text: '{"format_version": 2}',
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("name", ["job.json", "result.json", "metrics.json", "config.yaml"])
+def test_a_damaged_small_file_is_named_and_the_other_runs_are_compared(name, damage, tmp_path):
+    for copy in ("bad", "good"):
+        shutil.copytree(SWEEP / "0", tmp_path / copy)
+    path = tmp_path / "bad" / name
+    path.write_text(DAMAGE[damage](path.read_text("utf-8")), "utf-8")
+    with pytest.warns(ConnfitWarning, match="bad is left out"):
+        assert len(compare(tmp_path)) == 1
+
+
+def test_a_run_whose_arrays_are_damaged_keeps_its_row_and_is_not_paired_with(tmp_path):
+    for copy in "012":
+        shutil.copytree(SWEEP / "0", tmp_path / copy)
+    (tmp_path / "0" / "details.npz").write_bytes(b"")
+    with pytest.warns(ConnfitWarning, match="0 is damaged"):
+        table = compare(tmp_path)
+    assert "damaged" in table["note"][0]
+    assert list(table["paired_with"]) == ["", "", table["name"][1]]
 
 
 def test_what_is_not_a_run_is_refused(free, tmp_path):

@@ -14,5 +14,5 @@ def main() -> None:
     # where the default burns a tenth of a second for each thread, from the import on.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     with importing():
-        from connfit.harness.dispatch import carry_out
-    sys.exit(carry_out(sys.argv[1:]))
+        from connfit.harness.dispatch import run_command
+    sys.exit(run_command(sys.argv[1:]))

@@ -1,14 +1,13 @@
 """The commands beside the run itself. Each imports what it needs only when called."""
 
 import argparse
-import os
 from pathlib import Path
 
 from connfit.errors import InputError
 from connfit.harness.endings import describe
-from connfit.harness.jobs import jobs_in
 from connfit.harness.ledger import Ledger
 from connfit.harness.tracking import recorder_for
+from connfit.storage.runs import Run, jobs_in, last_sweep, skipping_damage
 
 NAMES = ("inspect", "compare", "ui", "upload")
 
@@ -69,15 +68,10 @@ def _inspect(options: argparse.Namespace) -> None:
 
 
 def _compare(options: argparse.Namespace) -> None:
-    from connfit.harness.compare import compare, latest
+    from connfit.harness.compare import compare
 
-    if not (options.folders or options.output_dir.is_dir()):
-        raise InputError(
-            f"There are no finished runs in {options.output_dir}. Run a sweep with `connfit -m`, "
-            "or name a folder that holds one."
-        )
     metrics = options.metrics.split(",") if options.metrics else None
-    compare(options.folders or [latest(options.output_dir)], metrics, options.out)
+    compare(options.folders or [last_sweep(options.output_dir)], metrics, options.out)
 
 
 def _ui(options: argparse.Namespace) -> None:
@@ -95,13 +89,17 @@ def _upload(options: argparse.Namespace) -> None:
         )
     uploaded, ledger = 0, Ledger(options.output_dir)
     for path, job in found.items():
-        if (source := job.result_in(path)) is None:
-            print(f"Skipped {path}: its result, in {os.path.normpath(path / job.source)}, is gone.")
+        run = None
+        with skipping_damage(path):
+            if (source := job.result_in(path)) is None:
+                raise InputError("Its result is gone.")
+            run = Run.read(source)
+        if run is None:
             continue
         try:
             recorder = recorder_for(ledger.root, options.uri, job.experiment)
             with ledger.lock(job.fingerprint, f"Waiting for a job that is working on {job.name}."):
-                uploaded += recorder.ensure(job, source, deleted_counts=True)[0]
+                uploaded += recorder.ensure(job, run.source, deleted_counts=True)
         except InputError:
             raise
         except Exception as error:
@@ -110,4 +108,4 @@ def _upload(options: argparse.Namespace) -> None:
                 "server's address, that it is up and that its --allowed-hosts lists that address, "
                 "and run this again."
             ) from error
-    print(f"Uploaded {uploaded} of {len(found)} results; MLflow had the others.")
+    print(f"Uploaded {uploaded} of {len(found)} results.")

@@ -3,6 +3,7 @@
 import difflib
 import signal
 import sys
+import warnings
 from datetime import datetime
 
 from hydra.errors import (
@@ -19,15 +20,15 @@ from connfit.errors import InputError
 from connfit.harness import commands
 from connfit.harness.endings import Terminated, describe, terminable
 from connfit.harness.overrides import as_typed
-from connfit.harness.passwords import without_passwords
 from connfit.harness.startup import import_libraries
 from connfit.harness.sweep import SweepWatcher, conclude
 from connfit.harness.workarounds import gist, run_hydra
 
 
-def carry_out(arguments: list[str]) -> int:
+def run_command(arguments: list[str]) -> int:
     try:
-        with terminable():
+        with terminable(), warnings.catch_warnings():
+            warnings.showwarning = _show_warning
             return _dispatch(arguments)
     except KeyboardInterrupt as interruption:
         print("Interrupted.", file=sys.stderr)
@@ -37,8 +38,12 @@ def carry_out(arguments: list[str]) -> int:
     except (HydraException, OmegaConfBaseException) as error:
         print(f"Error: {_config_message(error)}", file=sys.stderr)
     except (InputError, OSError) as error:
-        print(f"Error: {without_passwords(str(error))}", file=sys.stderr)
+        print(f"Error: {describe(error)}", file=sys.stderr)
     return 1
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
 
 
 def _dispatch(arguments: list[str]) -> int:
@@ -56,35 +61,28 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _launch(arguments: list[str]) -> int:
-    launch = f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
+    launch, swept = f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}", SweepWatcher.swept
+    SweepWatcher.config, swept[:] = None, []
 
     def task(cfg: DictConfig) -> None:
-        _execute(cfg, launch)
+        # Imported here, so that a process that only launches jobs never loads the solvers.
+        import_libraries()
+        from connfit.harness.execution import execute
 
-    SweepWatcher.config = None
+        execute(cfg, launch, swept)
+
     try:
         run_hydra(task, as_typed(arguments))
+    except (HydraException, OmegaConfBaseException, InputError):
+        raise
     except BaseException as error:
-        config = SweepWatcher.config
-        if config is None or isinstance(
-            error, HydraException | OmegaConfBaseException | InputError
-        ):
+        if SweepWatcher.config is None:
             raise
-        if not isinstance(error, KeyboardInterrupt):
-            print(f"The launcher stopped: {describe(error)}", file=sys.stderr)
-        conclude(config, launch, complete=False)
         if isinstance(error, KeyboardInterrupt):
+            conclude(SweepWatcher.config, launch, "Interrupted.")
             raise
-        return 1
-    return 0 if SweepWatcher.config is None else conclude(SweepWatcher.config, launch, True)
-
-
-def _execute(cfg: DictConfig, launch: str) -> None:
-    # Imported here, so that a process that only launches jobs never loads the solvers.
-    import_libraries()
-    from connfit.harness.execution import execute
-
-    execute(cfg, launch)
+        return conclude(SweepWatcher.config, launch, describe(error))
+    return 0 if SweepWatcher.config is None else conclude(SweepWatcher.config, launch)
 
 
 def _config_message(error: BaseException) -> str:

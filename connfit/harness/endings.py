@@ -1,6 +1,8 @@
 """How a job or a command ends early: by a signal, or by an error."""
 
+import errno
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +12,7 @@ from typing import Any
 from connfit.errors import InputError
 from connfit.harness.passwords import without_passwords
 
-# To preempt a job, Slurm sends SIGTERM and then, within this time, submitit's signal.
+# To preempt a job, Slurm sends SIGTERM. Some sites send submitit's signal too, within this time.
 _SECONDS_TO_REQUEUE = 3.0
 
 
@@ -49,7 +51,8 @@ def requeueable() -> Iterator[None]:
 
     When a job is preempted or out of time, submitit's signal handler requeues it and exits on the
     spot. Here the signal first unwinds the job, which records its ending, and the handler is called
-    afterwards. A job that is only cancelled returns, or its command would go on waiting for it.
+    afterwards. On SIGTERM alone the job exits without handing submitit a result, so that its
+    command goes on waiting if Slurm requeues it.
     """
     import submitit
 
@@ -67,6 +70,8 @@ def requeueable() -> Iterator[None]:
             with suppress(KeyboardInterrupt):
                 while not asked and time.monotonic() < deadline:
                     time.sleep(0.05)
+            if not asked:
+                sys.exit(128 + signal.SIGTERM)
     if asked:
         requeue(number, None)
 
@@ -76,4 +81,6 @@ def describe(error: BaseException) -> str:
     text = without_passwords(str(error))
     if isinstance(error, InputError):
         return text
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"{error.strerror}: the disk is full, or over its quota. Free some space."
     return f"{type(error).__name__}: {text.strip().partition(chr(10))[0][:400]}"

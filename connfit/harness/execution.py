@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,22 +17,23 @@ from threadpoolctl import threadpool_limits
 from connfit.errors import InputError
 from connfit.harness import processes, provenance
 from connfit.harness.endings import describe, requeueable, terminable
-from connfit.harness.jobs import Job, now, result_files
 from connfit.harness.ledger import Ledger
+from connfit.harness.overrides import output_flag
 from connfit.harness.passwords import without_passwords
 from connfit.harness.rerun import public_overrides, rerun_command
 from connfit.harness.run import load_data, run, run_name
 from connfit.harness.settings import check_config, resolved
 from connfit.harness.tracking import recorder_for
+from connfit.storage.jobs import Job, finished_job, now, result_files
 
 if TYPE_CHECKING:
     from connfit.data.dataset import Dataset
     from connfit.harness.tracking.recorder import Recorder
 
 
-def execute(cfg: DictConfig, launch: str = "") -> None:
+def execute(cfg: DictConfig, launch: str = "", swept: Sequence[str] = ()) -> None:
     """Hydra's task. A sweep's failure is stored and not raised, so that it stops no other job."""
-    execution = _Execution(cfg, launch)
+    execution = _Execution(cfg, launch, swept)
     ledger = execution.ledger
     try:
         with terminable(), requeueable() if execution.submitted else nullcontext():
@@ -44,7 +45,7 @@ def execute(cfg: DictConfig, launch: str = "") -> None:
 
 
 class _Execution:
-    def __init__(self, cfg: DictConfig, launch: str) -> None:
+    def __init__(self, cfg: DictConfig, launch: str, swept: Sequence[str]) -> None:
         provenance.first_job_started()
         self.cfg, self.hydra = cfg, HydraConfig.get()
         self.folder = Path(self.hydra.runtime.output_dir).resolve()
@@ -64,8 +65,10 @@ class _Execution:
             command=rerun_command(cfg, self.hydra),
             host=processes.host(),
             process=processes.identity(),
+            swept=list(swept),
         )
         self.submitted = bool(self.job.sweep) and "submitit" in self.hydra.launcher._target_
+        self.serial = not self.job.sweep or "BasicLauncher" in self.hydra.launcher._target_
         # The settings, once they are known to be valid.
         self.config: dict[str, Any] | None = None
         self.tracked_run: Any = None
@@ -74,21 +77,19 @@ class _Execution:
     def attempt(self) -> None:
         with ExitStack() as locks:
             try:
-                self._carry_out(locks)
+                self._reuse_or_run(locks)
             except KeyboardInterrupt:
                 self._end("killed", "Interrupted.")
                 raise
             except (Exception, SystemExit) as error:
-                expected = self.job.sweep or isinstance(error, InputError | OSError)
-                if expected:
-                    print(f"Error: {describe(error)}", file=sys.stderr, flush=True)
                 self._end("failed", describe(error), without_passwords(traceback.format_exc()))
-                if not expected:
+                if not (self.job.sweep or isinstance(error, InputError | OSError)):
                     raise
+                print(f"Error: {describe(error)}", file=sys.stderr, flush=True)
                 if not self.job.sweep:
                     sys.exit(1)
 
-    def _carry_out(self, locks: ExitStack) -> None:
+    def _reuse_or_run(self, locks: ExitStack) -> None:
         cfg, job = self.cfg, self.job
         check_config(cfg)
         self.config = config = resolved(cfg)
@@ -116,7 +117,7 @@ class _Execution:
     def _run(self, dataset: "Dataset", config: dict[str, Any]) -> str:
         job, before = self.job, result_files(self.folder)
         with threadpool_limits(self._threads()):
-            result = run(self.cfg, self.folder, dataset, self._in_sight(), job.command)
+            result = run(self.cfg, self.folder, dataset, self.serial, job.command)
         # A folder that the user has chosen may hold other files, which are no part of the result.
         job.files = {
             name: stat.st_size
@@ -130,7 +131,7 @@ class _Execution:
 
     def _record(self) -> list[str]:
         """Send the result to MLflow, and return the summary's last lines."""
-        job, lines = self.job, []
+        job, lines, flag = self.job, [], output_flag(self.cfg.output_dir)
         if self.tracked_run is not None:
             address = self._track(
                 lambda recorder: recorder.finish(self.tracked_run, job, self.folder)
@@ -140,10 +141,10 @@ class _Execution:
         if job.untracked:
             self._store()
             lines.append(
-                f"  Not in MLflow ({job.untracked}). The result is safe: run `connfit upload`."
+                f"  Not in MLflow ({job.untracked}). It is safe: run `connfit upload{flag}`."
             )
         elif self.cfg.tracking.enabled and not job.sweep:
-            lines.append("  Next         open the report, or run `connfit ui`")
+            lines.append(f"  Next         open the report, or run `connfit ui{flag}`")
         return lines
 
     def _reuse(self, earlier: Path) -> None:
@@ -184,7 +185,7 @@ class _Execution:
                 )
             if self.tracked_run is not None:
                 self._track(
-                    lambda recorder: recorder.end(self.tracked_run, state.upper(), job, trace)
+                    lambda recorder: recorder.end(self.tracked_run, state.upper(), error, trace)
                 )
 
     def _settings(self) -> dict[str, Any]:
@@ -218,8 +219,8 @@ class _Execution:
         self.owns_folder = True
 
     def _holds_a_result(self) -> bool:
-        with suppress(FileNotFoundError, InputError):
-            return Job.read(self.folder).state == "finished"
+        with suppress(InputError):
+            return finished_job(self.folder) is not None
         return False
 
     def _track(self, action: Callable[["Recorder"], Any]) -> Any:
@@ -234,10 +235,7 @@ class _Execution:
             self.job.untracked = describe(error)
             return None
 
-    def _in_sight(self) -> bool:
-        return not self.job.sweep or self.hydra.launcher._target_.endswith("BasicLauncher")
-
     def _threads(self) -> int | None:
-        if self.cfg.threads is not None or self._in_sight():
+        if self.cfg.threads is not None or self.serial:
             return self.cfg.threads
         return self.hydra.launcher.get("cpus_per_task") or 1

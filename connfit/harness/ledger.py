@@ -12,14 +12,15 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from connfit.errors import InputError
-from connfit.harness.jobs import Job, forwarding_address, read_pointer, write_pointer
-from connfit.harness.processes import host, identity, is_dead
+from connfit.harness.processes import DIED, host, identity, is_dead
 from connfit.harness.provenance import unchanged
+from connfit.storage.jobs import Job, finished_job, forwarding_address, read_pointer, write_pointer
 
 
 class Ledger:
@@ -31,8 +32,8 @@ class Ledger:
 
     def recall(self, job: Job, own_folder: Path | None) -> Path | None:
         """A folder that holds this job's result, whole and made by the same code."""
-        with suppress(InputError):
-            for folder in (own_folder, read_pointer(self._entry(job), self.root)):
+        for folder in (own_folder, read_pointer(self._entry(job), self.root)):
+            with suppress(InputError):
                 if folder and _is_reusable(folder, job):
                     return folder
         return None
@@ -43,8 +44,8 @@ class Ledger:
     @contextmanager
     def lock(self, subject: str, waiting: str) -> Iterator[None]:
         """Let one process at a time work on a subject. The lock ends with its process."""
-        (self.root / "locks").mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.root / "locks" / f"{_short(subject)}.lock")
+        name = hashlib.sha256(os.fsencode(subject)).hexdigest()[:24]
+        lock = FileLock(self.root / "locks" / f"{name}.lock")
         with ExitStack() as stack:
             try:
                 stack.enter_context(lock.acquire(timeout=1))
@@ -79,8 +80,8 @@ class Ledger:
             with suppress(OSError, InputError):
                 if (folder := read_pointer(entry, self.root)) and (folder / "job.json").exists():
                     job = Job.read(folder)
-                    if job.state == "killed":
-                        job.write(folder)
+                    if (job.state, job.process) == ("running", f"{pid} {started}"):
+                        replace(job, state="killed", error=DIED).write(folder)
                 entry.unlink()
 
     def set_aside(self, folder: Path, sweep_folder: Path) -> Path:
@@ -106,17 +107,10 @@ class Ledger:
 
 
 def _is_reusable(folder: Path, job: Job) -> bool:
-    if not (folder / "job.json").is_file():
-        return False
-    earlier = Job.read(folder)
-    if (earlier.state, earlier.fingerprint) != ("finished", job.fingerprint):
+    if not (earlier := finished_job(folder)) or earlier.fingerprint != job.fingerprint:
         return False
     whole = all(
         (folder / name).is_file() and (folder / name).stat().st_size == size
         for name, size in earlier.files.items()
     )
     return whole and unchanged(earlier.modules)
-
-
-def _short(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:24]

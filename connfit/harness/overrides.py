@@ -1,6 +1,7 @@
 """Quote paths and names for Hydra, whose grammar has a meaning for many of their characters."""
 
 import re
+import shlex
 from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -27,6 +28,11 @@ def quoted(text: str) -> str:
 def as_typed(arguments: list[str]) -> list[str]:
     sweeping = bool({"-m", "--multirun"} & set(arguments))
     return [_as_typed(argument, sweeping) for argument in arguments]
+
+
+def output_flag(output_dir: object) -> str:
+    """What ``connfit ui`` and ``connfit upload`` need to find the runs of this ``output_dir``."""
+    return "" if output_dir == "outputs" else f" --output-dir {shlex.quote(str(output_dir))}"
 
 
 def plainly(override: str) -> str:

@@ -10,6 +10,7 @@ import psutil
 
 # How long a worker whose command has died may take to record that its job was killed.
 _SECONDS_TO_CLEAN_UP = 20
+DIED = "Its process died, as by SIGKILL or lack of memory."
 _orphaned = threading.Event()
 
 

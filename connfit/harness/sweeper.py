@@ -4,13 +4,15 @@ It reads a sweep as Hydra's basic sweeper does. It checks a large one much soone
 after a folder that holds an earlier sweep.
 """
 
+import io
 import os
 import time
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
@@ -20,12 +22,15 @@ from omegaconf import DictConfig, OmegaConf
 
 from connfit.errors import InputError
 from connfit.harness import workarounds
-from connfit.harness.jobs import jobs_in
 from connfit.harness.ledger import Ledger
 from connfit.harness.rerun import public
+from connfit.storage.runs import jobs_in
 
 
 class GridSweeper(Sweeper):
+    # How many jobs the last sweep had, which its folder cannot tell if some never started.
+    n_jobs: ClassVar[int] = 0
+
     def __init__(self, max_batch_size: int | None, params: dict[str, Any] | None) -> None:
         self.max_batch_size, self.params = max_batch_size, params or {}
 
@@ -42,7 +47,7 @@ class GridSweeper(Sweeper):
     def sweep(self, arguments: list[str]) -> list[Any]:
         assert self.config is not None
         jobs = self._combinations([*(f"{k}={v}" for k, v in self.params.items()), *arguments])
-        size = self.max_batch_size
+        size, GridSweeper.n_jobs = self.max_batch_size, len(jobs)
         if size is not None and not (isinstance(size, int) and size > 0):
             raise InputError(f"hydra.sweeper.max_batch_size is {size}. Give 1 or more, or null.")
         size = size or len(jobs) or 1
@@ -94,7 +99,8 @@ class GridSweeper(Sweeper):
             workarounds.await_submitted(self.launcher, started)
             raise
         # Reading a job's value raises its error, if it could not even store its failure.
-        return [job.return_value for job in returns]
+        with redirect_stderr(io.StringIO()):
+            return [job.return_value for job in returns]
 
 
 def _make_room(ledger: Ledger, folder: Path, jobs: list[list[str]]) -> None:

@@ -11,10 +11,13 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from connfit.analysis import claims
+from connfit.comparison import Row, with_ends
 from connfit.report import drawing
 from connfit.report.drawing import BLUE, GREEN, GREY, ORANGE, log_axis, name_axis, panels
 from connfit.report.fonts import labels
+from connfit.report.options import ReportOptions
 from connfit.report.statements import opponent_name
+from connfit.storage.runs import Run
 
 _VERDICT_COLOURS = {
     claims.HOLDS: "#9fdcc6",
@@ -33,48 +36,61 @@ _BASELINE_LINES: dict[str, dict[str, Any]] = {
 _MOST_ROWS = 200
 
 
-def save(draw: Callable[..., Figure], path: Path, simulated: bool, *arguments: Any) -> None:
-    """``simulated`` marks the whole figure, and is for runs that are all on simulated data."""
+def save(draw: Callable[[], Figure], path: Path, runs: Sequence[Run]) -> list[Path]:
+    """Write a PNG, and any other format that the runs' ``report.formats`` ask for."""
+    options = [run.config.get("report", {}) for run in runs]
+    formats = dict.fromkeys(["png", *np.hstack([each.get("formats", []) for each in options])])
+    dpi = max(each.get("dpi", ReportOptions.dpi) for each in options)
     with drawing.style():
-        path.write_bytes(drawing.rendered(drawing.finish(draw(*arguments), simulated)))
+        figure = drawing.finish(draw(), all(run.simulated for run in runs))
+        for form in formats:
+            path.with_suffix(f".{form}").write_bytes(drawing.rendered(figure, form, dpi))
+    return [path.with_suffix(f".{form}") for form in formats]
 
 
 def _titles(names: Sequence[Any], width: int = 34) -> list[str]:
     return [textwrap.fill(name, width) for name in labels(list(map(str, names)), "data", 100)]
 
 
-def comparison_figure(rows: Sequence[tuple[str, Sequence[dict[str, Any]]]], metric: str) -> Figure:
-    """A metric for each row, a dot per seed, beside any λ curves in the same colours."""
+def comparison_figure(rows: Sequence[Row], metric: str, pairs: pd.DataFrame) -> Figure:
+    """For each row, a dot and an interval per seed: of a metric, and of the paired difference in
+    ``pairs``, which has a line for each run. Any λ curves follow, in the same colours."""
     shown = rows[:_MOST_ROWS]
-    simulated = [records[0]["simulated"] for _, records in shown]
-    names = [
-        name + " (simulated)" * (marked and not all(simulated) and "simulated" not in name)
-        for name, marked in zip(labels([x for x, _ in shown], "row", 80), simulated, strict=True)
-    ]
-    has_curves = any(len(r["curve"]["cv_r2"]) > 1 for _, records in shown for r in records)
-    width = 4 * (1 + has_curves) + 0.065 * max(map(len, names))
-    figure, axes = panels(1, 1 + has_curves, max(3.2, 1 + 0.22 * len(shown)), width)
-    ax, curves = axes[0], axes[-1]
-    for position, (_, records) in enumerate(shown):
-        colour = f"C{position % 10}"
-        for record in records:
-            m, curve = record["metrics"], record["curve"]
-            ax.plot(m.get(metric, np.nan), position, "o", color=colour, alpha=0.7)
-            if metric == "r2_test":
-                ax.plot(m["r2_blind"], position, "|", color="black", label="input-blind")
-            if has_curves and curve["cv_r2"]:
-                curves.semilogx(curve["lam_relative"], curve["cv_r2"], ".-", ms=3, lw=1, c=colour)
-    name_axis(ax.yaxis, names)
-    ax.set(xlabel=metric, ylim=(len(shown) - 0.5, -0.5))
+    names = labels([row.label for row in shown], "row", 80)
+    for i, row in enumerate(shown):
+        if row.runs[0].simulated and "simulated" not in names[i]:
+            names[i] += "" if all(x.runs[0].simulated for x in shown) else " (simulated)"
+    curves = [[run.record["curve"] for run in row.runs] for row in shown]
+    has_pairs = bool(pairs["delta_r2_test"].notna().any())
+    has_curves = any(len(curve["cv_r2"]) > 1 for own in curves for curve in own)
+    n_panels, height = 1 + has_pairs + has_curves, max(3.2, 1 + 0.35 * len(shown))
+    figure, axes = panels(1, n_panels, height, 3.6 * n_panels + 0.065 * max(map(len, names)))
+    first = 0
+    for i, row in enumerate(shown):
+        n, look = len(row.runs), {"color": f"C{i % 10}", "ms": 4}
+        places = i + np.linspace(-0.4, 0.4, n + 2)[1:-1]
+        _dots(axes[0], row.values(with_ends(metric)), metric, places, **look)
+        if metric == "r2_test":
+            axes[0].plot(row.values(["r2_blind"]), places, "k|", label="input-blind")
+        if has_pairs:
+            _dots(axes[1], pairs[first : first + n], "delta_r2_test", places, **look)
+        for curve in curves[i] if has_curves else ():
+            axes[-1].semilogx(curve["lam_relative"], curve["cv_r2"], ".-", lw=1, **look)
+        first += n
+    name_axis(axes[0].yaxis, names)
+    axes[0].set(xlabel=f"{metric}, with any 95% interval", ylim=(len(shown) - 0.5, -0.5))
     if len(rows) > len(shown):
-        ax.set_title(f"The first {len(shown)} of {len(rows)} rows")
-    ax.grid(axis="y", alpha=0.3)
-    drawing.legend_below(figure, ax)
+        axes[0].set_title(f"The first {len(shown)} of {len(rows)} rows")
+    if has_pairs:
+        axes[1].axvline(0, color=GREY, lw=0.8)
+        axes[1].set(xlabel="paired difference in R², with 95% interval", ylim=axes[0].get_ylim())
+        axes[1].set(title="Minus the first run on the same folds", yticks=[])
     if has_curves:
-        low, high = curves.get_ylim()
-        curves.set(xlabel="λ in the input's own units", ylabel="cross-validated R²")
-        curves.set_ylim(max(low, high - 1.2), high)
-        log_axis(curves.xaxis)
+        low, high = axes[-1].get_ylim()
+        axes[-1].set(xlabel="λ in the input's own units", ylabel="cross-validated R²")
+        axes[-1].set_ylim(max(low, high - 1.2), high)
+        log_axis(axes[-1].xaxis)
+    drawing.legend_below(figure, axes[0])
     return figure
 
 
@@ -97,13 +113,14 @@ def claims_figure(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _with_intervals(ax: Any, rows: pd.DataFrame, metric: str, shift: float, **look: Any) -> None:
-    places = np.arange(len(rows)) + shift
+def _dots(ax: Any, rows: pd.DataFrame, metric: str, places: Any = None, **look: Any) -> None:
+    """Each row's value, and its interval, at a height of its own."""
+    places, look = np.arange(len(rows)) if places is None else places, {"color": BLUE} | look
     ax.hlines(places, rows[f"{metric}_low"], rows[f"{metric}_high"], color=look["color"], lw=1)
     ax.plot(rows[metric].to_numpy(), places, "o", **look)
 
 
-def _against_baselines(ax: Any, scores: np.ndarray, baselines: Mapping[str, float]) -> None:
+def _draw_baselines(ax: Any, scores: np.ndarray, baselines: Mapping[str, float]) -> None:
     """Lines for the baselines. The axis leaves out what lies far below the scores."""
     left = max(min(ax.get_xlim()[0], *baselines.values()) - 0.03, min(np.nanmin(scores), 0) - 0.5)
     beyond = [f"{name} {score:.2f}" for name, score in baselines.items() if score < left]
@@ -121,12 +138,13 @@ def models_figure(table: pd.DataFrame) -> Figure:
         is_baseline = rows["evidence"].isna()
         baselines = rows[is_baseline].set_index("model")["r2_test"].dropna().to_dict()
         rows = rows[~is_baseline]
-        _with_intervals(ax, rows, "r2_test", 0, color=BLUE, label="circuit")
+        _dots(ax, rows, "r2_test", label="circuit")
         if rows["r2_test_anchored"].notna().any():
-            _with_intervals(ax, rows, "r2_test_anchored", 0.3, color="#56b4e9", label="anchored")
+            below = np.arange(len(rows)) + 0.3
+            _dots(ax, rows, "r2_test_anchored", below, color="#56b4e9", label="anchored")
         name_axis(ax.yaxis, labels(list(rows["model"]), "model"), 9)
         ax.set(title=title, xlabel="held-out R², with 95% interval", ylim=(len(rows) - 0.4, -0.6))
-        _against_baselines(ax, rows["r2_test"].to_numpy(), baselines)
+        _draw_baselines(ax, rows["r2_test"].to_numpy(), baselines)
     drawing.legend_below(figure, *axes, columns=6 if sets.ngroups > 1 else 3)
     return figure
 
@@ -138,14 +156,14 @@ def matched_figure(table: pd.DataFrame, baselines: Sequence[str]) -> Figure:
     for (ax, gaps, stretch), title, (_, rows) in zip(
         axes.reshape(-1, 3), titles, sets, strict=True
     ):
-        _with_intervals(ax, rows, "r2_responses", 0, color=BLUE)
+        _dots(ax, rows, "r2_responses")
         name_axis(ax.yaxis, labels(list(rows["structure"]), "structure"), 9)
         ax.set(title=title, xlabel="R² of held-out responses, with 95% interval")
         ax.set_ylim(len(rows) - 0.5, -0.5)
         theirs = {opponent_name(name): rows[f"r2_responses_{name}"].mean() for name in baselines}
         theirs = {name: score for name, score in theirs.items() if np.isfinite(score)}
-        _against_baselines(ax, rows["r2_responses"].to_numpy(), theirs)
-        _with_intervals(gaps, rows, "delta_r2_responses", 0, color=BLUE)
+        _draw_baselines(ax, rows["r2_responses"].to_numpy(), theirs)
+        _dots(gaps, rows, "delta_r2_responses")
         gaps.axvline(0, color=GREY, lw=0.8)
         gaps.set(title=f"Minus {rows['paired_with'].iloc[0]}", xlabel="paired difference in R²")
         for metric, marker, colour, label in (
@@ -174,7 +192,7 @@ def validity_figure(table: pd.DataFrame, scores: Sequence[str], errors: Sequence
             )
             if values.notna().any():
                 points = (lams, values) if has_lam else ([0, 1], [values.mean()] * 2)
-                ax.plot(*points, "." * has_lam + dashes, color=f"C{i}", label=metric)
+                ax.plot(*points, dashes, marker="." if has_lam else "", color=f"C{i}", label=metric)
         for ax in (top, bottom):
             if has_lam:
                 ax.set_xscale("log")

@@ -18,8 +18,10 @@ mlflow.set_tracking_uri(sys.argv[1] if sys.argv[1:] else tracking_uri())
 X = simulate(20, 12).X
 model = mlflow.sklearn.load_model("models:/bulb/1")
 pyfunc = mlflow.pyfunc.load_model("models:/bulb/1")
+by_run = f"runs:/{mlflow.MlflowClient().get_model_version('bulb', 1).run_id}/model"
 step = make_pipeline(FrozenEstimator(model), LinearRegression()).fit(X, X[:, 0])[0]
 outputs = [model.transform(X), step.transform(X), *map(pyfunc.predict, (X, pd.DataFrame(X)))]
+outputs += [mlflow.sklearn.load_model(by_run).transform(X)]
 np.save("reloaded.npy", outputs)
 """
 

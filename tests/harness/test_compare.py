@@ -1,18 +1,23 @@
+import re
+import shlex
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.collections import LineCollection
 from omegaconf import OmegaConf
 
 from connfit import InputError, PosteriorConnectivity, analyse, simulate
 from connfit.harness.compare import compare
 from connfit.harness.run import run
 from connfit.harness.studies import conclude_study
+from connfit.harness.tables import print_table
 from connfit.report import drawing
-from tests.running import TINY, config, connfit
+from tests.running import TINY, config, connfit, shell
 
 STORED = Path(__file__).parents[1] / "stored" / "format1"
 
@@ -45,15 +50,17 @@ def sweep(saved, tmp_path_factory):
 
 @pytest.fixture
 def plotted(monkeypatch):
-    """The texts of the last figure that was saved."""
-    texts, rendered = [], drawing.rendered
+    """The texts and the intervals of the last figure that was saved."""
+    seen, rendered = SimpleNamespace(), drawing.rendered
 
-    def spy(figure):
-        texts[:] = [x.get_text() for x in figure.findobj(lambda x: hasattr(x, "get_text"))]
-        return rendered(figure)
+    def spy(figure, *options):
+        seen.texts = [x.get_text() for x in figure.findobj(lambda x: hasattr(x, "get_text"))]
+        lines = (line for x in figure.findobj(LineCollection) for line in x.get_segments())
+        seen.intervals = [line[:, 0].tolist() for line in lines if len(line)]
+        return rendered(figure, *options)
 
     monkeypatch.setattr(drawing, "rendered", spy)
-    return texts
+    return seen
 
 
 def test_seeds_are_aggregated_and_each_seeds_runs_are_paired(sweep, tmp_path, capsys, plotted):
@@ -75,14 +82,18 @@ def test_seeds_are_aggregated_and_each_seeds_runs_are_paired(sweep, tmp_path, ca
     assert f"{gains[0]:+.3f} ({pairs['delta_r2_test_low'][0]:+.3f} to" in said
     assert "Warning" not in said
     assert (tmp_path / "compare.png").read_bytes()[1:4] == b"PNG"
-    assert "Simulated data" in plotted
+    assert {"Simulated data", "paired difference in R², with 95% interval"} <= set(plotted.texts)
+    ends = pairs[["delta_r2_test_low", "delta_r2_test_high"]].to_numpy().tolist()
+    ends += [[x.metrics["r2_test_low"], x.metrics["r2_test_high"]] for x in results.values()]
+    assert all(pytest.approx(interval) in plotted.intervals for interval in ends)
+    assert max(map(len, said.split("Wrote")[0].splitlines())) <= 80
     compare([folder / "free0", folder / "posterior1"], None, tmp_path)
     assert "different folds" in capsys.readouterr().out
     assert pd.read_csv(tmp_path / "compare_paired.csv").empty
 
 
 def test_a_mistyped_folder_or_metric_is_an_error(sweep, tmp_path):
-    with pytest.raises(InputError, match=r"no folder .*typo"):
+    with pytest.raises(InputError, match=r"typo: there is no folder"):
         compare([sweep[0], tmp_path / "typo"], None, tmp_path)
     with pytest.raises(InputError, match="no finished runs"):
         compare([sweep[0], tmp_path], None, tmp_path)
@@ -100,12 +111,12 @@ def test_different_data_are_named_and_flagged(saved, tmp_path, capsys, plotted):
     own = run(config(*TINY[2:], "uncertainty.shuffles=1", *files), tmp_path / "2")
     compare([tmp_path], None, None)
     said = capsys.readouterr().out
-    assert "different data" in said
+    assert "different data" in said and "connfit conditions" in said
     assert "[red]$x^$[/red]" in said
     names = pd.read_csv(tmp_path / "compare.csv")["data"]
     assert (names[0], names[2]) == ("'=1+1", own.data.name)
-    assert "data==1+1 (simulated)" in plotted
-    assert f"data={own.data.name}" in plotted and "Simulated data" not in plotted
+    assert "data==1+1 (simulated)" in plotted.texts
+    assert f"data={own.data.name}" in plotted.texts and "Simulated data" not in plotted.texts
 
 
 def test_old_folders_and_runs_from_python_can_be_mixed_with_a_commands(sweep, tmp_path):
@@ -115,6 +126,34 @@ def test_old_folders_and_runs_from_python_can_be_mixed_with_a_commands(sweep, tm
     pair = pd.read_csv(tmp_path / "compare_paired.csv").iloc[-1]
     free, posterior = (sweep[1][model, 0].metrics["r2_test"] for model in ("free", "posterior"))
     assert pair["delta_r2_test"] == pytest.approx(posterior - free)
+
+
+def test_a_wide_table_is_split_to_fit_and_loses_nothing(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "50")
+    values = {f"metric_{i}": [i + 0.125, -1e-20] for i in range(1, 9)}
+    print_table(pd.DataFrame({"run": ["first", "second"]} | values))
+    said = capsys.readouterr().out
+    assert max(map(len, said.splitlines())) <= 50
+    assert all(f"{i}.125" in said for i in range(1, 9))
+    assert said.count("second") == 2
+
+
+def test_the_runs_report_formats_are_those_of_the_figure(saved, tmp_path):
+    saved(tmp_path / "0", "posterior", "report.formats=[pdf,svg]")
+    compare([tmp_path], None, None)
+    conclude_study("models", tmp_path)
+    for name in ("compare", "models"):
+        assert (tmp_path / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+        assert "<svg" in (tmp_path / f"{name}.svg").read_text("utf-8")
+
+
+def test_the_hint_after_a_sweep_opens_that_sweep(tmp_path):
+    said = connfit(tmp_path, "-m", *TINY, "data.noise=0.25,0.75", "output_dir=my runs")
+    to_compare, to_browse = re.findall("`(.*?)`", said.splitlines()[-1])
+    shell(tmp_path, to_compare)
+    table = pd.read_csv(next(tmp_path.glob("my runs/sweeps/*/compare.csv")))
+    assert list(table["data.noise"]) == [0.25, 0.75]
+    assert shlex.split(to_browse) == ["connfit", "ui", "--output-dir", "my runs"]
 
 
 def concluded(study, folder):

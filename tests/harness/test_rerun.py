@@ -1,14 +1,18 @@
 """The command that does a run again, as the folder, the report and MLflow give it."""
 
 import html
+import random
 import re
+import shlex
+import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from connfit.harness.folder import read_result
-from connfit.harness.jobs import Job
 from connfit.harness.passwords import without_passwords
 from connfit.harness.tracking.description import description
+from connfit.storage.jobs import Job
 from tests.running import TINY, connfit, shell, tracked
 
 ROWS = ["odour,a,b,c"] + [f"s{i},{i % 3}.5,{i * i % 5}.25,{i % 2}.1" for i in range(8)]
@@ -42,7 +46,7 @@ def test_a_run_on_awkwardly_named_files_with_a_model_of_one_s_own(lab):
     command = assert_reruns(lab, next(lab.glob("outputs/runs/*")))
     assert command.startswith("PYTHONPATH=. connfit -cd 'my conf' ")
     assert """ 'data.input=Ana'"'"'s in.csv' """ in command
-    assert f"```\n{command}\n```" in run.data.tags["mlflow.note.content"]
+    assert description(command) in run.data.tags["mlflow.note.content"]
 
 
 def test_the_report_shows_the_command(lab):
@@ -92,11 +96,21 @@ def test_what_counts_as_a_password(text, shown):
 
 
 def test_the_description_holds_the_verdict_and_keeps_names_as_text():
-    job = Job("name", [], None, "connfit", None, command="connfit 'data.input=```.csv'")
-    sentence = "[a](http://b) <img src=c> *d* predicts."
-    text = description(job, {"simulated": True, "evidence": {"sentence": sentence}})
-    assert "Simulated data" in text
+    command, sentence = "connfit 'data.input=```.csv'", "[a](http://b) <img src=c> *d* predicts."
+    record = {"evidence": {"sentence": sentence}}
+    text = description(command, SimpleNamespace(simulated=True, outcome="generic", record=record))
+    assert "Simulated data" in text and "generic" in text
     assert sentence in html.unescape(text)
     assert not re.search(r"[<\[]|\*d", text)
-    assert f"````\n{job.command}\n````" in text
-    assert description(job, {"simulated": False}).startswith("To run it again")
+    assert f"````\n{command}\n````" in text
+    assert description(command).startswith("To run it again")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_long_command_is_described_in_short_lines_that_a_shell_reads_alike(seed):
+    rng = random.Random(seed)
+    alphabets = ["abc/=", "abcdefgh '\"\\$é"]
+    words = ["".join(rng.choices(rng.choice(alphabets), k=rng.randint(1, 200))) for _ in range(6)]
+    block = description(shlex.join(["printf", "%s\\n", *words])).split("```")[1]
+    assert max(map(len, block.splitlines())) <= 80
+    assert subprocess.check_output(["sh", "-c", block], text=True).splitlines() == words

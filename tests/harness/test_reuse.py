@@ -3,11 +3,12 @@
 import shutil
 from contextlib import ExitStack
 
+import pandas as pd
 import pytest
 
 from connfit.harness.folder import read_result
-from connfit.harness.jobs import jobs_in
 from connfit.harness.provenance import foreign_packages
+from connfit.storage.runs import jobs_in
 from tests.running import COMMAND, TINY, connfit, started, states, tracked, wait_for
 
 SWEEP = ["-m", *TINY]
@@ -65,6 +66,9 @@ def test_a_change_in_any_module_that_a_model_imports_is_noticed(my_lab):
     for name in ("mylab.py", "at_top.py", "helpers/late.py"):
         assert rerun(name) == ["finished"]
     assert rerun() == ["reused"]
+    connfit(my_lab, "compare", "outputs")
+    table = pd.read_csv(my_lab / "outputs" / "compare.csv")
+    assert (table["code"].nunique(), list(table["runs"])) == (4, [1] * 4)
     assert "Uploaded 4 of 6" in connfit(my_lab, "upload")
     assert len({run.data.metrics["r2_test"] for run in tracked(my_lab)}) == 3
 

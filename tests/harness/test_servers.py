@@ -6,7 +6,7 @@ import shlex
 import socket
 import sys
 import threading
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -14,7 +14,17 @@ import pytest
 from mlflow import MlflowClient
 
 from tests.harness.reloading import assert_model_reloads
-from tests.running import SMALL, TINY, client, connfit, free_port, started, tracked, wait_for
+from tests.running import (
+    COMMAND,
+    SMALL,
+    TINY,
+    client,
+    connfit,
+    free_port,
+    started,
+    tracked,
+    wait_for,
+)
 
 RUN = [*TINY, *SMALL]
 
@@ -126,6 +136,27 @@ def test_a_recording_that_fails_halfway_is_taken_up_and_not_doubled(lab, server)
     assert "error" not in run.data.tags
     assert len(store.get_metric_history(run.info.run_id, "r2_test")) == 1
     assert len(store.search_logged_models([run.info.experiment_id])) == 1
+
+
+def test_a_server_that_goes_down_during_a_fit_costs_no_result(lab, server):
+    store, port = MlflowClient(f"http://127.0.0.1:{server}"), free_port()
+    address = f"http://127.0.0.1:{port}"
+    command = [*COMMAND, "-cd", "conf", *TINY, "model=troubled", "model.trouble=hang"]
+    with ExitStack() as up, ExitStack() as stack:
+        up.enter_context(relay(server, {}, port))
+        command += [f"tracking.uri={address}", "tracking.experiment=midway"]
+        process = stack.enter_context(started(lab, command))
+        wait_for((lab / "hanging").exists)
+        up.close()
+        (lab / "calm").touch()
+        assert process.wait(120) == 0
+    assert "connfit upload" in process.said and "Traceback" not in process.said
+    assert [run.info.status for run in tracked(store, "midway")] == ["RUNNING"]
+    with relay(server, {}, port):
+        assert "Uploaded 1 of 1" in connfit(lab, "upload", "--uri", address)
+    (run,) = tracked(store, "midway")
+    assert run.info.status == "FINISHED" and "r2_test" in run.data.metrics
+    assert "Killed" not in run.data.tags["mlflow.note.content"]
 
 
 @pytest.mark.parametrize(("host", "status"), [("your-server:5000", 200), ("another:5000", 403)])

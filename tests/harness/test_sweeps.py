@@ -12,7 +12,18 @@ import pytest
 from connfit.harness.workarounds import await_submitted
 from experiments import kill_sweeps
 from experiments.forking import NO_SHORT_CUTS
-from tests.running import COMMAND, TINY, connfit, forks, python, started, states, tracked, wait_for
+from tests.running import (
+    COMMAND,
+    TINY,
+    connfit,
+    forks,
+    python,
+    shell,
+    started,
+    states,
+    tracked,
+    wait_for,
+)
 
 SWEEP = ["-m", *TINY]
 TROUBLED = ["-cd", "conf", *SWEEP, "model=troubled"]
@@ -63,6 +74,9 @@ def test_cluster_jobs_that_are_killed_are_listed_once_the_others_end(lab):
     assert statuses(lab) == {"die": "KILLED", "cancel": "KILLED", "hang": "FINISHED"}
     assert process.said.count("KILLED job") == 2
     assert states(lab) == ["killed", "killed", "finished"]
+    (died,) = (run.data.tags for run in tracked(lab) if run.data.params["model.trouble"] == "die")
+    assert "SIGKILL" in died["error"]
+    assert died["mlflow.note.content"].startswith(f"**Killed:** {died['error']}")
 
 
 def test_slurm_jobs_of_this_launch_are_awaited(tmp_path, monkeypatch):
@@ -81,12 +95,23 @@ def test_slurm_jobs_of_this_launch_are_awaited(tmp_path, monkeypatch):
     assert result.exists()
 
 
-def test_a_job_that_is_requeued_runs_again(lab):
-    connfit(lab, *TROUBLED, "model.trouble=requeue,preempt", *SUBMITIT)
-    assert states(lab) == ["finished", "finished"]
-    assert sorted((run.data.params["model.trouble"], run.info.status) for run in tracked(lab)) == [
-        (trouble, status) for trouble in ("preempt", "requeue") for status in ("FINISHED", "KILLED")
-    ]
+@pytest.mark.parametrize("trouble", ["requeue", "preempt", "term"])
+def test_a_sweep_waits_for_a_job_that_is_requeued(lab, trouble):
+    connfit(lab, *TROUBLED, f"model.trouble={trouble}", *SUBMITIT)
+    assert states(lab) == ["finished"]
+    assert sorted(run.info.status for run in tracked(lab)) == ["FINISHED", "KILLED"]
+
+
+def test_a_full_disk_gives_one_message_and_every_job_is_counted(lab):
+    """From the second job's fit on, the process can write to no file."""
+    arguments = [*TROUBLED, "model.trouble=none,full,a,b,c"]
+    said = shell(lab, f"set -o pipefail; connfit {' '.join(arguments)} 2>&1 | /bin/cat", code=1)
+    assert "1 finished, 1 stopped, 3 not started" in said
+    assert said.count("the disk is full") == 1
+    assert len(said.partition("#1")[2].splitlines()) < 12, said
+    (lab / "calm").touch()
+    assert "1 reused, 4 finished" in connfit(lab, *arguments)
+    assert sorted(run.info.status for run in tracked(lab)) == [*["FINISHED"] * 5, "KILLED"]
 
 
 @pytest.mark.parametrize(

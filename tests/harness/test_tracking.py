@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 
 from connfit import simulate
 from connfit.harness.folder import read_result
-from connfit.harness.tracking.view import runs_link
+from connfit.harness.tracking.view import save_view
 from experiments.forking import NO_SHORT_CUTS
 from tests.harness.reloading import assert_model_reloads
 from tests.running import QUICK, SMALL, TINY, client, connfit, shell, tracked
@@ -40,7 +40,7 @@ def test_the_main_job_is_recorded_whole_and_survives_a_move(tmp_path):
     record, tags = read_result(folder), run.data.tags
     metrics = json.loads((folder / "metrics.json").read_bytes())
     assert run.info.run_name == "simulated free newton k=2 λ=auto"
-    assert set(run.data.metrics) - set(metrics) == {"cv_r2", "cv_log10_lam"}
+    assert set(run.data.metrics) - set(metrics) == {"cv_r2", "cv_log10_lam", "cv_r2_chosen"}
     assert {name: run.data.metrics[name] for name in metrics} == metrics
     assert "planted_cos_2" in metrics
     assert (
@@ -49,25 +49,23 @@ def test_the_main_job_is_recorded_whole_and_survives_a_move(tmp_path):
     )
     assert tags["data_digest"] == simulate(20, 12).digest()
     assert tags["version.numpy"] == np.__version__
-    assert tags["evidence"] == record["evidence"]["outcome"]
+    assert tags["evidence"] == tags["outcome"] == record["evidence"]["outcome"]
     assert record["evidence"]["sentence"][:20] in tags["mlflow.note.content"]
 
-    # The value that MLflow shows for the curve is that of the chosen λ.
     history = store.get_metric_history(run.info.run_id, "cv_r2")
-    shown, *curve = [point.value for point in sorted(history, key=lambda point: -point.step)]
-    chosen = np.argmin(np.abs(np.log(np.array(record["curve"]["lam"]) / metrics["lam"])))
+    curve = [point.value for point in sorted(history, key=lambda point: -point.step)]
     assert curve == record["curve"]["cv_r2"]
-    assert run.data.metrics["cv_r2"] == shown == curve[chosen] > curve[0]
-    assert run.data.metrics["cv_log10_lam"] == pytest.approx(np.log10(metrics["lam"]))
+    assert run.data.metrics["cv_r2_chosen"] == curve[record["curve"]["lam"].index(metrics["lam"])]
 
     (model,) = store.search_logged_models([run.info.experiment_id])
     assert model.name == run.info.run_name
     assert {metric.key: metric.value for metric in model.metrics} == metrics
     assert model.params["model"] == "free"
+    assert json.loads(model.tags["mlflow.modelVersions"]) == [{"name": "bulb", "version": 1}]
 
     files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
-    wanted = {name for name in files if not name.startswith((".hydra/", "model/", "job.json"))}
-    assert artifacts(store, run.info.run_id) == wanted
+    wanted = {name for name in files if not name.startswith((".hydra/", "job.json"))}
+    assert artifacts(store, run.info.run_id) == wanted | {"rerun.txt"}
     assert wanted >= {"report.html", "factors.npz", "config.yaml"}
     figure = store.download_artifacts(run.info.run_id, "figures/lambda_curve.png", str(tmp_path))
     assert Path(figure).read_bytes() == (folder / "figures" / "lambda_curve.png").read_bytes()
@@ -101,13 +99,13 @@ def test_a_run_that_fails_while_loading_is_recorded_with_its_reason(lab):
     assert run.data.params["data.input"] == "a.csv"
     assert line == f"Error: {run.data.tags['error']}"
     assert run.data.tags["mlflow.note.content"].startswith("**Failed:** There is no file a.csv")
+    save_view(client(lab), run.info.experiment_id)
     assert "tags.`error`" in saved_view(lab)["selectedColumns"]
 
 
 def saved_view(lab):
     store = client(lab)
     experiment_id = store.get_experiment_by_name("connfit").experiment_id
-    runs_link(store, "", experiment_id)
     tags = store.get_experiment(experiment_id).tags
     return json.loads(json.loads(tags["mlflow.sharedViewState.connfit"])["state"])
 
@@ -118,10 +116,25 @@ def test_the_view_shows_what_the_last_sweep_varied(lab):
     connfit(lab, "-m", *TINY, "data.noise=0.1,0.2")
     columns = saved_view(lab)["selectedColumns"]
     params = [name for name in columns if name.startswith("params.")]
-    assert params[0] == "params.`data.noise`"
+    assert columns[:3] == ["params.`data.noise`", "tags.`outcome`", "metrics.`r2_test`"]
+    assert [run.info.run_name.split()[0] for run in tracked(lab)[1:]] == [
+        "data.noise=0.1",
+        "data.noise=0.2",
+    ]
     assert len(params) == 6
     assert "metrics.`log10_lam_relative`" in columns
     assert "metrics.`lam_relative`" not in columns
+
+
+def test_a_stored_sweep_is_uploaded_with_its_verdict_marked_and_without_a_damaged_job(lab):
+    stored = Path(__file__).parents[1] / "stored" / "format2" / "sweep"
+    sweep = shutil.copytree(stored, lab / "outputs" / "sweeps" / "old")
+    (shutil.copytree(stored / "0", sweep / "4") / "job.json").write_text("{")
+    said = connfit(lab, "upload")
+    assert "Uploaded 1 of 2" in said and "old/4 is left out" in said
+    (run,) = tracked(lab)
+    assert run.data.metrics["r2_test"] == read_result(stored / "0")["metrics"]["r2_test"]
+    assert run.data.tags["outcome"].startswith("earlier method")
 
 
 def test_a_damaged_store_costs_no_result_and_can_be_rebuilt(lab, empty_store):

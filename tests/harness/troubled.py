@@ -1,6 +1,8 @@
 """A user's model that fails in a chosen way, until a file named ``calm`` appears."""
 
+import atexit
 import os
+import resource
 import signal
 import sys
 import threading
@@ -30,6 +32,13 @@ class Troubled(FreeConnectivity):
             if trouble == "preempt":
                 os.kill(os.getpid(), signal.SIGTERM)
             time.sleep(60)
+        if trouble == "term" and not Path(trouble).exists():
+            # Slurm sends SIGTERM alone, and requeues the job. So does the local executor, on 144.
+            Path(trouble).touch()
+            atexit.register(os._exit, 144)
+            os.kill(os.getpid(), signal.SIGTERM)
+        if trouble == "full":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
         if trouble == "hang":
             Path("hanging").touch()
             while not Path("calm").exists():

@@ -3,22 +3,26 @@
 import json
 import math
 import re
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+from mlflow.entities import Metric, Param, RunTag, ViewType
+from mlflow.entities import Run as Tracked
 
 from connfit._flat import flattened
 from connfit.harness.endings import describe
-from connfit.harness.folder import read_result
-from connfit.harness.jobs import Job, result_files
 from connfit.harness.passwords import without_passwords
+from connfit.harness.processes import DIED, host, identity, is_dead
 from connfit.harness.tracking import models
-from connfit.harness.tracking.description import DESCRIPTION_TAG, description
-from connfit.harness.tracking.store import open_experiment, process_tags, settle, tracking_uri
+from connfit.harness.tracking.description import DESCRIPTION_TAG, description, with_reason
+from connfit.harness.tracking.store import open_experiment, tracking_uri
+from connfit.harness.tracking.view import save_view
+from connfit.storage.jobs import Job, result_files
+from connfit.storage.runs import Run
 
 _LONGEST_VALUE = 5000
 
@@ -30,147 +34,152 @@ class Recorder:
         address = tracking_uri(output_dir, uri)
         self.client = MlflowClient(address, address)
         self.experiment_id = open_experiment(self.client, experiment).experiment_id
-        settle(self.client, self.experiment_id)
+        self._close_abandoned()
 
-    def settle(self) -> None:
-        """Close the runs of dead processes, and those of this one, whose jobs have all ended."""
-        settle(self.client, self.experiment_id, own=True)
+    def tidy(self) -> None:
+        """For a process whose jobs have all ended: close what they left open, and save the view."""
+        self._close_abandoned(own=True)
+        save_view(self.client, self.experiment_id)
 
-    def start(self, job: Job, config: dict[str, Any]) -> Run:
-        tags = process_tags() | {
+    def start(self, job: Job, config: dict[str, Any]) -> Tracked:
+        tags = _sweep_tags(job, job.sweep or "") | {
             "mlflow.source.name": "connfit",
             "connfit.format": "1",
+            "connfit.host": host(),
+            "connfit.process": identity(),
             "connfit.fingerprint": job.work,
-            "connfit.launch": job.launch,
             "overrides": " ".join(job.overrides),
-            "sweep": job.sweep or "",
-            "sweeps": job.sweep or "",
-            DESCRIPTION_TAG: description(job),
+            DESCRIPTION_TAG: description(job.command),
         }
-        tags = {name: value[:_LONGEST_VALUE] for name, value in tags.items() if value}
-        run = self.client.create_run(self.experiment_id, job.started, tags, job.name[:250])
-        self._log_settings(run, job, config)
-        return run
+        tracked = self.client.create_run(self.experiment_id, job.started, _texts(tags))
+        self._log_settings(tracked, job, config)
+        return tracked
 
-    def finish(self, run: Run, job: Job, folder: Path) -> str | None:
+    def finish(self, tracked: Tracked, job: Job, folder: Path) -> str | None:
         """Log the result. Return the model's address in the registry, if that was asked for."""
         try:
-            model_id = self._log_result(run, job, folder)
+            self._log_result(tracked, job, Run.read(folder))
         except Exception as error:
             with suppress(Exception):
                 reason = f"MLflow did not take the whole result ({describe(error)})."
-                self.end(run, "FAILED", replace(job, error=f"{reason} Run `connfit upload`."))
+                self.end(tracked, "FAILED", f"{reason} Run `connfit upload`.")
             raise
-        return self._register(run, model_id, job, folder)
+        return models.register(self.client, tracked.info.run_id, job.register, folder)
 
-    def end(self, run: Run, status: str, job: Job, trace: str = "") -> None:
+    def end(self, tracked: Tracked, status: str, reason: str, trace: str = "") -> None:
         """Close a run that has no result, with the reason in view."""
-        client, run_id = self.client, run.info.run_id
-        if client.get_run(run_id).info.status == "FINISHED":
+        run_id = tracked.info.run_id
+        if (current := self.client.get_run(run_id)).info.status != "RUNNING":
             return
-        client.set_terminated(run_id, status)
-        if job.error:
-            shown = replace(job, state=status)
-            self._tag(run, {"error": job.error, DESCRIPTION_TAG: description(shown)})
+        self.client.set_terminated(run_id, status)
+        text = with_reason(status, reason, current.data.tags.get(DESCRIPTION_TAG, ""))
+        self._tag(tracked, {"error": reason, DESCRIPTION_TAG: text})
         if trace:
-            client.log_text(run_id, trace, "traceback.txt")
+            self.client.log_text(run_id, trace, "traceback.txt")
 
-    def ensure(
-        self, job: Job, folder: Path, deleted_counts: bool = False
-    ) -> tuple[bool, str | None]:
-        """Record the finished result in ``folder`` for this job, unless the store has it.
-
-        Return whether it had to be recorded, and the model's address in the registry.
-        """
+    def ensure(self, job: Job, folder: Path, deleted_counts: bool = False) -> bool:
+        """Record the finished result in ``folder`` for this job. False if the store had it."""
         holder = Job.read(folder)
+        condition = f"tags.`connfit.fingerprint` = '{holder.work}' and status = 'FINISHED'"
         view = ViewType.ALL if deleted_counts else ViewType.ACTIVE_ONLY
-        condition = (
-            f"tags.`connfit.fingerprint` = '{holder.work}' and attributes.status = 'FINISHED'"
-        )
-        run = self._find(condition, view)
-        recorded = run is None
-        if run is None:
-            run = self._take_up(holder, read_result(folder)["config"])
-            address = self.finish(run, replace(holder, register=job.register), folder)
+        found = self.client.search_runs([self.experiment_id], condition, view, max_results=1)
+        tracked = found[0] if found else self._resume(holder, Run.read(folder).config)
+        if found:
+            models.register(self.client, tracked.info.run_id, job.register, folder)
         else:
-            address = self._register(run, run.data.tags.get(models.MODEL_ID_TAG), job, folder)
-        sweeps = run.data.tags.get("sweeps", "").split(" | ")
-        if job.sweep and (recorded or not deleted_counts):
-            every = dict.fromkeys(filter(None, [*sweeps[-50:], job.sweep]))
-            self._tag(
-                run,
-                {"sweep": job.sweep, "sweeps": " | ".join(every), "connfit.launch": job.launch},
-            )
-        return recorded, address
+            self.finish(tracked, replace(holder, register=job.register), folder)
+        tags = tracked.data.tags
+        if job.sweep and job.launch > tags.get("connfit.launch", ""):
+            sweeps = dict.fromkeys([*tags.get("sweeps", "").split(" | ")[-50:], job.sweep])
+            self._tag(tracked, _sweep_tags(job, " | ".join(filter(None, sweeps))))
+        return not found
 
-    def _take_up(self, job: Job, config: dict[str, Any]) -> Run:
+    def _close_abandoned(self, own: bool = False) -> None:
+        """Those left RUNNING by a dead process of this machine, or by this one."""
+        for tracked in self.client.search_runs([self.experiment_id], "status = 'RUNNING'"):
+            process = [tracked.data.tags.get(f"connfit.{key}", "") for key in ("host", "process")]
+            if is_dead(*process):
+                self.end(tracked, "KILLED", DIED)
+            elif own and process == [host(), identity()]:
+                self.end(tracked, "KILLED", "Its sweep stopped.")
+
+    def _resume(self, job: Job, config: dict[str, Any]) -> Tracked:
         """The run that this job began, if its recording was cut short, and else a new one."""
-        for found in self.client.search_runs(
-            [self.experiment_id], f"attributes.start_time = {job.started}"
-        ):
-            tags = found.data.tags
-            same = tags.get("connfit.fingerprint") == job.work or (
-                tags.get("connfit.process") == job.process
-            )
-            if same and found.info.status != "FINISHED":
+        condition = f"attributes.start_time = {job.started} and status != 'FINISHED'"
+        for found in self.client.search_runs([self.experiment_id], condition):
+            tags, run_id = found.data.tags, found.info.run_id
+            if job.work == tags.get("connfit.fingerprint") or (
+                job.process == tags.get("connfit.process")
+            ):
                 if "error" in tags:
-                    self.client.delete_tag(found.info.run_id, "error")
+                    self.client.delete_tag(run_id, "error")
+                self.client.update_run(run_id, "RUNNING")
                 self._log_settings(found, job, config)
-                return self.client.get_run(found.info.run_id)
+                return found
         return self.start(job, config)
 
-    def _log_settings(self, run: Run, job: Job, config: dict[str, Any]) -> None:
+    def _log_settings(self, tracked: Tracked, job: Job, config: dict[str, Any]) -> None:
         params = _params(job, config).items()
-        new = [Param(key, value) for key, value in params if key not in run.data.params]
-        self.client.log_batch(run.info.run_id, params=new)
+        new = [Param(key, value) for key, value in params if key not in tracked.data.params]
+        self.client.log_batch(tracked.info.run_id, params=new)
 
-    def _log_result(self, run: Run, job: Job, folder: Path) -> str | None:
-        client, run_id, record = self.client, run.info.run_id, read_result(folder)
-        model_id = None
-        if _has_model(folder):
-            model_id = models.create_entry(client, run, job.name, _params(job, record["config"]))
+    def _log_result(self, tracked: Tracked, job: Job, run: Run) -> None:
+        client, run_id, folder = self.client, tracked.info.run_id, run.source
+        model_id = models.create_entry(
+            client, tracked, _name(job), _params(job, run.config), folder
+        )
         # MLflow takes a run's metrics a second time, but not a model's.
         described = model_id and client.get_logged_model(model_id).metrics
         time = job.ended or job.started
-        client.log_batch(run_id, _metrics(record, time, None if described else model_id))
+        client.log_batch(run_id, _metrics(run, time, None if described else model_id))
+        command = job.command or run.record.get("command")
         self._tag(
-            run,
-            {name: record[name] for name in ("data_digest", "folds_digest", "simulated")}
+            tracked,
+            {name: run.record[name] for name in ("data_digest", "folds_digest", "simulated")}
             | {f"version.{name}": value for name, value in job.versions.items()}
-            | {
-                "connfit.fingerprint": job.work,
-                "evidence": (record.get("evidence") or {}).get("outcome", ""),
-                "warnings": " ".join(record["warnings"]),
-                DESCRIPTION_TAG: description(job, record),
-            },
+            # The view shows outcome, which no run that an earlier release recorded has.
+            | dict.fromkeys(("evidence", "outcome"), run.outcome)
+            | {"connfit.fingerprint": job.work, "warnings": " ".join(run.record["warnings"])}
+            | {DESCRIPTION_TAG: description(command, run)},
         )
-        for name in job.files or result_files(folder):
-            path = PurePosixPath(name)
-            if path.parts[0] != "model" and (folder / name).is_file():
-                place = "/".join(path.parts[:-1]) or None
-                client.log_artifact(run_id, str(folder / name), place)
-        if _has_model(folder):
-            models.log_model(client, run, model_id, folder / "model")
+        self._log_files(run_id, folder, job.files or result_files(folder))
+        if command:
+            # MLflow has no preview for rerun.sh.
+            client.log_text(run_id, command + "\n", "rerun.txt")
+        if model_id:
+            models.complete_entry(client, tracked, model_id, folder)
         client.set_terminated(run_id, "FINISHED", job.ended)
-        return model_id
 
-    def _find(self, condition: str, view: int) -> Run | None:
-        found = self.client.search_runs([self.experiment_id], condition, view, max_results=1)
-        return found[0] if found else None
+    def _log_files(self, run_id: str, folder: Path, names: Iterable[str]) -> None:
+        for name in names:
+            if (folder / name).is_file():
+                self.client.log_artifact(
+                    run_id, str(folder / name), name.rpartition("/")[0] or None
+                )
 
-    def _tag(self, run: Run, tags: dict[str, Any]) -> None:
-        texts = {name: str(value)[:_LONGEST_VALUE] for name, value in tags.items()}
-        labels = [RunTag(name, text) for name, text in texts.items() if text]
-        self.client.log_batch(run.info.run_id, tags=labels)
-
-    def _register(self, run: Run, model_id: str | None, job: Job, folder: Path) -> str | None:
-        if job.register is None or not _has_model(folder):
-            return None
-        return models.register(self.client, run, model_id, job.register)
+    def _tag(self, tracked: Tracked, tags: Mapping[str, Any]) -> None:
+        labels = [RunTag(*item) for item in _texts(tags).items()]
+        self.client.log_batch(tracked.info.run_id, tags=labels)
 
 
-def _has_model(folder: Path) -> bool:
-    return (folder / "model" / "MLmodel").is_file()
+def _texts(tags: Mapping[str, Any]) -> dict[str, str]:
+    return {name: str(value)[:_LONGEST_VALUE] for name, value in tags.items() if value != ""}
+
+
+def _name(job: Job) -> str:
+    """The swept keys come first, since MLflow cuts a name short."""
+    swept = job.swept_values
+    return " ".join([*swept, *(word for word in job.name.split() if word not in swept)])[:250]
+
+
+def _sweep_tags(job: Job, sweeps: str) -> dict[str, str]:
+    return {
+        "mlflow.runName": _name(job),
+        "connfit.launch": job.launch,
+        "connfit.swept": json.dumps(job.swept),
+        "sweep": job.sweep or "",
+        "sweeps": sweeps,
+    }
 
 
 def _params(job: Job, config: dict[str, Any]) -> dict[str, str]:
@@ -183,24 +192,17 @@ def _params(job: Job, config: dict[str, Any]) -> dict[str, str]:
     return params
 
 
-def _metrics(record: dict[str, Any], time: int, model_id: str | None) -> list[Metric]:
-    """The scalars, which also describe the model, and the λ curve.
-
-    The curve's step is 100·log₁₀ λ, so that different grids line up. MLflow shows a curve's last
-    step as its value, so the point of the chosen λ is given once more, as the last step.
-    """
-    scalars, curve = record["metrics"], record["curve"]
+def _metrics(run: Run, time: int, model_id: str | None) -> list[Metric]:
+    """The scalars, which also describe the model, and the λ curve. The curve's step is
+    100·log₁₀ λ, so that different grids line up."""
+    scalars, curve = run.metrics, run.record["curve"]
     # A run's page lists its metrics in the order of their arrival.
-    names = sorted(scalars, key=lambda name: (name != "r2_test", not name.startswith("r2_")))
+    names = sorted(scalars, key=lambda x: (x not in ("agreement", "r2_test"), x[:3] != "r2_"))
     metrics = [Metric(name, scalars[name], time, 0, model_id=model_id) for name in names]
-    points = [
-        (round(100 * math.log10(lam)), math.log10(lam), score)
-        for lam, score in zip(curve["lam"], curve["cv_r2"], strict=True)
-        if score is not None
-    ]
-    if len(points) > 1 and "lam" in scalars:
-        chosen = min(points, key=lambda point: abs(point[1] - math.log10(scalars["lam"])))
-        points.append((max(points)[0] + 1, *chosen[1:]))
-    for step, log_lam, score in points:
-        metrics += [Metric("cv_r2", score, time, step), Metric("cv_log10_lam", log_lam, time, step)]
+    for lam, score in zip(curve["lam"], curve["cv_r2"], strict=True):
+        if score is not None:
+            values = {"cv_r2": score, "cv_log10_lam": math.log10(lam)}
+            metrics += [Metric(*x, time, round(100 * math.log10(lam))) for x in values.items()]
+            if math.isclose(lam, scalars.get("lam", 0)):
+                metrics.append(Metric("cv_r2_chosen", score, time, 0))
     return metrics

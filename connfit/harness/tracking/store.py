@@ -14,7 +14,6 @@ from mlflow.exceptions import MlflowException
 
 from connfit.errors import InputError
 from connfit.harness.passwords import without_passwords
-from connfit.harness.processes import host, identity, is_dead
 
 STORE_FORMAT = "1"
 _FORMAT_TAG = "connfit.store_format"
@@ -130,18 +129,3 @@ def _location(client: MlflowClient) -> str | None:
         return None
     folder = Path(unquote(client.tracking_uri.removeprefix(_SQLITE))).parent
     return (folder / "artifacts" / os.urandom(4).hex()).as_uri()
-
-
-def process_tags() -> dict[str, str]:
-    """What tells, later, whether this process is still alive."""
-    return {"connfit.host": host(), "connfit.process": identity()}
-
-
-def settle(client: MlflowClient, experiment_id: str, own: bool = False) -> None:
-    """Mark as KILLED the runs left RUNNING by a dead process of this machine, or by this one."""
-    for run in client.search_runs([experiment_id], "attributes.status = 'RUNNING'"):
-        process = [run.data.tags.get(name, "") for name in ("connfit.host", "connfit.process")]
-        abandoned = is_dead(*process) or (own and process == [host(), identity()])
-        # It may have finished between the search and now.
-        if abandoned and client.get_run(run.info.run_id).info.status == "RUNNING":
-            client.set_terminated(run.info.run_id, "KILLED")

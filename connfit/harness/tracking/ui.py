@@ -13,12 +13,18 @@ import psutil
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from connfit._validation import check_choice
 from connfit.errors import InputError
-from connfit.harness.tracking.store import settle, tracking_uri
-from connfit.harness.tracking.view import KEEPING_THE_VIEW, runs_link
+from connfit.harness.tracking.recorder import Recorder
+from connfit.harness.tracking.store import tracking_uri
+from connfit.harness.tracking.view import VIEW_QUERY
 
 _HOST = "127.0.0.1"
 _STARTUP_SECONDS = 300
+_KEEPING_THE_VIEW = (
+    'To keep these columns after Back or a reload, press "Override saved view" on that page.\n'
+    "After a sweep over other keys, or on another port, open the link and press it again."
+)
 
 
 def serve(output_dir: Path, uri: str | None, port: int | None, experiment: str | None) -> None:
@@ -32,16 +38,15 @@ def serve(output_dir: Path, uri: str | None, port: int | None, experiment: str |
     remote = uri.startswith(("http://", "https://"))
     port = None if remote else _free_port(port)
     try:
-        client = MlflowClient(uri)
-        experiment_id = _experiment(client, experiment)
-        settle(client, experiment_id)
-        # The browser asks for the name and password itself.
-        address = re.sub("://[^/]*@", "://", uri) if remote else f"http://{_HOST}:{port}"
-        link = runs_link(client, address, experiment_id)
+        recorder = Recorder(output_dir, uri, _experiment(MlflowClient(uri), experiment))
+        recorder.tidy()
     except MlflowException as error:
         raise InputError(f"MLflow at {uri} did not answer as expected: {error.message}") from error
+    # The browser asks for the name and password itself.
+    address = re.sub("://[^/]*@", "://", uri).rstrip("/") if remote else f"http://{_HOST}:{port}"
+    link = f"{address}/#/experiments/{recorder.experiment_id}/runs?{VIEW_QUERY}"
     if port is None:
-        print(f"Runs: {link}\n{KEEPING_THE_VIEW}")
+        print(f"Runs: {link}\n{_KEEPING_THE_VIEW}")
         return
     print("Starting MLflow…", flush=True)
     log = output_dir / "ui.log"
@@ -49,7 +54,7 @@ def serve(output_dir: Path, uri: str | None, port: int | None, experiment: str |
     server = _start(uri, port, log)
     try:
         _await_health(server, port, log)
-        print(f"Runs: {link}\n{KEEPING_THE_VIEW}\nStop with Ctrl-C.", flush=True)
+        print(f"Runs: {link}\n{_KEEPING_THE_VIEW}\nStop with Ctrl-C.", flush=True)
         server.wait()
         raise InputError(f"MLflow has stopped. Its log is {log}.")
     except KeyboardInterrupt:
@@ -59,17 +64,13 @@ def serve(output_dir: Path, uri: str | None, port: int | None, experiment: str |
 
 
 def _experiment(client: MlflowClient, name: str | None) -> str:
-    experiments = {found.name: found.experiment_id for found in client.search_experiments()}
+    """The one that is named, or else that of the last run."""
+    names = {found.experiment_id: found.name for found in client.search_experiments()}
     if name is not None:
-        if name not in experiments:
-            raise InputError(
-                f"There is no experiment {name!r}. Choose from: {', '.join(experiments)}."
-            )
-        return experiments[name]
-    last = client.search_runs(
-        list(experiments.values()), "tags.`connfit.format` != ''", max_results=1
-    )
-    return last[0].info.experiment_id if last else experiments.get("connfit", "0")
+        check_choice("--experiment", name, names.values())
+        return name
+    last = client.search_runs(list(names), "tags.`connfit.format` != ''", max_results=1)
+    return names[last[0].info.experiment_id] if last else "connfit"
 
 
 def _free_port(wanted: int | None) -> int:
@@ -81,19 +82,10 @@ def _free_port(wanted: int | None) -> int:
 
 def _start(uri: str, port: int, log: Path) -> "subprocess.Popen[bytes]":
     # One worker and no job runner take a fifth of the memory, and leave no process behind.
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--backend-store-uri",
-        uri,
-        "--workers",
-        "1",
-    ]
+    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri]
     with log.open("wb") as output:
         return subprocess.Popen(
-            [*command, "--host", _HOST, "--port", str(port)],
+            [*command, "--workers", "1", "--host", _HOST, "--port", str(port)],
             env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
             cwd=log.parent,
             stdout=output,
