@@ -103,13 +103,9 @@ class BaseConnectivity(CircuitModel):
             start = model._fit_at(data, float(lam), start, template._path_tol())
             yield model
 
-    def _similarities_along(
+    def _similarity_path(
         self, X: Any, y: Any, lams: Iterable[float], blocks: Any, X_test: Array
     ) -> Iterator[Array]:
-        """The similarity predicted for ``X_test`` at each λ, closely enough to score that λ.
-
-        This leaves the model half fitted, so give it a copy.
-        """
         self._check_params()
         return self._scored_path(self._prepare(X, y, blocks), lams, X_test)
 

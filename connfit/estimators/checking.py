@@ -29,14 +29,13 @@ def check_model(model: Any) -> list[str]:
     Raises:
         InputError: naming every required part that is missing or wrong.
     """
-    faults = list(_faults(model))
-    if faults:
+    if faults := list(_faults(model)):
         listed = "".join(f"\n- {fault}" for fault in faults)
         raise InputError(f"{type(model).__name__} does not meet the model contract:{listed}")
+    X, y, _ = _panel(model)
+    capabilities = contract.capabilities_of(_first_fit(model, X, y))
     lacking = [
-        f"{name}, for {use}"
-        for name, use in _OPTIONAL.items()
-        if not contract.declared(model, name)
+        f"{name}, for {use}" for name, use in _OPTIONAL.items() if not getattr(capabilities, name)
     ]
     if not contract.has_parameter(model, "target"):
         lacking.append("a target parameter, for an output that is a matrix, and for trials=joint")
@@ -60,23 +59,13 @@ def _faults(model: Any) -> Iterator[str]:
     yield from (
         f"It lacks {name}: {why}." for name, why in needs.items() if not hasattr(model, name)
     )
-    if getattr(model, "predicts", "similarity") not in ("similarity", "responses"):
-        yield f"predicts must be 'similarity' or 'responses', not {model.predicts!r}."
+    if (predicts := contract.capabilities_of(model).predicts) not in ("similarity", "responses"):
+        yield f"predicts must be 'similarity' or 'responses', not {predicts!r}."
     if not (hasattr(model, "get_params") and hasattr(model, "fit")):
         return
-    rng = np.random.default_rng(0)
-    X = rng.random((_N_TRAIN + 3, _N_CHANNELS))
-    y = X - 0.3 * X.mean(axis=1, keepdims=True) + 0.05 * rng.normal(size=X.shape)
-    X, new, y = X[:_N_TRAIN], X[_N_TRAIN:], y[:_N_TRAIN]
-    if contract.target_of(model) == "precomputed":
-        y = y @ y.T
+    X, y, new = _panel(model)
     try:
-        grid = contract.search_grid(clone(model), np.array([10.0, 1.0]))
-        if unknown := [name for name in grid if name not in model.get_params()]:
-            yield f"search_grid names {', '.join(unknown)}, which the model has no parameter for."
-            return
-        first = {name: next(iter(values)) for name, values in grid.items()}
-        fit = contract.fitted(model, first, X, y)
+        fit = _first_fit(model, X, y)
     except Exception as error:
         yield f"It cannot be cloned and fitted with its grid's first values: {error!r}."
         return
@@ -84,6 +73,21 @@ def _faults(model: Any) -> Iterator[str]:
         yield "fit must return self."
         return
     yield from _wrong_predictions(fit, X, y, new)
+
+
+def _panel(model: Any) -> tuple[Array, Array, Array]:
+    """Training inputs, their target, and new inputs."""
+    rng = np.random.default_rng(0)
+    X = rng.random((_N_TRAIN + 3, _N_CHANNELS))
+    y = (X - 0.3 * X.mean(axis=1, keepdims=True) + 0.05 * rng.normal(size=X.shape))[:_N_TRAIN]
+    return X[:_N_TRAIN], y @ y.T if contract.target_of(model) == "precomputed" else y, X[_N_TRAIN:]
+
+
+def _first_fit(model: Any, X: Array, y: Array) -> Any:
+    grid = contract.search_grid(clone(model), np.array([10.0, 1.0]))
+    if unknown := [name for name in grid if name not in model.get_params()]:
+        raise InputError(f"search_grid names {', '.join(unknown)}, which is not a parameter")
+    return contract.fit_copy(model, {name: next(iter(grid[name])) for name in grid}, X, y)
 
 
 def _wrong_predictions(fit: Any, X: Array, y: Array, new: Array) -> Iterator[str]:
@@ -104,7 +108,7 @@ def _wrong_predictions(fit: Any, X: Array, y: Array, new: Array) -> Iterator[str
     checks["theory"] = lambda: (
         None if isinstance(contract.theory_of(fit), contract.Theory) else "is not a connfit.Theory"
     )
-    if contract.declared(fit, "path") and contract.has_parameter(fit, "lam"):
+    if contract.capabilities_of(fit).path and contract.has_parameter(fit, "lam"):
         checks["path"] = lambda: _wrong_path(fit, X, y, new)
     for name, check in checks.items():
         try:

@@ -10,15 +10,19 @@ from sklearn.utils.validation import check_is_fitted
 from connfit import _validation as checks
 from connfit._arrays import Array, Index
 from connfit._stored import Versioned
-from connfit.estimators.contract import target_of
+from connfit.estimators.contract import Capabilities, target_of
 from connfit.estimators.similarity import matching_scale, offdiagonal_r2, similarity
 from connfit.solvers.circuit import Circuit
 
 
 class CircuitModel(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """A subclass has a ``scale_target`` parameter, supplies ``circuit``, and sets ``loss_``."""
+    """A subclass has a ``scale_target`` parameter, supplies two methods, and sets ``loss_``."""
 
     scale_target: bool
+
+    def capabilities(self) -> Capabilities:
+        """What this model can do. Each model states its own, and a subclass inherits it."""
+        raise NotImplementedError
 
     def circuit(self) -> Circuit:
         """The fitted Z, as a diagonal plus rank-1 terms."""

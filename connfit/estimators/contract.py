@@ -1,4 +1,4 @@
-"""What connfit asks of a model, and what it assumes where a model does not say.
+"""What connfit asks of a model. No other code asks which class a model is.
 
 A model is a scikit-learn estimator with:
 
@@ -7,29 +7,16 @@ A model is a scikit-learn estimator with:
 - ``transform(X)``, their responses after the circuit;
 - its circuit Z: ``circuit()``, which returns a ``Circuit``, or the dense ``connectivity_``.
 
-It may also have:
-
-- ``search_grid(lams)``: the values to try for each searched parameter, simplest first, given the
-  run's grid of λ. Without it, ``lam`` is searched if the model has one, and else nothing.
-- ``lam_power``: the power of the data's unit with which λ scales; 4 by default.
-- ``predicts = "responses"``, if it is fitted to the responses of matched channels, and so is
-  chosen by how well it predicts them. The default is ``"similarity"``.
-- ``predict_responses(X)``: the predicted output responses.
-- ``predict_anchored(X)``: the predicted similarity to each training row's recorded output.
-- ``predict_by_modes(X, counts)``: the predicted similarity with only so many modes kept.
-- ``path(X, y, lams, blocks)``: a fitted copy for each λ, more quickly than separate fits.
-- ``theory()``: a ``Theory`` of why the fitted circuit looks as it does.
-- ``reported()``: fitted numbers to log, by name; each becomes the metric ``fit_NAME``.
-- ``advice``: a sentence on when to pick this model.
-- the parameters ``n_components``, ``target`` and ``solver``, which a run then sets, and
-  ``fit(X, y, blocks)`` for several trials.
-
-The rest of connfit reads all this through the functions below, and never asks for a class.
+A run sets the parameters ``n_components``, ``target`` and ``solver`` if there are such, and uses
+``fit(X, y, blocks)`` for several trials. All else that a model can do is in its ``Capabilities``.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import copy
+import inspect
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -39,6 +26,17 @@ from sklearn.utils.validation import check_is_fitted
 from connfit._arrays import Array
 from connfit.errors import InputError
 from connfit.solvers.circuit import Circuit
+
+# A subclass that overrides one of these may be another model,
+_BEHAVIOUR = {
+    "fit", "transform", "predict_similarity", "predict_responses", "circuit", "connectivity_",
+}  # fmt: skip
+# of which these capabilities may be false. A shortcut replaces fits, so no fit can confirm it.
+_SHORTCUTS = ("path", "similarity_path")
+_CLAIMS = (
+    "theory", "predict_responses", "predict_anchored", "predict_by_modes", "advice",
+    "needs_channels",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,27 +84,130 @@ class Theory:
     equations: Equations | None = None
 
 
-def declared(model: Any, name: str, since: str = "fit") -> Callable[..., Any] | None:
-    """A method of the model, unless it was inherited from before ``since`` was overridden.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Capabilities:
+    """What a model can do beyond the four things that every model does.
 
-    A subclass with a ``fit`` of its own is another model, of which its parent's ``path`` and
-    ``theory`` are not true. To keep one, the subclass names it: ``theory = Parent.theory``.
+    A model returns this from ``capabilities()``. One without that method is described by those of
+    its attributes and methods that have these names.
+
+    Attributes:
+        predicts: ``"responses"`` if it is fitted to the responses of matched channels, and so is
+            chosen by how well it predicts them.
+        lam_power: the power of the data's unit with which λ scales.
+        needs_channels: false if its predicted similarity depends on X only through X Xᵀ, so that
+            the input can be a similarity matrix.
+        advice: a sentence on when to pick this model.
+        check_params: raises ``InputError`` for a bad parameter, before any fit.
+        search_grid: takes the run's grid of λ, and returns the values to try for each searched
+            parameter, simplest first. Without it, ``lam`` is searched if the model has one.
+        path: takes X, y, lams and blocks, and yields a fitted copy for each λ.
+        similarity_path: takes those and X_test, and yields the similarity predicted for X_test at
+            each λ, closely enough to score that λ. It may leave the model half fitted.
+        theory: returns a ``Theory`` of why the fitted circuit looks as it does.
+        predict_responses: the predicted output responses to X.
+        predict_anchored: the predicted similarity of X to each training row's recorded output.
+        predict_by_modes: takes X and counts, and yields the similarity with so many modes kept.
+        reported: returns fitted numbers by name; each becomes the metric ``fit_NAME``.
+        sign_losses: returns the boxed loss for each count of signs, if the fit minimised that.
     """
+
+    predicts: str = "similarity"
+    lam_power: int = 4
+    needs_channels: bool = True
+    advice: str = ""
+    check_params: Callable[[], None] | None = None
+    search_grid: Callable[[Array], Mapping[str, Sequence[Any]]] | None = None
+    path: Callable[..., Iterable[Any]] | None = None
+    similarity_path: Callable[..., Iterable[Array]] | None = None
+    theory: Callable[[], Theory] | None = None
+    predict_responses: Callable[..., Array] | None = None
+    predict_anchored: Callable[[Array], Array] | None = None
+    predict_by_modes: Callable[[Array, Sequence[int]], Iterable[Array]] | None = None
+    reported: Callable[[], Mapping[str, float]] = dict
+    sign_losses: Callable[[], dict[str, float]] = dict
+
+    @classmethod
+    def of(cls, model: Any, **stated: Any) -> Self:
+        """What is stated, and the model's attributes that are named like a capability."""
+        names = (field.name for field in fields(cls))
+        return cls(
+            **stated | {name: getattr(model, name) for name in names if hasattr(model, name)}
+        )
+
+
+def capabilities_of(model: Any) -> Capabilities:
+    """The model's description, without what it inherits from a parent that it may differ from.
+
+    Such a claim returns once ``with_confirmed_claims`` has compared the two on the data.
+    """
+    stated = model.capabilities() if hasattr(model, "capabilities") else Capabilities.of(model)
+    doubtful = set(_inherited_past_overrides(model)) - set(getattr(model, "_confirmed", ()))
+    if stated.predicts == "responses":
+        doubtful.discard("predict_responses")
+    return replace(stated, **{name: getattr(Capabilities, name) for name in doubtful})
+
+
+def with_confirmed_claims(model: Any, X: Any, y: Any, blocks: Any = None) -> Any:
+    """A fitted model, with its parent's claims if the parent fits these data just as it did."""
+    parents = {
+        name: cls for name, cls in _inherited_past_overrides(model).items() if name in _CLAIMS
+    }
+    if not parents or hasattr(model, "_confirmed"):
+        return model
+    alike = {cls for cls in set(parents.values()) if _fits_like(cls, model, X, y, blocks)}
+    model = copy.copy(model)
+    model._confirmed = [name for name, cls in parents.items() if cls in alike]
+    return model
+
+
+def _inherited_past_overrides(model: Any) -> dict[str, type]:
+    """Each capability whose class has its fit or prediction overridden, with that class."""
+    found: dict[str, type] = {}
+    open_names, defined = {*_SHORTCUTS, *_CLAIMS}, set[str]()
     for cls in type(model).__mro__:
-        if name in vars(cls):
-            return getattr(model, name, None)
-        if since in vars(cls):
-            return None
-    return None
+        describes = "capabilities" in vars(cls)
+        overridden = {name for name in defined if hasattr(cls, name)}
+        # A description also rests on the private methods of the class that gives it.
+        if overridden & _BEHAVIOUR or (describes and any(n[0] == "_" for n in overridden)):
+            found |= {name: cls for name in open_names if describes or name in vars(cls)}
+        if describes:
+            return found | ({"similarity_path": cls} if "path" in overridden else {})
+        open_names -= vars(cls).keys()
+        defined |= {
+            name
+            for name, value in vars(cls).items()
+            if name in _BEHAVIOUR or (inspect.isfunction(value) and not name.startswith("__"))
+        }
+    return found
 
 
-def offers(model: Any, name: str) -> bool:
-    """Whether the model has one of the optional ``predict_*`` methods, as its own.
+def _fits_like(parent: type, model: Any, X: Any, y: Any, blocks: Any) -> bool:
+    def outputs(fit: Any) -> Iterator[Any]:
+        yield circuit_of(fit).apply(np.asarray(X, dtype=float))
+        for name in ("predict_similarity", "transform", "predict_responses"):
+            usable = name != "predict_responses" or target_of(model) == "responses"
+            if usable and hasattr(parent, name):
+                # The second probe stands for stimuli outside the training range.
+                yield from (getattr(fit, name)(probe) for probe in (X, np.multiply(X, -3.0)))
 
-    A model that is fitted to responses always predicts them, also by inheritance.
-    """
-    needed = name == "predict_responses" and fits_responses(model)
-    return hasattr(model, name) if needed else declared(model, name) is not None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            twin = clone(model)
+            twin.__class__ = parent
+            pairs = zip(outputs(model), outputs(_fit(twin, X, y, blocks)), strict=True)
+            return all(np.linalg.norm(a - b) <= 1e-9 * np.linalg.norm(b) for a, b in pairs)
+        except Exception:
+            # A parent that cannot fit or predict what its subclass can is another model.
+            return False
+
+
+def declared(model: Any, name: str) -> Any:
+    return getattr(capabilities_of(model), name)
+
+
+offers = declared
 
 
 def has_parameter(model: Any, name: str) -> bool:
@@ -114,11 +215,11 @@ def has_parameter(model: Any, name: str) -> bool:
 
 
 def fits_responses(model: Any) -> bool:
-    return getattr(model, "predicts", "similarity") == "responses"
+    return capabilities_of(model).predicts == "responses"
 
 
 def lam_power(model: Any) -> int:
-    return getattr(model, "lam_power", 4)
+    return capabilities_of(model).lam_power
 
 
 def target_of(model: Any) -> str:
@@ -131,20 +232,22 @@ def target_scale(model: Any) -> float:
 
 
 def search_grid(model: Any, lams: Array) -> dict[str, Sequence[Any]]:
-    if hasattr(model, "search_grid"):
-        return dict(model.search_grid(lams))
+    if own := capabilities_of(model).search_grid:
+        return dict(own(lams))
     return {"lam": list(lams)} if has_parameter(model, "lam") else {}
 
 
 def theory_of(model: Any) -> Theory:
-    theory = declared(model, "theory")
-    return theory() if theory else Theory()
+    return (capabilities_of(model).theory or Theory)()
 
 
 def circuit_of(model: Any) -> Circuit:
-    circuit = declared(model, "circuit", since="connectivity_")
-    if circuit:
-        return circuit()
+    """Z from ``circuit`` or ``connectivity_``, whichever the model's class defined last."""
+    names = (
+        n for cls in type(model).__mro__ for n in ("circuit", "connectivity_") if n in vars(cls)
+    )
+    if next(names, None) == "circuit":
+        return model.circuit()
     Z = np.asarray(getattr(model, "connectivity_", np.nan), dtype=float)
     if Z.ndim != 2 or Z.shape[0] != Z.shape[1] or not np.isfinite(Z).all():
         raise InputError(
@@ -154,29 +257,39 @@ def circuit_of(model: Any) -> Circuit:
     return Circuit.of(Z)
 
 
-def fitted(model: Any, params: Mapping[str, Any], X: Any, y: Any, blocks: Any = None) -> Any:
+def fit_copy(model: Any, params: Mapping[str, Any], X: Any, y: Any, blocks: Any = None) -> Any:
     """A copy of the model, fitted with these parameters."""
-    model = clone(model).set_params(**params)
+    fit = _fit(clone(model).set_params(**params), X, y, blocks)
+    return with_confirmed_claims(fit, X, y, blocks)
+
+
+def _fit(model: Any, X: Any, y: Any, blocks: Any) -> Any:
     return model.fit(X, y) if blocks is None else model.fit(X, y, blocks=blocks)
 
 
 def fitted_along(model: Any, lams: Array | None, X: Array, y: Array, blocks: Any) -> Iterator[Any]:
     """A fitted copy for each λ in turn; or just one, for a model whose λ is not searched."""
     if lams is None:
-        return iter([fitted(model, {}, X, y, blocks)])
-    if path := declared(model, "path"):
-        return iter(path(X, y, lams, blocks=blocks))
-    return (fitted(model, {"lam": float(lam)}, X, y, blocks) for lam in lams)
+        return iter([fit_copy(model, {}, X, y, blocks)])
+    if path := capabilities_of(model).path:
+        return (with_confirmed_claims(fit, X, y, blocks) for fit in path(X, y, lams, blocks=blocks))
+    return (fit_copy(model, {"lam": float(lam)}, X, y, blocks) for lam in lams)
 
 
 def unwrap(model: Any, X: Any = None) -> tuple[Any, Any]:
     """The fitted model inside any searches and pipelines, and X as it reaches that model."""
     if isinstance(model, Pipeline):
-        for _, step in model.steps[:-1] if X is not None else ():
-            X = X if step in (None, "passthrough") else step.transform(X)
-        return unwrap(model[-1], X)
+        return unwrap(model[-1], None if X is None else preprocessed(model, X))
     check_is_fitted(model)
     return unwrap(model.best_estimator_, X) if hasattr(model, "best_estimator_") else (model, X)
+
+
+def preprocessed(pipeline: Pipeline, X: Any) -> Any:
+    """X as it reaches the pipeline's last step."""
+    for _, step in pipeline.steps[:-1]:
+        if step not in (None, "passthrough"):
+            X = step.transform(X)
+    return X
 
 
 def require_methods(model: Any, check_parameters: bool = True) -> None:
@@ -188,19 +301,16 @@ def require_methods(model: Any, check_parameters: bool = True) -> None:
             f"Give the model itself, not a {type(model).__name__} around it: the preprocessing and "
             "the search are done for you. To use a pipeline, make ConnectivityCV its last step."
         )
-    needed = (
-        "get_params",
-        "fit",
-        "predict_similarity",
-        *["predict_responses"] * fits_responses(model),
-    )
+    needed = ["get_params", "fit", "predict_similarity"]
+    if fits_responses(model):
+        needed.append("predict_responses")
     if missing := [name for name in needed if not hasattr(model, name)]:
         raise InputError(
             f"{type(model).__name__} lacks {', '.join(missing)}. A model is a scikit-learn "
             "estimator with fit, predict_similarity, transform and its circuit; "
             "connfit.check_model names all that is missing."
         )
-    if check_parameters and (check := getattr(model, "_check_params", None)):
+    if check_parameters and (check := capabilities_of(model).check_params):
         check()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from connfit import _validation as checks
 from connfit._arrays import Array
 from connfit.estimators.base import BaseConnectivity, Training
-from connfit.estimators.contract import Theory
+from connfit.estimators.contract import Capabilities, Theory
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.diagonal import DiagonalSolution, solve_diagonal
 from connfit.solvers.gains import GainLoss
@@ -61,6 +61,11 @@ class DiagonalConnectivity(BaseConnectivity):
         )  # fmt: skip
         self.inhibition_only = inhibition_only
         self.center_output = center_output
+
+    def capabilities(self) -> Capabilities:
+        return Capabilities.of(
+            self, check_params=self._check_params, similarity_path=self._similarity_path
+        )
 
     def theory(self) -> Theory:
         lawful = not (self.inhibition_only or self.center_output)

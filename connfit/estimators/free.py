@@ -10,7 +10,7 @@ from connfit import _validation as checks
 from connfit._arrays import Array, orientation
 from connfit.errors import InputError
 from connfit.estimators.base import SCORED, BaseConnectivity, Training
-from connfit.estimators.contract import Theory
+from connfit.estimators.contract import Capabilities, Theory
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.dense import solve_dense
 from connfit.solvers.free import FreeSolution, solve_centred, solve_free, solve_free_linear
@@ -110,6 +110,14 @@ class FreeConnectivity(BaseConnectivity):
 
     def circuit(self) -> Circuit:
         return self._factors() if self._matrix is None else Circuit.of(self._matrix)
+
+    def capabilities(self) -> Capabilities:
+        return Capabilities.of(
+            self,
+            check_params=self._check_params,
+            similarity_path=self._similarity_path,
+            needs_channels=self.center_output,
+        )
 
     def theory(self) -> Theory:
         if self.center_output:

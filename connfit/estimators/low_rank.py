@@ -11,7 +11,7 @@ from connfit import _validation as checks
 from connfit._arrays import Array, orientation, unit_rows
 from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators.base import BaseConnectivity, Training
-from connfit.estimators.contract import Theory
+from connfit.estimators.contract import Capabilities, Theory
 from connfit.solvers.boxed import BoxedLoss
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.iteration import Solution
@@ -78,6 +78,14 @@ class LowRankConnectivity(BaseConnectivity):
         self.orthogonal = orthogonal
         self.mode_penalty = mode_penalty
         self.random_state = random_state
+
+    def capabilities(self) -> Capabilities:
+        return Capabilities.of(
+            self,
+            check_params=self._check_params,
+            similarity_path=self._similarity_path,
+            sign_losses=lambda: self.sign_losses_,
+        )
 
     def theory(self) -> Theory:
         whole, closed_form = self.circuit(), self.solver == "linear"

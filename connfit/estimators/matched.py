@@ -14,7 +14,7 @@ from connfit import _validation as checks
 from connfit._arrays import Array
 from connfit.errors import InputError
 from connfit.estimators.circuit_model import CircuitModel
-from connfit.estimators.contract import Theory
+from connfit.estimators.contract import Capabilities, Theory
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.matched import STRUCTURES, MatchedProblem, solve_matched
 from connfit.solvers.matched_polar import circuit_in, polar_split
@@ -103,6 +103,9 @@ class MatchedConnectivity(CircuitModel):
     def circuit(self) -> Circuit:
         check_is_fitted(self)
         return circuit_in(self._basis, self._base, self._change, self._symmetric)
+
+    def capabilities(self) -> Capabilities:
+        return Capabilities.of(self, check_params=self._check_params)
 
     def theory(self) -> Theory:
         if not len(self._basis):

@@ -28,6 +28,9 @@ class CircuitPipeline(Pipeline):
         y = in_column_order(X, y) if contract.fits_responses(self[-1]) else y
         return super().fit(X, y, **params)
 
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        return self.fit(X, y, **params).transform(X)
+
     def predict(self, X: Any) -> Array:
         """The same as ``transform``, as an array. ``mlflow.pyfunc`` calls this."""
         return np.asarray(self.transform(X))
@@ -46,7 +49,7 @@ class CircuitPipeline(Pipeline):
         """The model's ``predict_similarity``, after preprocessing."""
         return self[-1].predict_similarity(*map(self._inputs, [X] if X2 is None else [X, X2]))
 
-    @available_if(lambda self: contract.offers(self[-1], "predict_responses"))
+    @available_if(lambda self: contract.capabilities_of(self[-1]).predict_responses is not None)
     def predict_responses(self, X: Any, return_variance: bool = False) -> Any:
         """The predicted responses in the recorded units, unless each stimulus was normalised.
 
@@ -60,6 +63,5 @@ class CircuitPipeline(Pipeline):
 
     def _inputs(self, X: Any) -> Any:
         with config_context(transform_output="default"):
-            for _, step in self.steps[:-1]:
-                X = step.transform(X)
+            X = contract.preprocessed(self, X)
         return X if hasattr(self[-1], "feature_names_in_") else np.asarray(X)

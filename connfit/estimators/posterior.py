@@ -13,7 +13,7 @@ from connfit import _validation as checks
 from connfit._arrays import Array, Index, orientation
 from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators.circuit_model import CircuitModel
-from connfit.estimators.contract import Equations, Theory
+from connfit.estimators.contract import Capabilities, Equations, Theory
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.posterior import Pair, solve_posterior
 from connfit.solvers.subspace import factorise
@@ -155,6 +155,9 @@ class PosteriorConnectivity(CircuitModel):
 
     def reported(self) -> dict[str, float]:
         return {name: getattr(self, f"{name}_") for name in _REPORTED}
+
+    def capabilities(self) -> Capabilities:
+        return Capabilities.of(self, check_params=self._check_params, needs_channels=False)
 
     def theory(self) -> Theory:
         whole, g, rest = self.circuit(), self.gain_, float(np.sqrt(self.gain_))

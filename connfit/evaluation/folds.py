@@ -37,7 +37,7 @@ class Sample:
         )
 
     def fit(self, model: Any, params: Mapping[str, Any]) -> Any:
-        return contract.fitted(model, params, self.X, self.y, self.blocks)
+        return contract.fit_copy(model, params, self.X, self.y, self.blocks)
 
 
 @dataclass(frozen=True, eq=False)

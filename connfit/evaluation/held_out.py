@@ -14,12 +14,13 @@ from connfit.estimators import contract
 from connfit.evaluation.baselines import BASELINES, Baseline, Known
 from connfit.evaluation.folds import Fold
 from connfit.evaluation.nested import CrossValidation, OuterFit, outer_fits
-from connfit.evaluation.preparation import tested
+from connfit.evaluation.preparation import fold_of
 from connfit.evaluation.schemes import Panel
 from connfit.evaluation.scores import Mean, Totals
 from connfit.evaluation.selection import Search
 
 _MODE_COUNTS = (*range(9), 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024)
+_NOT_ON_UNSEEN = {"anchored", *(f"modes_{k}" for k in _MODE_COUNTS)}
 # For each kind of value that is scored, ``pairs`` or ``responses``, each predictor's prediction.
 Predictions = dict[str, dict[str, Array]]
 
@@ -82,9 +83,9 @@ def cross_validate(
         pairs = predictions["pairs"]
         if scheme.name == "channel_groups":
             for animal, split in fit.split.by_animal():
-                own = tested(split, fit.prepared, validation.joint)
+                own = fold_of(split, fit.prepared, validation.joint)
                 _add(animals.setdefault(animal, {}), own, predictions, (n,))
-        if by_mode := counts and contract.declared(fit.model, "predict_by_modes"):
+        if by_mode := counts and contract.capabilities_of(fit.model).predict_by_modes:
             kept = zip(counts, by_mode(fold.X_test, counts), strict=True)
             pairs |= {f"modes_{k}": similarity for k, similarity in kept}
         _add(totals, fold, predictions, (n, n))
@@ -119,7 +120,7 @@ def _add(
     pairs = predictions["pairs"]
     totals.setdefault("pairs", Totals.empty(*shape)).add(fold.observed, pairs, fold.scored)
     if fold.unseen.any():
-        whole = {name: x for name, x in pairs.items() if not name.startswith(("modes_", "anchor"))}
+        whole = {name: x for name, x in pairs.items() if name not in _NOT_ON_UNSEEN}
         totals.setdefault("unseen", Totals.empty(*shape)).add(fold.observed, whole, fold.unseen)
     if "responses" in predictions and fold.responses is not None:
         responses = totals.setdefault("responses", Totals.empty(shape[0]))
@@ -151,8 +152,10 @@ def _predictions(
     pairs = {"model": _checked(model.predict_similarity(fold.X_test), fold.observed, who)}
     found = {"pairs": pairs}
     responses = None
-    if fold.responses is not None and contract.offers(model, "predict_responses"):
-        responses = _checked(model.predict_responses(fold.X_test), fold.responses, who)
+    if fold.responses is not None and (
+        predict := contract.capabilities_of(model).predict_responses
+    ):
+        responses = _checked(predict(fold.X_test), fold.responses, who)
         found["responses"] = {"model": responses}
     if (anchored := _anchored(fold, model, responses)) is not None:
         pairs["anchored"] = pairs["model"].copy()
@@ -174,8 +177,8 @@ def _anchored(fold: Fold, model: Any, responses: Array | None) -> Array | None:
     """The held-out stimuli's predicted similarity to the training ones' recorded output."""
     if not fold.held_out.any():
         return None
-    if contract.offers(model, "predict_anchored"):
-        rows = np.asarray(model.predict_anchored(fold.X_test[fold.held_out]))
+    if predict := contract.capabilities_of(model).predict_anchored:
+        rows = np.asarray(predict(fold.X_test[fold.held_out]))
         return rows.reshape(len(rows), fold.train.n_blocks, -1).mean(axis=1)
     return None if responses is None else responses[fold.held_out] @ fold.train.y.T
 

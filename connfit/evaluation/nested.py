@@ -10,7 +10,7 @@ from connfit._progress import Tick, no_tick
 from connfit._validation import check_choice, check_count
 from connfit.data.preprocessing import Preprocessor
 from connfit.evaluation.folds import Fold
-from connfit.evaluation.preparation import Prepared, prepare, tested
+from connfit.evaluation.preparation import Prepared, fold_of, prepare
 from connfit.evaluation.schemes import Panel, Scheme, Split
 from connfit.evaluation.selection import Search, Selection, select
 
@@ -43,7 +43,7 @@ class CrossValidation:
         return self.scheme.n_folds(panel) * self.scheme.n_repeats
 
     def folds(self, splits: Iterable[Split]) -> Iterator[Fold]:
-        return (tested(split, self.prepare(split.train), self.joint) for split in splits)
+        return (fold_of(split, self.prepare(split.train), self.joint) for split in splits)
 
     def inner_folds(self, split: Split, number: int) -> Iterator[Fold]:
         return self.folds(self.scheme.inner(split.train, self.seed, number))
@@ -75,7 +75,7 @@ def outer_fits(
         else:
             for _ in range(validation.scheme.n_inner):
                 tick()
-        fold = tested(split, prepared, validation.joint)
+        fold = fold_of(split, prepared, validation.joint)
         yield OuterFit(number, split, prepared, fold, params, fold.train.fit(model, params))
         tick()
 

@@ -11,7 +11,7 @@ from connfit._progress import Tick
 from connfit.solvers.threads import threads_for
 
 
-def side_by_side(
+def parallel_map(
     work: Callable[[Any], Any], items: Iterable[Any], tick: Tick, n_jobs: int | None = None
 ) -> list[Any]:
     """The work's result for each item, in order. Workers that share the cores get one each."""
@@ -22,3 +22,6 @@ def side_by_side(
             results.append(result)
             tick()
     return results
+
+
+side_by_side = parallel_map

@@ -100,7 +100,7 @@ def matrix_similarity(
     return C - means[:, None] - means + means @ weights / weights.sum()
 
 
-def tested(split: Split, fitted: Prepared, joint: bool) -> Fold:
+def fold_of(split: Split, fitted: Prepared, joint: bool) -> Fold:
     """The fold of a split, with its test part put on the scale of its prepared training part."""
     inputs = split.test.inputs
     if split.unit in ("trials", "animals"):

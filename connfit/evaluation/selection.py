@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators import contract
 from connfit.evaluation.folds import Fold, Sample
 from connfit.evaluation.lam_grid import PLATEAU, LamGrid, choose
-from connfit.evaluation.parallel import side_by_side
+from connfit.evaluation.parallel import parallel_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,8 @@ class Search:
 
     @property
     def uses_lam_grid(self) -> bool:
-        return contract.has_parameter(self.model, "lam") or hasattr(self.model, "search_grid")
+        own = contract.capabilities_of(self.model).search_grid
+        return contract.has_parameter(self.model, "lam") or own is not None
 
     def grid(self, sample: Sample) -> Grid:
         lams = np.empty(0)
@@ -74,11 +76,26 @@ class Search:
 
 
 def given_lam(model: Any) -> float | None:
-    """The λ that the user gave a model in place of its default, if any."""
+    """The λ that the user gave a model, if any. Only the default object itself is not one."""
     default = inspect.signature(type(model)).parameters.get("lam")
-    if default is None or isinstance(model.lam, str) or model.lam == default.default:
+    if default is None or isinstance(model.lam, str) or model.lam is default.default:
         return None
     return model.lam
+
+
+def default_lam_note(model: Any) -> str | None:
+    """What became of a number that equals the class's default λ.
+
+    Python may share one object between equal constants, and a pickle copies the default, so
+    ``given_lam`` can mistake this one value.
+    """
+    default = inspect.signature(type(model)).parameters.get("lam")
+    if default is None or not isinstance(model.lam, Real) or model.lam != default.default:
+        return None
+    start = f"λ = {model.lam:g} is {type(model).__name__}'s default"
+    if given_lam(model) is None:
+        return f"{start}, so λ was searched. To keep that value, pass lam_grid={model.lam:g}."
+    return f"{start}, but was given, so it was kept. To search λ, pass lam_grid='auto'."
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +126,7 @@ class Selection:
         """The parameters for which there was a choice."""
         first = self.candidates[0]
         others = [name for name in first if any(c[name] != first[name] for c in self.candidates)]
-        return ["lam"] * (len(self.lams) > 1) + others
+        return ["lam", *others] if len(self.lams) > 1 else others
 
 
 def select(
@@ -117,7 +134,7 @@ def select(
 ) -> Selection:
     """Choose by R² pooled over the folds: of the responses if the model is fitted to those, and
     else of the similarities. Of candidates that score alike, the first is taken."""
-    parts = side_by_side(partial(_fold_errors, model, grid), folds, tick, n_jobs)
+    parts = parallel_map(partial(_fold_errors, model, grid), folds, tick, n_jobs)
     if not parts:
         raise InputError("cv gave no folds. Pass a splitter, or a list and not a used generator.")
     observed = [np.concatenate([part[kind][0] for part in parts]) for kind in (0, 1)]
@@ -141,37 +158,33 @@ def _fold_errors(model: Any, grid: Grid, fold: Fold) -> list[tuple[Array, Array]
     pairs of two held-out stimuli."""
     if contract.fits_responses(model):
         assert fold.responses is not None
-        method, observed = "predict_responses", fold.responses
+        observed = fold.responses
         masks = (~np.isnan(observed), np.zeros(observed.shape, dtype=bool))
     else:
-        method, observed, masks = "predict_similarity", fold.observed, (fold.scored, fold.unseen)
+        observed, masks = fold.observed, (fold.scored, fold.unseen)
     errors, scale = np.empty((2, *grid.shape)), 1.0
     lams = grid.lams if len(grid.lams) else None
     for row, params in enumerate(grid.candidates):
         candidate = clone(model).set_params(**params)
-        for column, (predicted, scale) in enumerate(_predictions(candidate, lams, fold, method)):
+        for column, (predicted, scale) in enumerate(_predictions(candidate, lams, fold)):
             squares = (np.asarray(predicted) - scale * observed) ** 2
             errors[:, row, column] = [squares[mask].sum() for mask in masks]
     return [(scale * observed[mask], error) for mask, error in zip(masks, errors, strict=True)]
 
 
-def _predictions(
-    model: Any, lams: Array | None, fold: Fold, method: str
-) -> Iterator[tuple[Any, float]]:
+def _predictions(model: Any, lams: Array | None, fold: Fold) -> Iterator[tuple[Any, float]]:
     """What the model predicts at each λ, and the factor that it put on what it was fitted to."""
-    train, similarities = fold.train, method == "predict_similarity"
-    # A model may have a shortcut to its predictions. It is not true of a subclass that changes
-    # how the model fits or predicts.
-    changes = ("fit", "path", "predict_similarity", "transform")
-    shortcuts = [contract.declared(model, "_similarities_along", since) for since in changes]
-    if similarities and lams is not None and all(shortcuts):
-        for predicted in model._similarities_along(
-            train.X, train.y, lams, train.blocks, fold.X_test
-        ):
+    train, similarities = fold.train, not contract.fits_responses(model)
+    shortcut = contract.capabilities_of(model).similarity_path
+    if similarities and lams is not None and shortcut:
+        for predicted in shortcut(train.X, train.y, lams, train.blocks, fold.X_test):
             yield predicted, contract.target_scale(model)
         return
     for fit in contract.fitted_along(model, lams, train.X, train.y, train.blocks):
-        yield getattr(fit, method)(fold.X_test), contract.target_scale(fit) if similarities else 1.0
+        if similarities:
+            yield fit.predict_similarity(fold.X_test), contract.target_scale(fit)
+        else:
+            yield fit.predict_responses(fold.X_test), 1.0
 
 
 def _varies(observed: Array) -> bool:

@@ -80,7 +80,7 @@ def solve_low_rank(
                 if (np.linalg.norm(point.u, axis=1) > point.negligible).all():
                     return point, used
                 # Now that the gains have moved, there may be a use for a component that had none.
-                again, more = newton(_revived(point, rng), tol, max_iter - used)
+                again, more = newton(_moved_off_saddles(point, rng), tol, max_iter - used)
                 return (again, used + more) if again.loss < point.loss else (point, used)
             # It aims past tol, though the loss's rounding may stall it on the way.
             unknowns, n_iter = quasi_newton(objective.at, point.unknowns, tol / 10, max_iter)
@@ -89,7 +89,7 @@ def solve_low_rank(
             return objective.at(join(np.abs(d), u)), n_iter
 
         if start is not None:
-            found = _solution(*descend(_carried(objective, start, rng)))
+            found = _solution(*descend(_next_start(objective, start, rng)))
             return replace(found, earlier=(start.lam, start.diagonal, start.components))
         for point in reversed(list(_cold_starts(objective, solver, max_iter, rng))):
             fits.append(descend(point))
@@ -109,7 +109,9 @@ def _leads_to(point: BoxedPoint, minimum: BoxedPoint) -> bool:
     return size + inner(point.u, point.u) - 2 * inner(point.u, minimum.u) < 0.05**2 * size
 
 
-def _carried(objective: BoxedLoss, start: LowRankSolution, rng: np.random.Generator) -> BoxedPoint:
+def _next_start(
+    objective: BoxedLoss, start: LowRankSolution, rng: np.random.Generator
+) -> BoxedPoint:
     """The last solution of a path, moved on as the two last ones suggest if that is better."""
     d, u = start.diagonal, start.components
     point = objective.at(join(d, u))
@@ -120,7 +122,7 @@ def _carried(objective: BoxedLoss, start: LowRankSolution, rng: np.random.Genera
         change = (u - np.sign(cosines) * old_u) * (np.abs(cosines) > 0.8)
         ahead = objective.at(join(d * (d / old_d) ** ratio, u + ratio * change))
         point = min(point, ahead, key=lambda point: point.loss)
-    return _revived(point, rng)
+    return _moved_off_saddles(point, rng)
 
 
 def _cold_starts(
@@ -135,16 +137,16 @@ def _cold_starts(
     ones = np.ones(problem.n_channels)
     plain = _leading(linear_change(problem, objective.ridge), objective.signs)
     empty = join(ones, np.zeros_like(plain))
-    yield _revived(objective.at(join(ones, plain)), rng)
-    yield _revived(objective.at(empty), rng)
+    yield _moved_off_saddles(objective.at(join(ones, plain)), rng)
+    yield _moved_off_saddles(objective.at(empty), rng)
     stops = waypoints(10.0, objective.lam)
     if solver == "newton" and stops:
         unknowns = empty
         for stop in stops:
             rough = replace(objective, lam=stop)
-            point = _revived(rough.at(unknowns), rng)
+            point = _moved_off_saddles(rough.at(unknowns), rng)
             unknowns = newton(point, 0.0, max_iter // 10, ROUGH)[0].unknowns
-        yield _revived(objective.at(unknowns), rng)
+        yield _moved_off_saddles(objective.at(unknowns), rng)
 
 
 def _leading(matrix: Array, signs: Array) -> Array:
@@ -161,7 +163,7 @@ def _strongest(values: Array, vectors: Array, signs: Array) -> Array:
     return u
 
 
-def _revived(point: BoxedPoint, rng: np.random.Generator) -> BoxedPoint:
+def _moved_off_saddles(point: BoxedPoint, rng: np.random.Generator) -> BoxedPoint:
     """Move the components off the saddles at which a descent would stay: zero, and, for the
     literal loss, two of one sign at right angles."""
     objective, problem = point.objective, point.problem

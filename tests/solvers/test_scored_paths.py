@@ -74,4 +74,4 @@ def test_a_subclass_that_predicts_otherwise_is_scored_by_its_own_predictions():
 def test_a_fold_that_runs_out_of_steps_says_so():
     model = DiagonalConnectivity(max_iter=1)
     with pytest.warns(ConvergenceWarning, match="duality gap"):
-        list(model._similarities_along(X, y, LAMS, None, X))
+        list(model.capabilities().similarity_path(X, y, LAMS, None, X))
