@@ -9,7 +9,7 @@ import pandas as pd
 import pooch
 
 from connfit._validation import check_choice
-from connfit.data.dataset import Dataset
+from connfit.data.dataset import Dataset, Ordered
 from connfit.errors import InputError
 
 ARCHIVE = (
@@ -98,7 +98,7 @@ def load_chae2019(cell_type: str = "mitral", concentration: str = "high") -> Dat
         inputs.loc[odours].to_numpy(),
         outputs.loc[odours].to_numpy(),
         name="chae2019" if default else f"chae2019 {cell_type} {concentration}",
-        stimuli=[f"CID {cid}" for cid in odours],
+        stimuli=Ordered(f"CID {cid}" for cid in odours),
         input_channels=list(inputs.columns),
         output_channels=list(outputs.columns),
         input_groups=[f"mouse {glomerulus.split('_')[1]}" for glomerulus in inputs.columns],
@@ -134,7 +134,7 @@ def load_pashkovski2020(layer: int = 2) -> Dataset:
         inputs.to_numpy(),
         outputs.loc[inputs.index].to_numpy(),
         name="pashkovski2020" if layer == 2 else "pashkovski2020 layer 3",
-        stimuli=list(inputs.index),
+        stimuli=Ordered(inputs.index),
         stimulus_labels=[_PLAIN_NAMES[smiles] for smiles in inputs.index],
         input_channels=list(inputs.columns),
         output_channels=list(outputs.columns),
