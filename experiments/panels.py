@@ -56,14 +56,18 @@ class Design:
         )
 
     def _patterns(self, rng: np.random.Generator, classes: Index) -> Array:
-        """Positive and skewed. If classes are held out they are new too, and else always alike."""
-        centres = (rng if self.scheme == "groups" else np.random.default_rng(1)).normal(
-            size=(self.n_classes, N_CHANNELS)
-        )
-        if self.scheme != "groups":
-            classes = rng.integers(self.n_classes, size=len(classes))
-        drive = centres[classes] + rng.normal(size=(len(classes), N_CHANNELS))
-        return np.logaddexp(0, 2 * drive - 1.5) / 1.5
+        """If classes are held out they are new too, and else always alike."""
+        if self.scheme == "groups":
+            return patterns(rng, classes, rng.normal(size=(self.n_classes, N_CHANNELS)))
+        return patterns(rng, rng.integers(self.n_classes, size=len(classes)))
+
+
+def patterns(rng: np.random.Generator, classes: Index, centres: Array | None = None) -> Array:
+    """Positive and skewed responses. By default the classes are the same in every panel."""
+    if centres is None:
+        centres = np.random.default_rng(1).normal(size=(classes.max() + 1, N_CHANNELS))
+    drive = centres[classes] + rng.normal(size=(len(classes), N_CHANNELS))
+    return np.logaddexp(0, 2 * drive - 1.5) / 1.5
 
 
 def _read_outs() -> Array:

@@ -72,13 +72,12 @@ def share(against: Mask) -> float:
     return float((against.sum() + 1) / (len(against) + 1))
 
 
-def p_different(products: Array) -> float:
-    """Do two layers' halves agree better within the layers than between them?"""
+def alike(products: Array) -> Mask:
+    """The splits in which two layers do not agree better with themselves than with each other."""
     first, second = products[:, 0, 1], products[:, 2, 3]
     one, other = products[:, 0, 3], products[:, 1, 2]
-    opposed = one + other < 0
-    differ = opposed | (first * second * (1 - ROUNDING) > one * other)
-    return share(~(differ & (first > 0) & (second > 0)))
+    differ = (one + other < 0) | (first * second * (1 - ROUNDING) > one * other)
+    return ~(differ & (first > 0) & (second > 0))
 
 
 def reliability(products: Array, index: int) -> tuple[float, float]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from connfit._arrays import Array
-from connfit.change.agreement import ROUNDING, pair_vectors, products_of, share
+from connfit.change.agreement import LEVEL, ROUNDING, alike, pair_vectors, products_of, share
 from connfit.change.layers import diagonals, matrix_power, ratio, without_gaps
 from connfit.change.mechanisms import Setting, transformed_halves
 from connfit.change.replicates import Splits
@@ -36,25 +36,28 @@ def left_out_similarity(covariance: Array, C: Array) -> Array:
 
 
 def beyond_generic(splits: Splits, setting: Setting) -> tuple[Array, float, float]:
-    """The products with the mechanisms in place, and p over replicates and over stimuli."""
-    layer = splits.layers[0].layer
-    products, rows, scales = [], [], None
+    """The products with the mechanisms in place; the circuit's p over replicates, and stimuli."""
+    source, output = (each.layer for each in splits.layers)
+    indefinite = source.is_matrix or np.isnan(source.values).any()
+    products, rows = np.empty((0, 4, 4)), np.empty((0, source.values.shape[1]))
+    scales = None
     for batch in splits.batches():
         K, C = transformed_halves(splits, batch, setting), splits.halves(1, batch).similarity
-        products.append(products_of(K, C))
+        products = np.concatenate([products, products_of(K, C)])
         kernel, target = _unit_sized(K), _unit_sized(C)
-        if layer.is_matrix or np.isnan(layer.values).any():
+        if indefinite:
             kernel = matrix_power(kernel, 1)
-        scales = scales or _scales(kernel[0], target[0], splits.layers[1].layer.centred)
+        scales = scales or _scales(kernel[0], target[0], output.centred)
         covariance = scales[0] * kernel + scales[1]
         diagonals(covariance)[...] += scales[2]
-        rows.append(_evidence(left_out_similarity(covariance, target), K, C))
-    by_split = np.concatenate(rows)
-    each = by_split.mean(axis=0)
+        rows = np.concatenate([rows, _evidence(left_out_similarity(covariance, target), K, C)])
+        failed = rows.sum(axis=1) <= ROUNDING**2
+        if len(rows) >= 50 and min(alike(products).sum(), failed.sum()) > LEVEL * len(splits) + 1:
+            break  # No further split could bring either p down to the level.
+    each = rows.mean(axis=0)
     # A pair counts in two rows, so the usual standard error is half of the true one.
     t = np.nan_to_num(ratio(each.mean(), 2 * each.std(ddof=1) / np.sqrt(len(each))))
-    over_replicates = share(by_split.sum(axis=1) <= ROUNDING**2)
-    return np.concatenate(products), over_replicates, float(stdtr(len(each) - 1, -t))
+    return products, share(failed), float(stdtr(len(each) - 1, -t))
 
 
 def _unit_sized(similarity: Array) -> Array:

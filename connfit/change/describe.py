@@ -139,11 +139,11 @@ def _run_tests(splits: Splits, seed: int) -> tuple[Findings, str | None]:
     at_rest = correlation(across_halves(products))
     low, high = agreement.block_interval(splits.layers, correlation, at_rest)
     metrics |= {"agreement": at_rest, "agreement_low": low, "agreement_high": high}
-    metrics["p_change"] = agreement.p_different(products)
-    return Findings(metrics=metrics) | _explain(splits, products, metrics), None
+    metrics["p_change"] = agreement.share(agreement.alike(products))
+    return Findings(metrics=metrics) | _explain(splits, products, at_rest), None
 
 
-def _explain(splits: Splits, products: Array, known: dict[str, float]) -> Findings:
+def _explain(splits: Splits, products: Array, at_rest: float) -> Findings:
     """The generic mechanisms, and the tests of what they leave."""
     source, target = (each.layer for each in splits.layers)
     alone, together = fit_mechanisms(source, target.moments.similarity)
@@ -151,19 +151,21 @@ def _explain(splits: Splits, products: Array, known: dict[str, float]) -> Findin
     few = len(splits) if len(splits) < 39 else few
     outputs = [(batch, splits.halves(1, batch).similarity) for batch in splits.batches(few)]
 
-    def agreement_with(setting: Setting) -> float:
-        """What a mechanism adds to the agreement hardly varies, so a few splits measure it."""
-        found = [
-            agreement.products_of(transformed_halves(splits, x, setting), C) for x, C in outputs
-        ]
-        after, before = map(across_halves, (np.concatenate(found), products[:few]))
-        return known["agreement"] + correlation(after) - correlation(before)
+    def extrapolated(after: Array) -> float:
+        """What mechanisms add to the agreement hardly varies, so the first splits measure it."""
+        before = products[: len(after)]
+        added = correlation(across_halves(after)) - correlation(across_halves(before))
+        return at_rest + added
 
-    reached = {name: agreement_with(fit.setting) for name, fit in alone.items()}
+    def products_with(setting: Setting) -> Array:
+        halves = ((transformed_halves(splits, batch, setting), C) for batch, C in outputs)
+        return np.concatenate([agreement.products_of(*each) for each in halves])
+
+    reached = {name: extrapolated(products_with(fit.setting)) for name, fit in alone.items()}
     after, over_replicates, over_stimuli = beyond_generic(splits, together.setting)
     metrics = {
-        "agreement_generic": correlation(across_halves(after)),
-        "p_beyond_generic": agreement.p_different(after),
+        "agreement_generic": extrapolated(after),
+        "p_beyond_generic": agreement.share(agreement.alike(after)),
         "p_circuit": max(over_replicates, over_stimuli),
     }
     rows = []

@@ -130,6 +130,9 @@ def ratio(top: Array, bottom: Array) -> Array:
 
 
 def mean_present(values: Array, axis: int) -> Array:
+    total = values.sum(axis=axis)
+    if not np.isnan(total).any():
+        return total / values.shape[axis]
     present = ~np.isnan(values)
     return ratio(values.sum(axis=axis, where=present), present.sum(axis=axis))
 

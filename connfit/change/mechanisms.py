@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import least_squares, minimize_scalar
 
 from connfit._arrays import Array
-from connfit.change.agreement import ROUNDING, pair_vectors
+from connfit.change.agreement import ROUNDING
 from connfit.change.layers import (
     Layer,
     Moments,
@@ -63,10 +63,8 @@ def transformed(moments: Moments, setting: Setting) -> Array:
         means = (1 - alpha) * means
     if q := setting.get("normalisation"):
         squares = diagonals(K)
-        typical = np.abs(mean_present(squares, -1))[..., None]
-        factors = np.where(squares > ROUNDING**2 * typical, squares, np.inf) ** (-abs(q) / 2)
-        if q < 0:
-            factors = np.maximum(squares, 0) ** (-q / 2)
+        silent = ~(squares > ROUNDING**2 * np.fmax.reduce(squares, axis=-1, keepdims=True))
+        factors = np.where(silent, 1.0, squares) ** (-q / 2)
         K = K * factors[..., None] * factors[..., None, :]
         means = None if means is None else means * factors
     if means is not None and (c := setting.get("offset")):
@@ -98,13 +96,18 @@ def fit_mechanisms(layer: Layer, C: Array) -> tuple[dict[str, Fit], Fit]:
     def saturated(power: float) -> Moments:
         return layer.moments if power == 1 else moments_of(signed_power(layer.mean, power))
 
-    upper = np.flatnonzero(np.triu(np.ones_like(C), 1))
+    pairs = np.flatnonzero(np.triu(~np.isnan(layer.moments.similarity + C), 1))
+
+    def standardised(similarity: Array) -> Array:
+        values = similarity.take(pairs)
+        values -= values.sum() / len(values)
+        return values / (np.sqrt(values @ values) or 1.0)
+
+    target = standardised(C)
 
     def misfit(setting: Setting) -> Array:
         K = transformed(saturated(setting.get("saturation", 1.0)), setting)
-        vectors = pair_vectors(np.array([K, C]))[:, upper]
-        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-        return vectors[0] / (lengths[0] or 1.0) - vectors[1] / (lengths[1] or 1.0)
+        return standardised(K) - target
 
     def fit_at(setting: Setting) -> Fit:
         residual = misfit(setting)

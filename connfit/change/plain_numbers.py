@@ -78,7 +78,7 @@ def _noise(values: Array, mean: Array) -> Array:
 def _dimensionality(mean: Array, noise: Array) -> float:
     """The participation ratio of the covariance: (Σλ)² / Σλ²."""
     n = len(mean)
-    centred = np.nan_to_num(mean - mean_present(mean, 0))
+    centred = np.where(np.isnan(mean), 0, mean - mean_present(mean, 0))
     noise = noise * (1 - 1 / n)
     K = centred @ centred.T
     K.flat[:: n + 1] -= noise.sum(axis=1)
@@ -98,7 +98,7 @@ def _mean_correlation(mean: Array, noise: Array) -> float:
 
 def _sparseness(mean: Array, squares: Array, noise: Array, axis: int) -> float:
     """The mean of (1 − ⟨r⟩²/⟨r²⟩) / (1 − 1/n), as Vinje and Gallant define it."""
-    n = (~np.isnan(mean)).sum(axis=axis).clip(1)
+    n = np.maximum(mean.shape[axis] - np.isnan(mean).sum(axis=axis), 1)
     top = mean_present(mean, axis) ** 2 - noise.sum(axis=axis) / n**2
     each = ratio(1 - ratio(top, mean_present(squares, axis)), 1 - 1 / n)
     return float(mean_present(np.clip(each, 0, 1), 0))

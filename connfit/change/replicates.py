@@ -18,7 +18,7 @@ REPLICATES = ("auto", "groups", "channels", "trials")
 FEWEST_SPLITS = 19  # With the data counted as one more, p can then reach 0.05.
 _MOST_BLOCKS = 20
 _FEWEST_PAIRED = 6
-_BATCH = 100_000  # entries, so that a batch of halves stays in the processor's cache
+_BATCH = 25_000  # entries, so that a batch of halves stays in the processor's cache
 
 
 def check_replicates(value: object, name: str = "replicates") -> None:
@@ -87,7 +87,11 @@ class Replicated:
             self._sums = {1.0: self._sums[1.0]} if 1.0 in self._sums else {}
             sums = (self._block_sums(block, power) for block in self.own_blocks)
             self._sums[power] = [np.array(each) for each in zip(*sums, strict=True)]
-        totals = [np.tensordot(kept.astype(float), each, 1) for each in self._sums[power]]
+        weights = kept.astype(float)
+        totals = [
+            (weights @ each.reshape(len(each), -1)).reshape(-1, *each.shape[1:])
+            for each in self._sums[power]
+        ]
         return Moments(*map(ratio, totals[::2], totals[1::2]))
 
     def of_trials(self, kept: Mask, power: float = 1.0) -> Moments:

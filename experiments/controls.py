@@ -1,0 +1,148 @@
+"""Data whose answer is known, for the calibration of the verdict. Each is drawn from a seed."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from connfit import Dataset, load_chae2019, load_pashkovski2020
+from connfit._arrays import Array
+from experiments.panels import N_CHANNELS, Design, patterns
+
+Rng = np.random.Generator
+Recorded = tuple[Array, Sequence[str] | None]
+GAINS = {"directions 1 and 2": (0.3, 3, 1), "directions 2 and 3": (1, 3, 0.3)}
+NAMES = [f"channel {i}" for i in range(N_CHANNELS)]
+
+
+@cache
+def public_layers() -> list[Recorded]:
+    """The eight distinct public layers with their groups, Chae's glomeruli first."""
+    chae = [load_chae2019(kind, dose) for kind in ("mitral", "tufted") for dose in ("high", "low")]
+    cortex = [load_pashkovski2020(layer) for layer in (2, 3)]
+    inputs = [(each.inputs, each.input_groups) for each in (chae[0], cortex[0])]
+    return inputs + [(each.outputs, each.output_groups) for each in chae + cortex]
+
+
+def channel_halves(values: Array, rng: Rng) -> Dataset:
+    first, second = np.array_split(rng.permutation(values.shape[-1]), 2)
+    return Dataset(values[..., first], values[..., second])
+
+
+def group_halves(values: Array, groups: Sequence[str], rng: Rng) -> Dataset:
+    labels = np.array(groups)
+    distinct = rng.permutation(np.unique(labels))
+    first = np.isin(labels, distinct[: (len(distinct) + rng.integers(2)) // 2])
+    return Dataset(
+        values[..., first],
+        values[..., ~first],
+        input_groups=labels[first].tolist(),
+        output_groups=labels[~first].tolist(),
+    )
+
+
+def regrouped_halves(sizes: tuple[int, int], rng: Rng) -> Dataset:
+    """Simulated animals of one population, each with its own cells, tuning and strengths."""
+    shared = _signal(20, rng)
+    animals = [
+        shared * rng.lognormal(0, 0.2, (20, 1)) + 0.5 * _signal(20, rng) for _ in range(sum(sizes))
+    ]
+    values = np.hstack([x[:, rng.permutation(N_CHANNELS)[:30]] for x in animals])
+    values += rng.normal(0, 0.5, values.shape)
+    labels = [f"animal {i // 30}" for i in range(values.shape[1])]
+    cut = 30 * sizes[0]
+    return Dataset(
+        values[:, :cut], values[:, cut:], input_groups=labels[:cut], output_groups=labels[cut:]
+    )
+
+
+def _signal(n_stimuli: int, rng: Rng) -> Array:
+    return rng.lognormal(0, 0.25, (n_stimuli, 1)) * patterns(rng, rng.integers(6, size=n_stimuli))
+
+
+def _recorded(X: Array, y: Array, noise: tuple[float, float], n_trials: int, rng: Rng) -> Dataset:
+    inputs, outputs = (
+        x + rng.normal(0, size, (n_trials, *x.shape)) for x, size in zip((X, y), noise, strict=True)
+    )
+    return Dataset(inputs, outputs, input_channels=NAMES, output_channels=NAMES)
+
+
+def fresh_noise(n_stimuli: int, noise: tuple[float, float], n_trials: int, rng: Rng) -> Dataset:
+    X = _signal(n_stimuli, rng)
+    return _recorded(X, X, noise, n_trials, rng)
+
+
+def two_gains(n_stimuli: int, rng: Rng) -> Dataset:
+    """Gains of 3 and 0.3 on two random directions."""
+    X, modes = _signal(n_stimuli, rng), np.linalg.qr(rng.normal(size=(N_CHANNELS, 2)))[0]
+    return _recorded(X, X + (X @ modes * [2, -0.7]) @ modes.T, (1, 1), 4, rng)
+
+
+def no_pattern(link: str, spread: float, rng: Rng) -> Dataset:
+    design = Design("stimuli", int(rng.choice([20, 48])), spread=spread, link=link)
+    data = design.draw(int(rng.integers(2**31)))
+    if link == "noise" and spread > 0.5:
+        return Dataset(*(1 + rng.standard_t(3, x.shape) for x in (data.inputs, data.outputs)))
+    return Dataset(data.inputs, data.outputs)
+
+
+def planted(change: str, glomeruli: Array, rng: Rng) -> Dataset:
+    """Half of the channels, against the other half changed, with noise of 0.3 of their size."""
+    data = channel_halves(glomeruli / _size(glomeruli), rng)
+    y = _changed(change, data.y)
+    return Dataset(data.X, y + rng.normal(0, 0.3 * _size(y), y.shape))
+
+
+def _size(values: Array) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
+def _changed(change: str, y: Array) -> Array:
+    if change == "whitening" or change in GAINS:
+        left, sizes, right = np.linalg.svd(y, full_matrices=False)
+        if change == "whitening":
+            return left * sizes**0.5 @ right
+        sizes[:3] *= GAINS[change]
+        return left * sizes @ right
+    return {
+        "saturation": np.tanh(y),
+        "inhibition": y - 0.8 * y.mean(axis=1, keepdims=True),
+        "normalisation": y / np.sqrt(np.mean(y**2, axis=1, keepdims=True)) ** 0.8,
+        "offset": y + 1,
+    }[change]
+
+
+def resampled_channels(data: Dataset, rng: Rng) -> tuple[Dataset, float]:
+    """Channels drawn anew from those recorded, and the agreement of that population."""
+    X, y = (x[:, rng.integers(x.shape[1], size=x.shape[1])] for x in (data.X, data.y))
+    return Dataset(X, y), _true_agreement(data.X, data.y)
+
+
+def five_animals(rng: Rng) -> tuple[Dataset, float]:
+    """Five animals a layer out of 400, the same or others; and the agreement of all 400."""
+    X, y = _animals()
+    first = rng.integers(len(X), size=5)
+    second = first if rng.integers(2) else rng.integers(len(X), size=5)
+    tags = "aa" if second is first else "ab"
+    groups = [[f"{tag} {i}" for i in range(5) for _ in range(N_CHANNELS)] for tag in tags]
+    data = Dataset(
+        np.hstack(X[first]), np.hstack(y[second]), input_groups=groups[0], output_groups=groups[1]
+    )
+    return data, _true_agreement(np.hstack(X), np.hstack(y))
+
+
+@cache
+def _animals() -> tuple[Array, Array]:
+    rng = np.random.default_rng(0)
+    shared = _signal(24, rng)
+    X = np.array(
+        [shared * rng.lognormal(0, 0.2, (24, 1)) + _signal(24, rng) / 2 for _ in range(400)]
+    )
+    modes = np.linalg.svd(shared, full_matrices=False)[2][1:3]
+    y = X + (X @ modes.T * [1, -0.7]) @ modes
+    return X + rng.normal(0, 0.5, X.shape), y + rng.normal(0, 0.5, X.shape)
+
+
+def _true_agreement(X: Array, y: Array) -> float:
+    pairs = np.triu_indices(len(X), 1)
+    return float(np.corrcoef((X @ X.T)[pairs], (y @ y.T)[pairs])[0, 1])
