@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from experiments.forking import NO_SHORT_CUTS
-from tests.running import COMMAND, SMALL, connfit, free_port, started, tracked, wait_for
+from tests.running import COMMAND, SMALL, TINY, connfit, free_port, started, tracked, wait_for
 
 BROWSER = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -29,23 +29,31 @@ def page():
         pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=BROWSER, args=QUIET)
-        page = browser.new_page(viewport={"width": 2400, "height": 1100})
+        page = browser.new_page(viewport={"width": 1280, "height": 1000})
         page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
         # MLflow's assistant panel would have the server look for language models nearby.
         page.route(re.compile(r"api/.*/assistant"), lambda route: route.abort())
         page.set_default_timeout(90_000)
         expect.set_options(timeout=90_000)
         yield page
+        page.screenshot(path="/tmp/scratch/harness/last.png")
         browser.close()
 
 
-def expect_columns(page):
-    for column in ("lam_grid", "r2_test", "evidence", "r2_blind", "log10_lam_relative", "sweep"):
-        expect(page.get_by_role("columnheader").filter(has_text=column).first).to_be_visible()
+def expect_columns(page, swept):
+    """The swept keys, the outcome and r2_test come in that order, and are whole on the screen."""
+    edges = []
+    for column in (*swept, "outcome", "r2_test"):
+        header = page.get_by_role("columnheader", name=re.compile(f"^{column}$")).first
+        expect(header).to_be_in_viewport(ratio=0.95)
+        edges.append(header.bounding_box()["x"])
+    assert edges == sorted(edges)
 
 
 def test_the_link_shows_the_runs_which_can_be_compared_and_their_reports_read(page, lab):
-    connfit(lab, "-m", *SMALL, "lam_grid=coarse,fine", "analysis.boxed=false")
+    long = f"+note={'a_long_path/' * 20}"
+    sweep = ["lam_grid=coarse,fine", "analysis.boxed=false", "tracking.register=bulb", long]
+    connfit(lab, "-m", *SMALL, *sweep)
     moved = lab / "moved"
     moved.mkdir()
     (lab / "outputs").rename(moved / "outputs")
@@ -54,12 +62,12 @@ def test_the_link_shows_the_runs_which_can_be_compared_and_their_reports_read(pa
         runs = tracked(moved)
 
         page.goto(link)
-        expect_columns(page)
+        expect_columns(page, ["lam_grid"])
         expect(page.get_by_text(str(runs[0].data.metrics["r2_test"])[:5]).first).to_be_visible()
 
         page.goto(link + "&compareRunsMode=CHART")
         expect(page.locator(".parcoords").get_by_text("lam_grid").first).to_be_visible()
-        page.mouse.move(1000, 800)
+        page.mouse.move(1000, 700)
         page.mouse.wheel(0, 300)
         curves = page.locator(".js-plotly-plot").filter(has_text="cv_log10_lam").first
         expect(curves.locator(".scatterlayer .js-line").nth(1)).to_be_attached()
@@ -69,17 +77,20 @@ def test_the_link_shows_the_runs_which_can_be_compared_and_their_reports_read(pa
         page.get_by_text(re.search('press "(.*?)"', ui.log.read_text())[1], exact=True).click()
         expect(page).not_to_have_url(re.compile("viewStateShareKey"))
         page.reload()
-        expect_columns(page)
+        expect_columns(page, ["lam_grid"])
         page.get_by_role("link", name=runs[0].info.run_name).first.click()
         expect(page.get_by_text("Simulated data.", exact=True)).to_be_visible()
+        expect(page.get_by_text("About this run")).to_be_in_viewport(ratio=1)
+        expect(page.get_by_role("link", name=re.compile("bulb")).first).to_be_attached()
+        page.screenshot(path="/tmp/scratch/harness/run.png")
         page.go_back()
-        expect_columns(page)
+        expect_columns(page, ["lam_grid"])
 
         page.locator(".ag-header-select-all input:visible").first.click()
         page.get_by_text("Compare", exact=True).click()
         expect(page.get_by_text("Comparing 2 Runs").first).to_be_visible()
 
-        info = runs[0].info
+        info, model_id = runs[0].info, runs[0].data.tags["connfit.model_id"]
         page.goto(
             f"{link.partition('#')[0]}#/experiments/{info.experiment_id}/runs/{info.run_id}/artifacts/report.html"
         )
@@ -91,6 +102,21 @@ def test_the_link_shows_the_runs_which_can_be_compared_and_their_reports_read(pa
             )
             > 500
         )
+
+        page.get_by_text("rerun.txt").first.click()
+        expect(page.get_by_text(long).first).to_be_attached()
+
+        page.goto(f"{link.partition('#')[0]}#/experiments/{info.experiment_id}/models/{model_id}")
+        expect(page.get_by_role("link", name=re.compile("bulb")).first).to_be_attached()
+        page.screenshot(path="/tmp/scratch/harness/model.png")
+
+        # A sweep that is made while the UI is open has its own names and columns.
+        connfit(moved, "-m", *TINY, "data.noise=0.1,0.2", "seed=1,2", "model=posterior,diagonal")
+        page.goto(link)
+        page.reload()
+        expect(page.get_by_role("link", name="data.noise=0.2 seed=1 model=diag")).to_be_visible()
+        page.screenshot(path="/tmp/scratch/harness/runs.png")
+        expect_columns(page, ["data.noise", "seed", "model"])
 
         children = psutil.Process(ui.pid).children(recursive=True)
         ui.send_signal(signal.SIGINT)

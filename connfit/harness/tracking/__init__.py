@@ -1,5 +1,6 @@
 """The MLflow side of a run. These modules import MLflow, which is slow, so import them late."""
 
+import logging
 import os
 from functools import cache
 from pathlib import Path
@@ -29,4 +30,6 @@ def recorder_for(output_dir: Path, uri: str | None, experiment: str) -> "Recorde
     with importing():
         from connfit.harness.tracking.recorder import Recorder
 
+    # The store logs a long traceback for each error that it also raises.
+    logging.getLogger("mlflow.store").setLevel(logging.CRITICAL)
     return Recorder(output_dir, uri, experiment)
