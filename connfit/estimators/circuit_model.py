@@ -1,5 +1,6 @@
 """The scikit-learn side of a circuit, which all of connfit's own models share."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 from connfit import _validation as checks
 from connfit._arrays import Array, Index
 from connfit._stored import Versioned
+from connfit.errors import ConnfitWarning
 from connfit.estimators.contract import Capabilities, target_of
 from connfit.estimators.similarity import matching_scale, offdiagonal_r2, similarity
 from connfit.solvers.circuit import Circuit
+
+# An output whose similarities are off by more than this factor seems to be in other units.
+_OTHER_SCALE = 1.25
 
 
 class CircuitModel(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -42,8 +47,20 @@ class CircuitModel(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstima
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predicted similarity over the off-diagonal pairs of these stimuli."""
         predicted, target = self.predict_similarity(X), target_of(self)
-        observed = similarity(checks.check_target(X, y, target), target)
-        return offdiagonal_r2(self.target_scale_ * observed, predicted, sample_weight)
+        observed = self.target_scale_ * similarity(checks.check_target(X, y, target), target)
+        score = offdiagonal_r2(observed, predicted, sample_weight)
+        if self.scale_target and np.trace(observed) > 0:
+            factor = matching_scale(checks.check_inputs(self, X), np.trace(observed))
+            matched = offdiagonal_r2(factor * observed, predicted, sample_weight)
+            if max(factor, 1 / factor) > _OTHER_SCALE and matched > score + 0.1:
+                warnings.warn(
+                    f"R² is {score:.3g} on the scale of the training output, but this y's "
+                    f"similarities are {1 / factor:.3g} times as large. If y is from another "
+                    "condition, use connfit.compare_conditions, which refits the scale.",
+                    ConnfitWarning,
+                    stacklevel=2,
+                )
+        return score
 
     @property
     def connectivity_(self) -> Array:

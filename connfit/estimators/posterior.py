@@ -168,8 +168,8 @@ class PosteriorConnectivity(CircuitModel):
 
         def residual(X: Array, C: Array) -> tuple[Array, Array]:
             pair = self._pair(X, C)
-            P = self._precision(pair)
-            return self._compressed(X), P - P @ pair.observed @ P
+            whitened = self._solve(pair, pair.observed).T
+            return self._compressed(X), self._solve(pair, np.eye(len(X)) - whitened)
 
         return Theory(
             imposes=frozenset({"symmetry", "orthogonal_modes", "eigenvectors"}),
@@ -199,10 +199,10 @@ class PosteriorConnectivity(CircuitModel):
 
     def _pair(self, X: Array, C: Array) -> Pair:
         C = _clipped(C) if self.target == "precomputed" else C
-        return Pair(X @ X.T, self._log_sizes(X), C, self._centred)
+        return Pair(X, self._log_sizes(X), C, self._centred)
 
-    def _precision(self, pair: Pair) -> Array:
-        return pair.precision(self.gain_, self.offset_, self.noise_, self.compression_)
+    def _solve(self, pair: Pair, right: Array) -> Array:
+        return pair.solve((self.gain_, self.offset_, self.noise_, self.compression_), right)
 
     def _compressed(self, X: Array) -> Array:
         return X * np.exp(-self.compression_ * self._log_sizes(X))[:, None] - self._centre
@@ -219,7 +219,7 @@ class PosteriorConnectivity(CircuitModel):
         F = np.c_[np.sqrt(self.gain_) * left * s, np.full(len(X), np.sqrt(self.offset_))]
         weights, anchors = np.empty_like(F), np.empty_like(F)
         for block, pair in zip(rows, pairs, strict=True):
-            weights[block] = self._precision(pair) @ F[block]
+            weights[block] = self._solve(pair, F[block])
             anchors[block] = pair.observed @ weights[block]
         learnt = weights.T @ F / len(rows)
         change = weights.T @ anchors / len(rows) - learnt

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import helmert
 
 from connfit._arrays import Array, Mask
 from connfit.errors import InputError
+from connfit.solvers.subspace import factorise, leading_singular_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,17 +50,12 @@ class Known:
         """
         n, mean = len(self.X_train), self.X_train.mean(axis=0)
         centred = self.X_train - mean
-        # The intercept fits the direction of ones exactly, so only the others are left.
-        contrasts = helmert(n)
-        squares, axes = np.linalg.eigh(contrasts @ (centred @ centred.T) @ contrasts.T)
-        squares, axes = np.maximum(squares, 0), contrasts.T @ axes
-        alphas = np.linalg.eigvalsh(self.X_train @ self.X_train.T)[-1] * np.logspace(-6, 1, 29)
-        turned, errors = axes.T @ self.C_train @ axes, []
-        for alpha in alphas:
-            left = axes * (alpha / (squares + alpha))
-            errors.append(np.sum(np.sum(left @ turned * left, 1) / np.sum(left * axes, 1) ** 2))
-        alpha = alphas[np.argmin(errors)]
-        H = ((self.X - mean) @ centred.T @ axes / (squares + alpha)) @ axes.T + 1 / n
+        # Rounding in the mean would otherwise pass for one more direction.
+        axes, s, basis = factorise(centred - centred.mean(axis=0))
+        # A large baseline that all stimuli share must not put every penalty above what varies.
+        top = min(leading_singular_values(self.X_train)[0] ** 2, 1e3 * s.max(initial=0) ** 2)
+        alpha = min(top * np.logspace(-6, 1, 29), key=_leave_one_out(axes, s**2, self.C_train))
+        H = (basis.coordinates(self.X - mean) * (s / (s**2 + alpha))) @ axes.T + 1 / n
         if not self.train.all():
             H[self.train] = np.eye(n)
         return H
@@ -83,6 +78,31 @@ class Known:
         if not self.train.all():
             strengths[self.train] = recorded
         return strengths, recorded
+
+
+def _leave_one_out(axes: Array, squares: Array, C: Array) -> Callable[[float], float]:
+    """Ridge regression's leave-one-out error, as a function of its penalty.
+
+    A residual has a part along the centred input's ``axes``, which the penalty scales, and a
+    fixed part outside them and the intercept.
+    """
+    n, means = len(C), C.mean(axis=0)
+    images = (C - means) @ axes
+    images -= images.mean(axis=0)
+    turned, outside = axes.T @ images, np.zeros((2, n))
+    cross = images - axes @ turned
+    if len(squares) < n - 1:
+        outside[0] = C.diagonal() - 2 * means + means.mean() - np.sum(axes * (images + cross), 1)
+        outside[1] = 1 - 1 / n - np.sum(axes**2, axis=1)
+    else:
+        cross[:] = 0
+
+    def error(alpha: float) -> float:
+        left = axes * (alpha / (squares + alpha))
+        residuals = outside[0] + np.sum(left * (left @ turned + 2 * cross), axis=1)
+        return float(np.sum(residuals / (outside[1] + np.sum(left * axes, axis=1)) ** 2))
+
+    return error
 
 
 Predictor = Callable[[Known], Array | None]

@@ -31,6 +31,7 @@ class Interval:
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
     def text(self, form: str = ".3f") -> str:
+        form = form.replace("z", "").replace(".", "z.")  # No minus sign on a rounded zero.
         ends = (
             "" if self.low is None else f" (95% interval {self.low:{form}} to {self.high:{form}})"
         )

@@ -25,9 +25,9 @@ class LamGrid:
 
     The automatic range starts where Z is nearly I, and ends where the penalty no longer binds. For
     similarities, it runs from 10·s₁⁴ to a hundredth of the median singular value's fourth power,
-    and a decade lower for each tenfold excess of channels over stimuli. For responses, it runs
-    from 1000·s₁² to a hundredth of the smallest singular value's square. Singular values that
-    may be rounding error are not counted.
+    and, if the model acts ``by_channel``, a decade lower for each tenfold excess of channels over
+    stimuli. For responses, it runs from 1000·s₁² to a hundredth of the smallest singular value's
+    square. Singular values that may be rounding error are not counted.
     """
 
     values: Sequence[float] | None = None
@@ -43,7 +43,7 @@ class LamGrid:
             for value in values:
                 check_positive("Each λ", value)
 
-    def build(self, X: Array, n_pairs: int = 1, power: int = 4) -> Array:
+    def build(self, X: Array, n_pairs: int = 1, power: int = 4, by_channel: bool = True) -> Array:
         """The grid for this training input, in decreasing order."""
         check_choice("The power with which λ scales (lam_power)", power, (2, 4))
         if self.values is not None and not self.relative:
@@ -58,7 +58,8 @@ class LamGrid:
         else:
             typical = np.log10(np.median(shares))
             # A gain acts on one channel alone, so the more channels, the less λ holds it.
-            excess = np.floor(np.log10(max(X.shape[1] * n_pairs / len(X), 1)))
+            per_stimulus = X.shape[1] * n_pairs / len(X) if by_channel else 1
+            excess = np.floor(np.log10(max(per_stimulus, 1)))
             highest, lowest = 1, np.clip(np.round(4 * typical) - 2 - excess, -10, -4)
         count = round((highest - lowest) * self.per_decade) + 1
         return s[0] ** power * np.logspace(highest, lowest, max(count, 2))

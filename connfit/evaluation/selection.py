@@ -58,7 +58,8 @@ class Search:
     def grid(self, sample: Sample) -> Grid:
         lams = np.empty(0)
         if self.uses_lam_grid:
-            lams = self.lam_grid.build(sample.X, sample.n_blocks, contract.lam_power(self.model))
+            can = contract.capabilities_of(self.model)
+            lams = self.lam_grid.build(sample.X, sample.n_blocks, can.lam_power, can.needs_channels)
         searched = contract.search_grid(self.model, lams) | dict(self.more)
         for name, values in searched.items():
             what = f"A searched parameter of {type(self.model).__name__}"

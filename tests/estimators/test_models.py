@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import ortho_group
 
 from connfit import (
+    ConnfitWarning,
     DiagonalConnectivity,
     FreeConnectivity,
     InputError,
@@ -169,3 +170,12 @@ def test_a_large_input_is_borrowed_and_a_change_to_it_is_noticed(large, monkeypa
     ):
         with pytest.raises(InputError, match="changed in place"):
             use()
+
+
+def test_scoring_an_output_in_other_units_warns():
+    X, y, _ = planted(0, 14, 6)
+    model = FreeConnectivity(scale_target=True).fit(X, 50 * y)
+    assert model.score(X, 50 * y) > 0.9
+    for factor in (1, 500):
+        with pytest.warns(ConnfitWarning, match="compare_conditions"):
+            model.score(X, factor * y)

@@ -5,9 +5,9 @@ import pytest
 from scipy.linalg import sqrtm
 from scipy.optimize import approx_fprime, minimize
 
-from connfit import ConnfitWarning, InputError, PosteriorConnectivity, explain
+from connfit import ConnfitWarning, InputError, PosteriorConnectivity, explain, simulate
 from connfit.solvers.posterior import Pair, Point
-from tests.problems import random_pair
+from tests.problems import quick, random_pair
 
 
 def compressed(X, q, trained=None):
@@ -34,14 +34,14 @@ def values(model):
     return model.gain_, model.offset_, model.noise_, model.compression_
 
 
-@pytest.mark.parametrize("n_inputs", [5, 30])
-def test_the_circuit_and_its_predictions_are_those_of_the_dense_formulas(n_inputs):
-    X, y = generated(0, 16, n_inputs, 12)
-    X, new, y = X[:12], X[12:], y[:12]
+@pytest.mark.parametrize(("n", "n_inputs"), [(12, 5), (12, 30), (110, 5)])
+def test_the_circuit_and_its_predictions_are_those_of_the_dense_formulas(n, n_inputs):
+    X, y = generated(0, n + 4, n_inputs, 12)
+    X, new, y = X[:n], X[n:], y[:n]
     model, C = PosteriorConnectivity().fit(X, y), y @ y.T
     g, beta, noise, q = values(model)
     old, fresh = compressed(X, q), compressed(new, q, X)
-    P = np.linalg.inv(g * old @ old.T + beta + noise * np.eye(12))
+    P = np.linalg.inv(g * old @ old.T + beta + noise * np.eye(n))
     R, k = P @ C @ P - P, g * fresh @ old.T + beta
     Z = sqrtm(g * np.eye(n_inputs) + g**2 * old.T @ R @ old).real
     assert model.loss_ == pytest.approx(criterion(X, C, *values(model)))
@@ -87,7 +87,7 @@ def test_a_general_optimiser_finds_no_lower_criterion(seed):
 @pytest.mark.parametrize("centred", [False, True])
 def test_derivatives_match_finite_differences(centred):
     X, y = random_pair()
-    pairs = [Pair(X @ X.T, np.log(np.linspace(0.5, 2, 9)), y @ y.T, centred)]
+    pairs = [Pair(X, np.log(np.linspace(0.5, 2, 9)), y @ y.T, centred)]
     at = np.array([0.5, 2.0, 3.0, 0.3])
     gradient, hessian, _ = Point(pairs, at).derivatives()
     assert gradient == pytest.approx(
@@ -142,3 +142,40 @@ def test_a_zero_stimulus_stays_zero_and_settings_are_obeyed():
     assert not model.transform(X)[0].any()
     with pytest.raises(InputError, match="from 0 to 1"):
         PosteriorConnectivity(2).fit(X, y)
+
+
+@pytest.mark.parametrize("centred", [False, True])
+def test_many_stimuli_are_fitted_as_if_the_whole_matrix_were_inverted(centred):
+    X, y = generated(6, 130, 6, 20)
+    y = y - centred * y.mean(axis=0)
+    # Silent channels change nothing, but make the input too wide for the shortcut.
+    padded = np.c_[X, np.zeros((130, 130))]
+    thin, dense = (PosteriorConnectivity().fit(inputs, y) for inputs in (X, padded))
+    assert thin.loss_ == pytest.approx(dense.loss_, abs=1e-10)
+    assert values(thin) == pytest.approx(values(dense), rel=1e-6)
+    assert thin.predict_anchored(X) == pytest.approx(dense.predict_anchored(padded), abs=1e-4)
+    assert explain(thin, X, y).metrics()["eigen_residual_mean"] < 1e-8
+
+
+@pytest.mark.parametrize("baseline", [1000, 3000])
+def test_a_large_shared_baseline_breaks_neither_the_fit_nor_ridge_regression(baseline):
+    data = simulate()
+    X, y = data.X + baseline, data.y + baseline
+    plain, raised = (PosteriorConnectivity().fit(*pair) for pair in ((data.X, data.y), (X, y)))
+    assert raised.noise_ == pytest.approx(plain.noise_, rel=0.02)
+    m = quick(X, y, model=PosteriorConnectivity()).metrics
+    assert m["r2_test"] > m["r2_identity"] > 0.96
+    assert m["r2_ridge"] > 0.8
+
+
+@pytest.mark.parametrize("target", ["responses", "precomputed"])
+@pytest.mark.parametrize(
+    "added", [lambda A: A[:1], lambda A: A[:1].round(3), lambda A: 0 * A[:1], lambda A: A]
+)
+def test_a_copied_or_blank_stimulus_does_not_drive_the_noise_to_zero(added, target):
+    data = simulate()
+    X, y = (np.r_[layer, added(layer)] for layer in (data.X, data.y))
+    model = PosteriorConnectivity(target=target).fit(X, y if target == "responses" else y @ y.T)
+    plain = PosteriorConnectivity().fit(data.X, data.y)
+    assert model.noise_ == pytest.approx(plain.noise_, rel=1e-3)
+    assert model.predict_anchored(X).shape == (len(X), len(X))
