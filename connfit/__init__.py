@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from connfit.api import analyse as analyse
     from connfit.api import load_model as load_model
     from connfit.api import load_run as load_run
+    from connfit.change import describe_change as describe_change
     from connfit.comparison import compare as compare
     from connfit.data.dataset import Dataset as Dataset
     from connfit.data.files import load_files as load_files
@@ -26,18 +27,20 @@ if TYPE_CHECKING:
     from connfit.data.public import load_pashkovski2020 as load_pashkovski2020
     from connfit.data.simulated import simulate as simulate
     from connfit.estimators.checking import check_model as check_model
+    from connfit.estimators.contract import Capabilities as Capabilities
     from connfit.estimators.contract import Theory as Theory
     from connfit.estimators.diagonal import DiagonalConnectivity as DiagonalConnectivity
     from connfit.estimators.free import FreeConnectivity as FreeConnectivity
     from connfit.estimators.low_rank import LowRankConnectivity as LowRankConnectivity
     from connfit.estimators.matched import MatchedConnectivity as MatchedConnectivity
     from connfit.estimators.posterior import PosteriorConnectivity as PosteriorConnectivity
-    from connfit.estimators.search import ConnectivityCV as ConnectivityCV
+    from connfit.evaluation.search import ConnectivityCV as ConnectivityCV
     from connfit.solvers.circuit import Circuit as Circuit
 
 _MODULES = {
+    "Capabilities": "estimators.contract",
     "Circuit": "solvers.circuit",
-    "ConnectivityCV": "estimators.search",
+    "ConnectivityCV": "evaluation.search",
     "Dataset": "data.dataset",
     "DiagonalConnectivity": "estimators.diagonal",
     "FreeConnectivity": "estimators.free",
@@ -51,6 +54,7 @@ _MODULES = {
     "check_model": "estimators.checking",
     "compare": "comparison",
     "decompose": "analysis.decomposition",
+    "describe_change": "change",
     "explain": "analysis.explanation",
     "load_chae2019": "data.public",
     "load_files": "data.files",

@@ -1,64 +1,118 @@
-"""connfit as a library: analyse a pair of recordings, and save, load and compare the results."""
+"""connfit as a library: analyse a pair of recordings, and save and load the result."""
 
+import inspect
+import textwrap
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+from sklearn import config_context
 
 from connfit._progress import stages
-from connfit.analysis.result import Findings
-from connfit.analysis.settings import Settings
-from connfit.analysis.workflow import carry_out
+from connfit._warnings import gathered_warnings
+from connfit.analysis.animals import fit_each_animal, score_held_out_animals
+from connfit.analysis.circuit import describe_circuit, find_structure
+from connfit.analysis.layout import lay_out
+from connfit.analysis.methods import write_methods
+from connfit.analysis.plan import Plan
+from connfit.analysis.prediction import held_out_in, score_held_out
+from connfit.analysis.refit import refit
+from connfit.analysis.structure import weigh_claims
+from connfit.analysis.verdict import judge_change, with_responses
+from connfit.config import Config, ReportOptions
 from connfit.data.dataset import Dataset
+from connfit.data.screening import screen
 from connfit.errors import ConnfitWarning, InputError
-from connfit.estimators.free import FreeConnectivity
-from connfit.evaluation.baselines import Predictor
-from connfit.report import page
-from connfit.report.options import ReportOptions
+from connfit.estimators.contract import target_of
+from connfit.report import figures, page
 from connfit.report.summary import summary
-from connfit.report.tables import tables
+from connfit.result import Record
+from connfit.solvers.threads import cores_for
 from connfit.storage.folder import animal_model_folders, read_folder, write_folder
 from connfit.storage.model import load_model as load_model
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
+def analyse(
+    X: Any, y: Any = None, *, name: str | None = None, progress: bool = False, **settings: Any
+) -> "Result":
+    """Say what the layer does; fit a circuit, score it, read it out and test the post's claims.
+
+    The defaults are the command's, and equal settings give equal metrics.
+
+    Args:
+        X, y: the input and the output, stimuli × channels or trials × stimuli × channels. Two
+            DataFrames are matched by their row labels. Or give a ``Dataset`` alone.
+        name: the result's name.
+        progress: whether to show the progress of long work.
+    """
+    plan = Plan.of(Config(**settings))
+    data = _as_dataset(X, y, target_of(plan.search.model)).in_name_order()
+    _, n_stimuli, n_channels = data.inputs.shape
+    with (
+        gathered_warnings() as caveats,
+        stages(progress) as stage,
+        # The steps pass arrays to each other, whatever output the user's pipelines ask for.
+        config_context(transform_output="default"),
+        cores_for((n_stimuli**2 * n_channels) ** (1 / 3)),
+    ):
+        layout = lay_out(data, plan)
+        doubts = [*data.warnings, *screen(data, plan.validation.scheme.name == "groups")]
+        found = layout.findings() | judge_change(data, plan, stage)
+        found = with_responses(found | score_held_out(layout, stage))
+
+        tick = stage("Final fit", plan.validation.n_outer(layout.panel) + 1)
+        fit = refit(layout, held_out_in(found), tick)
+        structure = find_structure(fit)
+        found |= fit.findings() | describe_circuit(fit, structure, stage)
+        found |= weigh_claims(fit, structure, found, stage)
+
+        if plan.config.animals == "separate":
+            across, animal_models = fit_each_animal(data, layout, found, stage)
+        else:
+            across, animal_models = score_held_out_animals(layout, found), {}
+        found |= across
+        found |= write_methods(data, layout, found)
+    config = layout.plan.as_keys(data.name)
+    return Result(
+        name=str(name or f"{data.name} {config['model']['name']}"),
+        config=config,
+        findings=found,
+        warnings=doubts + caveats,
+        model=fit.for_raw_data(),
+        animal_models=animal_models,
+        dataset=layout.dataset,
+    )
+
+
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Result(Findings):
+class Result(Record):
     """What ``analyse`` found. It prints as a summary, and displays as a report in Jupyter.
 
-    The chief attributes are ``metrics``, ``evidence``, ``model``, ``circuit``, ``claims``,
-    ``notes`` and ``warnings``. ``help(connfit.analysis.result.Findings)`` lists them all.
+    The chief attributes are ``evidence``, ``metrics``, ``tables``, ``model``, ``methods``,
+    ``notes`` and ``warnings``.
     """
-
-    @property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """By name, such as ``scores``, ``gains``, ``lateral_weights`` and ``strongest_pairs``."""
-        return {name: table.copy() for name, table in tables(self).items()}
 
     @property
     def figure_names(self) -> list[str]:
         """The figures that apply to this result."""
-        from connfit.report import figures
-
         return figures.names(self)
 
-    def figure(self, name: str) -> "Figure":
-        """One of ``figure_names``, as a Matplotlib figure."""
-        from connfit.report import figures
-
-        return figures.draw(self, name)
+    def figure(self, name: str, ax: "Axes | None" = None) -> "Figure":
+        """One of ``figure_names``, as a Matplotlib figure. A single panel can go in your ``ax``."""
+        return figures.draw(self, name, ax)
 
     def save(
         self,
         folder: str | Path,
-        figures: bool = True,
-        formats: Sequence[str] = ("png",),
-        dpi: int = 110,
+        figures: bool = ReportOptions.figures,
+        formats: Sequence[str] = ReportOptions.formats,
+        dpi: int = ReportOptions.dpi,
     ) -> "Result":
         """Write a run's folder: the metrics, tables, model and ``report.html``.
 
@@ -70,7 +124,9 @@ class Result(Findings):
             The result as it was stored, which has one more warning if its model could not be.
         """
         options, place = ReportOptions(figures, formats, dpi), Path(folder).expanduser()
-        stored = write_folder(self, place, lambda whole: page.write_report(whole, place, options))
+        stored = write_folder(
+            self, place, lambda whole: page.write_report(whole, place, options), page.file_names()
+        )
         for warning in stored.warnings[len(self.warnings) :]:
             warnings.warn(warning, ConnfitWarning, stacklevel=2)
         return Result(**vars(stored))
@@ -80,82 +136,6 @@ class Result(Findings):
 
     def _repr_html_(self) -> str:
         return page.for_notebook(self)
-
-
-def analyse(
-    X: Any,
-    y: Any = None,
-    *,
-    model: Any = None,
-    cv: Any = "stimuli",
-    seed: int = 0,
-    preprocess: Any = "rms",
-    lam_grid: Any = None,
-    n_components: Any = None,
-    trials: str = "average",
-    animals: str = "auto",
-    versus: Any = None,
-    baselines: Mapping[str, Predictor] | None = None,
-    bootstrap: int = 2000,
-    shuffles: int = 5,
-    permutations: int = 0,
-    stability: int = 0,
-    ceiling: str = "auto",
-    boxed: bool = True,
-    max_channels: int = 200,
-    name: str | None = None,
-    progress: bool = False,
-) -> Result:
-    """Fit a circuit, score it on held-out data, read it out, and test the post's claims on it.
-
-    The defaults are the command's, and equal settings give equal metrics.
-
-    Args:
-        X, y: the input and the output, stimuli × channels or trials × stimuli × channels. Two
-            DataFrames are matched by their row labels. Or give a ``Dataset`` alone.
-        model: ``FreeConnectivity()`` by default. ``PosteriorConnectivity()`` predicts new stimuli
-            better, and ``MatchedConnectivity()`` is for layers with the same channels.
-        cv: what to hold out: ``"stimuli"``, ``"groups"``, ``"trials"``, ``"channels"`` or
-            ``"channel_groups"``. Or a number of folds of stimuli, or a dict of the command's
-            ``cv`` keys, such as ``{"name": "stimuli", "n_repeats": 10}``.
-        seed: seeds the folds and all resampling.
-        preprocess: ``"rms"``, ``"none"``, ``"center_stimulus"``, ``"center_channel"``,
-            ``"zscore_stimulus"``, ``"zscore_channel"``, or a ``Preprocessor``.
-        lam_grid: ``"auto"``, ``"coarse"``, ``"fine"``, ``"fixed"``, one λ or a list, or a dict
-            such as ``{"values": [1, 0.1], "relative": True}``. By default it is the ``lam`` that
-            you gave the model, or else ``"auto"``. λ applies to the preprocessed data.
-        n_components: the modes to fit or explain: a number, a list to choose from, or ``"auto"``.
-            By default it is the model's own ``n_components``, or else 2.
-        trials: ``"average"``, or ``"joint"`` to fit each input trial as a pair of its own.
-        animals: ``"pool"`` keeps every animal's channels, ``"average"`` averages those of one
-            name, and ``"separate"`` also fits each animal alone. ``"auto"`` pools them, unless
-            averaging lets ``cv="channel_groups"`` hold an animal out of both layers.
-        versus: a second model, to score on the same folds.
-        baselines: more baselines, by name. Each is a function that takes what a fold may know
-            (``connfit.evaluation.baselines.Known``), and predicts the similarity of its stimuli.
-        bootstrap: resamples for the intervals; 0 for none.
-        shuffles: refits with shuffled stimulus labels, which give the claims' chance levels.
-        permutations: whole cross-validations with shuffled labels, which give a p value.
-        stability: refits on half of the stimuli, which give intervals on the gains and lateral
-            weights, and the modes' stability. 50 are enough.
-        ceiling: ``"auto"``, ``"none"``, or ``"channels"`` if the output's channels are a random
-            sample of similar cells with independent noise.
-        boxed: whether to fit the post's two losses side by side, which two of its claims need.
-        max_channels: the most channels in the table of lateral weights and in a figure.
-        name: the result's name.
-        progress: whether to show the progress of long work.
-    """
-    model = FreeConnectivity() if model is None else model
-    settings = Settings.of(
-        model=model, versus=versus, cv=cv, preprocess=preprocess, lam_grid=lam_grid,
-        n_components=n_components, trials=trials, seed=seed, animals=animals, baselines=baselines,
-        ceiling=ceiling, boxed=boxed, max_channels=max_channels, bootstrap=bootstrap,
-        shuffles=shuffles, permutations=permutations, stability=stability,
-    )  # fmt: skip
-    dataset = _dataset(X, y, getattr(model, "target", "responses"))
-    name = name or f"{dataset.name} {settings.described(dataset.name)['model']['name']}"
-    with stages(progress) as stage:
-        return Result(**vars(carry_out(dataset, settings, str(name), stage)))
 
 
 def load_run(folder: str | Path, trusted: Iterable[str | type] = ()) -> Result:
@@ -179,9 +159,23 @@ def load_run(folder: str | Path, trusted: Iterable[str | type] = ()) -> Result:
         return result
 
 
-def _dataset(X: Any, y: Any, target: str) -> Dataset:
+def _as_dataset(X: Any, y: Any, target: str) -> Dataset:
     if isinstance(X, Dataset) != (y is None):
         raise InputError("Give the two layers, as in analyse(X, y), or a Dataset alone.")
     if isinstance(X, Dataset):
         return X
     return Dataset(X, y, output_kind="similarity" if target == "precomputed" else "responses")
+
+
+def _show_settings(function: Any) -> None:
+    """Let ``help`` and completion list the config's fields in place of ``**settings``."""
+    signature = inspect.signature(function)
+    *own, _ = signature.parameters.values()
+    settings = inspect.signature(Config).parameters.values()
+    function.__signature__ = signature.replace(parameters=[*own, *settings])
+    lines = (f"{each.name}: {each.metadata['meaning']}" for each in fields(Config))
+    wrap = textwrap.TextWrapper(100, initial_indent=" " * 4, subsequent_indent=" " * 8).fill
+    function.__doc__ = "\n".join([inspect.getdoc(function) or "", *map(wrap, lines)])
+
+
+_show_settings(analyse)

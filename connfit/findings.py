@@ -46,6 +46,12 @@ class Findings:
         )
 
 
+def rows_of(table: "pd.DataFrame | None") -> list[dict[str, Any]]:
+    """A table's rows, with None for a missing value. An absent table has none."""
+    rows = [] if table is None else table.to_dict("records")
+    return [{name: x if x == x else None for name, x in row.items()} for row in rows]
+
+
 def applicable(metrics: Mapping[str, float | None]) -> dict[str, float]:
     """The metrics that have a value. The others are left out, and never logged as 0."""
     return {name: float(x) for name, x in metrics.items() if x is not None and np.isfinite(x)}

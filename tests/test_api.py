@@ -1,6 +1,7 @@
 """analyse, its result, and the run's folder."""
 
 import ast
+import inspect
 import json
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from hydra.utils import get_object
 from matplotlib.figure import Figure
 from sklearn import config_context
 from threadpoolctl import threadpool_limits
@@ -27,13 +29,15 @@ from connfit import (
     load_run,
     simulate,
 )
-from connfit.analysis.settings import LAM_GRIDS, PREPROCESSING, Settings
+from connfit._flat import as_plain
+from connfit.analysis.plan import Plan
+from connfit.config import GROUPS, Config, default_keys
 from connfit.harness.run import run
-from connfit.harness.settings import analysis_arguments, resolved
+from connfit.harness.settings import analysis_config, resolved
 from connfit.solvers import threads
 from tests.lab import Gain
 from tests.problems import THREE_FOLDS, quick
-from tests.running import config, quick_run
+from tests.running import CHOICES, config, quick_run
 
 DATA = simulate(8, 10)
 TINY = ["data.n_inputs=8", "data.n_stimuli=10", "report.figures=false"]
@@ -80,12 +84,39 @@ def test_analyse_and_the_command_give_equal_metrics(overrides, settings, tmp_pat
     assert json.loads((tmp_path / "metrics.json").read_bytes()) == theirs.metrics
 
 
-def test_named_settings_mean_what_the_config_groups_do():
-    for name, scaler in PREPROCESSING.items():
-        found = Settings.of(**analysis_arguments(resolved(config(f"preprocess={name}"))))
-        assert found.validation.preprocessor.get_params() == scaler.get_params()
-    for name, grid in LAM_GRIDS.items():
-        assert analysis_arguments(resolved(config(f"lam_grid={name}")))["lam_grid"] == grid
+def test_every_setting_is_an_argument_and_a_key_with_one_default():
+    arguments, keys = inspect.signature(analyse).parameters, resolved(config())
+    released = {
+        "model": None, "cv": "stimuli", "seed": 0, "preprocess": "rms", "lam_grid": None,
+        "n_components": None, "trials": "average", "animals": "auto", "versus": None,
+        "baselines": None, "bootstrap": 2000, "shuffles": 5, "permutations": 0, "stability": 0,
+        "ceiling": "auto", "boxed": True, "max_channels": 200, "name": None, "progress": False,
+    }  # fmt: skip
+    assert {name: arguments[name].default for name in released} == released
+    assert all(f"{name}:" in analyse.__doc__ for name in released)
+    assert {name: keys[name] for name in default_keys()} == as_plain(default_keys())
+    assert vars(Config.from_keys(keys)) == vars(Config())
+    with pytest.raises(TypeError, match="bootstraps"):
+        analyse(DATA, bootstraps=100)
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_a_group_s_option_means_the_same_by_name_and_on_the_command_line(group):
+    for option in GROUPS[group]:
+        ours = Plan.of(Config(**{group: option}))
+        theirs = Plan.of(analysis_config(resolved(config(f"{group}={option}"))))
+        assert ours.as_keys("")[group] == theirs.as_keys("")[group]
+        assert ours.as_keys("")[group]["name"] == option
+
+
+@pytest.mark.parametrize("choice", [x for x in CHOICES if x.startswith(("model=", "data="))])
+def test_a_config_file_repeats_no_default_wrongly(choice):
+    group = choice.partition("=")[0]
+    keys = resolved(config(choice))[group]
+    parameters = inspect.signature(get_object(keys["_target_"])).parameters
+    for key in set(keys) & set(parameters) - {"name", "n_components", "random_state"}:
+        if parameters[key].default not in (None, inspect.Parameter.empty):
+            assert as_plain(parameters[key].default) == keys[key], key
 
 
 def test_a_model_s_config_leaves_out_what_it_cannot_use():
@@ -236,8 +267,8 @@ print([name for name in ("hydra", "omegaconf", "mlflow", "matplotlib") if name i
 
 
 def test_imports_point_one_way():
-    order = ["solvers", "estimators", "data", "evaluation", "analysis", "report", "storage"]
-    order += ["api", "comparison", "harness"]
+    order = ["config", "findings", "solvers", "estimators", "data", "change", "evaluation"]
+    order += ["analysis", "result", "storage", "report", "api", "comparison", "harness"]
     root, upward = Path(connfit.__file__).parent, set()
     for path in root.rglob("*.py"):
         package = path.relative_to(root).parts[0].removesuffix(".py")
@@ -245,5 +276,5 @@ def test_imports_point_one_way():
             other = (getattr(node, "module", None) or "").split(".")
             if other[0] == "connfit" and set(other[1:2]) & set(order[order.index(package) + 1 :]):
                 upward.add(path.relative_to(root).as_posix())
-    # Stored models name ConnectivityCV by this module, so it cannot move up.
-    assert upward == {"estimators/search.py"}
+    # This one only keeps a released name importable.
+    assert upward == {"analysis/result.py"}

@@ -2,15 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from connfit.analysis.evidence import SCOPES, Comparison
+from connfit._progress import Stage
+from connfit.analysis.evidence import SCOPES, Comparison, comparisons_in, comparisons_table
 from connfit.analysis.lateral import entries, lateral_weights
-from connfit.analysis.metrics import Metrics
+from connfit.analysis.layout import Layout, lay_out
+from connfit.analysis.prediction import held_out_in
+from connfit.analysis.readouts import Readout
+from connfit.analysis.refit import refit
+from connfit.data import channels
+from connfit.data.dataset import LAYERS, Dataset
+from connfit.errors import InputError
+from connfit.estimators.contract import circuit_of
 from connfit.evaluation.baselines import Baseline
+from connfit.evaluation.held_out import cross_validate
 from connfit.evaluation.intervals import FEWEST_ANIMALS, Interval, across_animals
+from connfit.findings import Findings
 from connfit.solvers.circuit import Circuit
 
 # For each kind of value that is scored, each predictor's R².
@@ -39,11 +50,39 @@ class Animals:
     pairs: pd.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
 
-    def metrics(self) -> Metrics:
+    def findings(self) -> Findings:
         metrics = self.score.metrics("animals_r2") | {"n_animals": len(self.scores)}
         for each in self.comparisons:
             metrics |= each.difference.metrics(f"animals_delta_{each.opponent}")
-        return metrics
+        tables = {
+            "animal_scores": self.scores,
+            "animal_differences": comparisons_table(self.comparisons),
+            "animal_gains": self.gains,
+            "animal_pairs": self.pairs,
+        }
+        return Findings(
+            metrics=metrics,
+            tables=tables,
+            arrays={"animal_notes": np.array(self.notes, dtype=str)},
+            texts={"animals": self.how},
+            notes=self.notes,
+        )
+
+    @classmethod
+    def of(cls, found: Findings) -> Self | None:
+        if "animals" not in found.texts:
+            return None
+        m, tables = found.metrics, found.tables
+        return cls(
+            how=found.texts["animals"],
+            scope=found.texts["scope"],
+            scores=tables["animal_scores"].copy(),
+            score=Interval(m["animals_r2"], m.get("animals_r2_low"), m.get("animals_r2_high")),
+            comparisons=comparisons_in(tables.get("animal_differences")),
+            gains=tables.get("animal_gains"),
+            pairs=tables.get("animal_pairs"),
+            notes=found.arrays["animal_notes"].tolist(),
+        )
 
     @property
     def sentence(self) -> str:
@@ -52,9 +91,56 @@ class Animals:
         if n < FEWEST_ANIMALS:
             return (
                 f"There are too few animals for an interval across them: {n}, where it needs "
-                f"{FEWEST_ANIMALS}. Their mean R² is {self.score.value:.3f}, {how}."
+                f"{FEWEST_ANIMALS}. Their mean R² is {self.score.value:z.3f}, {how}."
             )
         return f"Across {n} animals, {how}, the mean R² is {self.score.text()}."
+
+
+def score_held_out_animals(layout: Layout, found: Findings) -> Findings:
+    held = {layout.animals[i]: scores for i, scores in held_out_in(found).animal_scores.items()}
+    n_folds = layout.plan.validation.scheme.n_folds(layout.panel)
+    animals = across(held, found.texts["scope"], layout.plan.baselines, n_folds)
+    return animals.findings() if animals else Findings()
+
+
+def fit_each_animal(
+    data: Dataset, layout: Layout, found: Findings, stage: Stage
+) -> tuple[Findings, dict[str, Any]]:
+    """The scores across animals that were fitted alone, and each one's model."""
+    plan = replace(layout.plan, config=replace(layout.plan.config, animals="pool"))
+    fitted, notes = _animals_to_fit(data)
+    tick = stage("Animals", len(fitted))
+    scores, circuits, models = {}, {}, {}
+    for animal in fitted:
+        try:
+            own = lay_out(channels.of_animal(data, animal), plan)
+            held_out = cross_validate(own.panel, own.plan.search, plan.validation, plan.baselines)
+            fit = refit(own, held_out)
+        except InputError as error:
+            raise InputError(f"In {animal}: {error}") from error
+        scores[animal], models[animal] = held_out.scores(), fit.for_raw_data()
+        circuits[animal] = (circuit_of(fit.model), own.dataset.input_channels)
+        if (count := len(own.dataset.stimuli)) < len(data.stimuli):
+            notes.append(f"{animal} was fitted and scored on the {count} stimuli that it has.")
+        tick()
+    if (animals := across(scores, found.texts["scope"], plan.baselines, None)) is None:
+        return Findings(), models
+    if readout := Readout.of(found):
+        gains, pairs = circuits_across(circuits, readout.strongest_pairs)
+        animals = replace(animals, gains=gains, pairs=pairs)
+    return replace(animals, notes=animals.notes + notes).findings(), models
+
+
+def _animals_to_fit(data: Dataset) -> tuple[list[str], list[str]]:
+    """Those that have both layers or, if none has, all that have an output; and notes on that."""
+    if both := channels.animals_with_both(data):
+        every = (name for layer in LAYERS for name in channels.animals_of(data, layer))
+        return both, [f"{x} has only one layer, and so no circuit." for x in every if x not in both]
+    note = (
+        "No animal has both layers, so each output animal was fitted against the same mean input. "
+        "The intervals across animals leave out the uncertainty of that input."
+    )
+    return channels.animals_of(data, "output"), [note]
 
 
 def across(

@@ -9,12 +9,9 @@ from connfit._arrays import unit_rows
 from connfit.analysis.alignment import align
 from connfit.analysis.decomposition import decompose
 from connfit.analysis.diagonal_law import correlation
-from connfit.analysis.explanation import Metrics, largest_overlap, per_mode
-from connfit.estimators.free import FreeConnectivity
-from connfit.estimators.low_rank import LowRankConnectivity
-from connfit.solvers.low_rank import starts_near
-
-_TOL = 1e-6
+from connfit.analysis.explanation import largest_overlap
+from connfit.analysis.metrics import Metrics, per_mode
+from connfit.estimators.loss_fits import LossFits
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,21 +28,14 @@ def compare_losses(
     ``boxed_*`` is at the post's w = 1, ``boxed_fair_*`` at w = 1/4, and ``literal_*`` for the
     loss with no orthogonality built in.
     """
-    free = FreeConnectivity(lam, target=target)
-    data, solution = free._fit_anew(X, y, blocks)
-    parts = decompose(free, n_components)
+    fits = LossFits(X, y, lam, n_components, target, blocks)
+    parts = decompose(fits.free, n_components)
     modes = parts.modes[parts.weights != 0]
     metrics: Metrics = {}
     if not len(modes):
         return BoxedComparison(metrics, {})
-
-    def fit(start: Any, **params: Any) -> tuple[LowRankConnectivity, Any]:
-        """All the fits share one factorisation, and each starts from the nearest one before it."""
-        model = LowRankConnectivity(lam, n_components=n_components, **params)
-        return model, model._fit_at(data, free.lam_, start, _TOL)
-
-    boxed, fits = fit(starts_near(solution, data.problem.n_channels, n_components))
-    for name, model in (("boxed", boxed), ("boxed_fair", fit(fits, mode_penalty=0.25)[0])):
+    boxed = fits.boxed()
+    for name, model in (("boxed", boxed), ("boxed_fair", fits.boxed(mode_penalty=0.25))):
         match = align(modes, model.components_)
         metrics |= per_mode(f"{name}_cos", match.cosines)
         metrics[f"{name}_subspace"] = match.subspace
@@ -53,7 +43,7 @@ def compare_losses(
         if size := np.linalg.norm(parts.diagonal - 1):
             metrics[f"{name}_diag_ratio"] = float(np.linalg.norm(model.diagonal_ - 1) / size)
     if n_components > 1:
-        literal = [fit(fits, orthogonal=False, signs=count)[0] for count in boxed.sign_losses_]
+        literal = [fits.boxed(orthogonal=False, signs=count) for count in boxed.sign_losses_]
         best = min(literal, key=lambda model: model.loss_)
         if unit_rows(best.components_).any(axis=1).sum() > 1:
             metrics["literal_overlap"] = largest_overlap(best.components_)

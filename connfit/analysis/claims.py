@@ -1,20 +1,24 @@
 """The post's claims, each tested by a criterion fixed in advance, and held against chance."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
+import pandas as pd
 
-from connfit.analysis.evidence import HURDLES, Comparison, Evidence, on_equal_terms
+from connfit.analysis.evidence import comparisons_in, on_equal_terms
 from connfit.analysis.metrics import each_mode
+from connfit.analysis.verdict import Evidence
 from connfit.estimators.contract import Theory
 from connfit.evaluation.intervals import Interval
+from connfit.findings import Findings
 
 HOLDS, FAILS, INCONCLUSIVE = "holds", "fails", "inconclusive"
 UNINFORMATIVE, IMPOSED, UNTESTED = "uninformative", "imposed", "not tested"
 # Chance does as well as the data if this share of the shuffles meets a criterion too.
 _BY_CHANCE = 0.2
 _ALIGNED, _LEAST_R2 = 0.9, 0.3
+_BLIND = "This model is not shown to predict better than a guess that ignores the input."
 
 Values = Mapping[str, float]
 
@@ -67,7 +71,7 @@ class Rule:
 
 
 def _listed(m: Values, name: str) -> str:
-    return ", ".join(f"{value:.2f}" for value in each_mode(m, name))
+    return ", ".join(f"{value:z.2f}" for value in each_mode(m, name))
 
 
 def _least(name: str) -> Callable[[Values], float | None]:
@@ -114,7 +118,7 @@ STRUCTURE = (
         lambda value: value >= 0.9,
         lambda m: (
             f"{m['near_rest']:.1%} within 5% of {m['resting_gain']:.3g}; "
-            f"from {m['diag_min']:.3f} to {m['diag_max']:.3f}"
+            f"from {m['diag_min']:z.3f} to {m['diag_max']:z.3f}"
         ),
         "needs gains",
         "unit_diagonal",
@@ -147,7 +151,7 @@ STRUCTURE = (
         "every |cos| between modes ≤ 0.1",
         lambda m: m.get("mode_overlap"),
         lambda value: value <= 0.1,
-        lambda m: f"largest |cos| {m['mode_overlap']:.3f}",
+        lambda m: f"largest |cos| {m['mode_overlap']:z.3f}",
         "this run has fewer than two modes",
         "orthogonal_modes",
     ),
@@ -161,8 +165,8 @@ BOXED = (
         lambda m: m.get("literal_overlap"),
         lambda value: value <= 0.1,
         lambda m: (
-            f"largest |cos| {m['literal_overlap']:.2f} at the best signs; "
-            f"{m['literal_overlap_worst']:.2f} at the worst"
+            f"largest |cos| {m['literal_overlap']:z.2f} at the best signs; "
+            f"{m['literal_overlap_worst']:z.2f} at the worst"
         ),
         "needs two modes, a model of the post's loss, and analysis.boxed=true",
     ),
@@ -178,81 +182,127 @@ BOXED = (
         lambda value: value >= _ALIGNED,
         lambda m: (
             f"modes |cos| {_listed(m, 'boxed_cos')}; diagonals correlate at "
-            f"{m['boxed_diag_corr']:.2f}; at w = ¼, |cos| {_listed(m, 'boxed_fair_cos')}"
+            f"{m['boxed_diag_corr']:z.2f}; at w = ¼, |cos| {_listed(m, 'boxed_fair_cos')}"
         ),
         "needs a mode, a model of the post's loss, and analysis.boxed=true",
     ),
 )
 
 
-def fit_claim(score: Interval, comparisons: Sequence[Comparison], evidence: Evidence) -> Claim:
-    """The claim about prediction follows the intervals, and so agrees with the evidence."""
-    hurdles = [x for x in on_equal_terms(comparisons, evidence.scope) if x.opponent in HURDLES]
-    verdict, reason = INCONCLUSIVE, evidence.sentence
+@dataclass(frozen=True)
+class Grounds:
+    """What decides whether a claim has any meaning on these data.
+
+    Attributes:
+        changed: whether the layer is shown to change the geometry.
+        against_blind: the verdict of the model's comparison with the input-blind baseline.
+    """
+
+    changed: bool
+    against_blind: str
+
+    @classmethod
+    def of(cls, found: Findings) -> "Grounds":
+        evidence = Evidence.of(found)
+        assert evidence is not None
+        comparisons = on_equal_terms(comparisons_in(found.tables["scores"]), evidence.scope)
+        blind = next(each for each in comparisons if each.opponent == "blind")
+        return cls(evidence.shows_change, blind.verdict)
+
+    def judge(self, met: bool) -> tuple[str, str]:
+        """The verdict on a criterion that is met or not, and any reason to read it with care."""
+        if not self.changed:
+            return UNINFORMATIVE, (
+                f"The criterion is {'met' if met else 'not met'}, but the layer is not shown to "
+                "change the geometry."
+            )
+        return (HOLDS if met else FAILS), "" if self.against_blind == "better" else _BLIND
+
+
+def judge_claims(
+    found: Findings, theory: Theory, values: Values, shuffles: Sequence[Values], searched: bool
+) -> Findings:
+    """
+    Args:
+        values, shuffles: the numbers that the rules test, in the fit and with shuffled labels.
+        searched: whether λ was chosen by cross-validation.
+    """
+    m, grounds = found.metrics, Grounds.of(found)
+    score = Interval(m["r2_test"], m.get("r2_test_low"), m.get("r2_test_high"))
+    return claims_findings(
+        [
+            fit_claim(score, grounds),
+            lam_claim(m, theory, searched, grounds),
+            *structure_claims(values, shuffles, theory, grounds),
+        ]
+    )
+
+
+def claims_findings(claims: Sequence[Claim]) -> Findings:
+    return Findings(tables={"claims": pd.DataFrame(map(asdict, claims))})
+
+
+def fit_claim(score: Interval, grounds: Grounds) -> Claim:
+    """The claim about prediction follows the interval on the score."""
     if score.high is not None and score.high < _LEAST_R2:
         verdict, reason = FAILS, f"The interval lies below {_LEAST_R2}."
-    elif any(each.verdict == "worse" for each in hurdles):
-        verdict = FAILS
-    elif evidence.outcome == "circuit":
-        high_enough = score.low is not None and score.low >= _LEAST_R2
-        verdict = HOLDS if high_enough else INCONCLUSIVE
-        reason = "" if high_enough else f"A circuit is shown, but R² may be below {_LEAST_R2}."
+    elif grounds.against_blind == "worse":
+        verdict, reason = FAILS, "The model predicts worse than a guess that ignores the input."
+    elif score.low is None or score.low < _LEAST_R2:
+        verdict, reason = INCONCLUSIVE, f"R² may be above or below {_LEAST_R2}."
+    else:
+        verdict, reason = grounds.judge(True)
     return Claim(
         "Held-out fit",
         "Held-out R² is about 0.4.",
         f"R² {score.text()}",
-        f"the interval on R² lies above {_LEAST_R2}, and the data show a circuit",
+        f"the interval on R² lies above {_LEAST_R2}",
         verdict,
         score.value,
         reason=reason,
     )
 
 
-def lam_claim(m: Values, theory: Theory, searched: bool, evidence: Evidence) -> Claim:
+def lam_claim(m: Values, theory: Theory, searched: bool, grounds: Grounds) -> Claim:
     name, post = "High λ", "Cross-validation picks a high λ, at which Z stays near the identity."
     criterion = "λ/s₁⁴ ≥ 0.1; the post gives λ > 10⁶, but λ itself depends on the data's units"
     if theory.equations is None or theory.equations.lam is None:
         return Claim(name, post, "this model has no λ of the post's kind", criterion, UNTESTED)
     value = m["lam_relative"]
-    verdict, reason = _meaning(value >= 0.1, evidence)
+    verdict, reason = grounds.judge(value >= 0.1)
     if not searched:
-        verdict, reason = IMPOSED, "λ was fixed, not chosen."
+        verdict, reason = IMPOSED if value >= 0.1 else UNTESTED, "λ was fixed, not chosen."
     return Claim(name, post, f"λ/s₁⁴ = {value:.2g}", criterion, verdict, value, reason=reason)
 
 
 def structure_claims(
-    values: Values, shuffles: Sequence[Values], theory: Theory, evidence: Evidence
+    values: Values, shuffles: Sequence[Values], theory: Theory, grounds: Grounds
 ) -> list[Claim]:
+    """There are no values at all for an input without channels."""
     # The modes that come from decomposing Z are orthogonal whatever the model.
     imposed = theory.imposes | ({"orthogonal_modes"} if theory.parts is None else set())
     claims = []
     for rule in (*STRUCTURE, *BOXED):
         if (value := rule.value(values)) is None:
-            claims.append(Claim(rule.name, rule.post, rule.lacking, rule.criterion, UNTESTED))
+            lacking = rule.lacking if values else "needs the input's channels"
+            claims.append(Claim(rule.name, rule.post, lacking, rule.criterion, UNTESTED))
             continue
         null = [x for shuffle in shuffles if (x := rule.value(shuffle)) is not None]
-        verdict, reason = _meaning(rule.passes(value), evidence)
-        if rule.built_in in imposed:
+        verdict, reason = grounds.judge(rule.passes(value))
+        if rule.built_in in imposed and rule.passes(value):
             verdict, reason = IMPOSED, "The model or its solver builds this in."
         elif verdict == HOLDS and not null:
-            verdict, reason = INCONCLUSIVE, "There were no shuffles to show what chance gives."
+            verdict = INCONCLUSIVE
+            reason = f"There were no shuffles to show what chance gives. {reason}"
         elif verdict == HOLDS and by_chance(rule, shuffles):
-            verdict, reason = UNINFORMATIVE, "Shuffled stimulus labels meet the criterion too."
+            verdict = UNINFORMATIVE
+            reason = f"Shuffled stimulus labels meet the criterion too. {reason}"
         chance = float(np.median(null)) if null else None
         text = (rule.name, rule.post, rule.measured(values), rule.criterion)
-        claims.append(Claim(*text, verdict, value, chance, reason))
+        claims.append(Claim(*text, verdict, value, chance, reason.strip()))
     return claims
 
 
 def by_chance(rule: Rule, shuffles: Sequence[Values]) -> bool:
     met = [rule.met(shuffle) for shuffle in shuffles if rule.value(shuffle) is not None]
     return bool(met) and bool(np.mean(met) >= _BY_CHANCE)
-
-
-def _meaning(met: bool, evidence: Evidence) -> tuple[str, str]:
-    if evidence.predicts:
-        return (HOLDS if met else FAILS), ""
-    return UNINFORMATIVE, (
-        f"The criterion is {'met' if met else 'not met'}, but the fit is not shown to predict "
-        "from the input's pattern."
-    )

@@ -8,6 +8,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from connfit._arrays import Array, orientation
 from connfit._validation import check_count, check_finite
+from connfit.analysis.factored import offdiagonal_product, offdiagonal_sum
 from connfit.errors import InputError
 from connfit.estimators.contract import circuit_of, unwrap
 from connfit.solvers.circuit import Circuit
@@ -99,18 +100,12 @@ def _largest(matrix: Circuit, k: int) -> tuple[Array, Array]:
 
 
 def _scores(Z: Circuit, asymmetry: float, fit: Circuit) -> tuple[float, float | None]:
-    def inner(a: Circuit, b: Circuit) -> float:
-        """The inner product of two matrices' off-diagonal parts."""
-        whole = a.weights @ (a.modes @ b.modes.T) ** 2 @ b.weights
-        return float(whole - a.mode_diagonal() @ b.mode_diagonal())
-
     n, diagonal = len(Z.base), Z.diagonal()
-    squares = inner(Z, Z) + asymmetry
-    error = max(squares - 2 * inner(Z, fit) + inner(fit, fit), 0.0)
-    total = float(Z.weights @ Z.modes.sum(axis=1) ** 2 - Z.mode_diagonal().sum())
+    squares = offdiagonal_product(Z, Z) + asymmetry
+    error = max(squares - 2 * offdiagonal_product(Z, fit) + offdiagonal_product(fit, fit), 0.0)
+    total = offdiagonal_sum(Z)
     spread = squares + diagonal @ diagonal - (total + diagonal.sum()) ** 2 / n**2
     spread_off = squares - total**2 / max(n * (n - 1), 1)
     varies = spread_off > 1e-12 * float(Z.weights @ Z.weights)
-    return float(
-        1 - error / spread
-    ) if spread > 0 else 1.0, 1 - error / spread_off if varies else None
+    overall = float(1 - error / spread) if spread > 0 else 1.0
+    return overall, 1 - error / spread_off if varies else None

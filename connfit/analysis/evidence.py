@@ -1,14 +1,17 @@
-"""What the held-out scores show. The summary, the report and the claims all take it from here."""
+"""How well the model predicts held-out data, beside each baseline and any second model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pandas as pd
+
 from connfit.analysis.metrics import Metrics
 from connfit.estimators import contract
-from connfit.evaluation.baselines import Baseline
+from connfit.evaluation.baselines import BASELINES, Baseline
 from connfit.evaluation.held_out import HeldOut
 from connfit.evaluation.intervals import Bootstrap, Interval
+from connfit.findings import rows_of
 
 
 @dataclass(frozen=True)
@@ -38,13 +41,7 @@ SCOPES = {
         "r2_responses", "r2_responses_{}", "delta_responses_{}",
     ),
 }  # fmt: skip
-# The baselines that a fit must beat to show a circuit, each with the outcome if it does not.
-HURDLES = {
-    "blind": "nothing",
-    "strength": "strength",
-    "identity": "unchanged",
-    "scaled": "unchanged",
-}
+_TITLES = {each.name: each.title for each in BASELINES} | {"versus": "the second model"}
 
 
 @dataclass(frozen=True)
@@ -81,32 +78,44 @@ class Comparison:
         }[self.verdict]
         if self.difference.low is None:
             opening = "There is no interval to say whether the fit beats"
-        return f"{opening} {self.title}: ΔR² = {self.difference.text('+.3f')}."
+        return f"{opening} {self.title}: ΔR² = {self.difference.text('+z.3f')}."
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """Whether the held-out data show a circuit.
-
-    Attributes:
-        outcome: ``circuit`` if the fit beats the input-blind, strength-only, identity and
-            scaled baselines. Otherwise the first that it does not beat gives ``nothing``,
-            ``strength`` or, for the last two, ``unchanged``.
-            Without intervals it is ``untested``.
-        scope: the scores on which this rests; a key of ``SCOPES``.
-    """
-
-    outcome: str
-    scope: str
-    sentence: str
-
-    @property
-    def predicts(self) -> bool:
-        """Whether the fit is shown to predict from the input's pattern."""
-        return self.outcome in ("circuit", "unchanged")
+def comparisons_table(comparisons: Sequence[Comparison]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "scored_on": SCOPES[each.scope].title,
+            "against": each.opponent,
+            "r2": each.theirs + each.difference.value,
+            "their_r2": each.theirs,
+            "difference": each.difference.value,
+            "low": each.difference.low,
+            "high": each.difference.high,
+            "verdict": each.verdict,
+        }
+        for each in comparisons
+    )
 
 
-def compared(
+def comparisons_in(table: pd.DataFrame | None) -> list[Comparison]:
+    scopes = {scope.title: name for name, scope in SCOPES.items()}
+    return [
+        Comparison(
+            scopes[row["scored_on"]],
+            row["against"],
+            title_of(row["against"]),
+            row["their_r2"],
+            Interval(row["difference"], row["low"], row["high"]),
+        )
+        for row in rows_of(table)
+    ]
+
+
+def title_of(opponent: str) -> str:
+    return _TITLES.get(opponent, f"the {opponent} baseline")
+
+
+def compare_scores(
     held_out: HeldOut, rival: HeldOut | None, baselines: Sequence[Baseline], bootstrap: Bootstrap
 ) -> tuple[dict[str, Interval], list[Comparison]]:
     """The model's score in each scope that it has, and its comparison with each opponent there."""
@@ -118,15 +127,15 @@ def compared(
         scores[name] = bootstrap.r2(totals, scope.predictor)
         # Anchored predictions are compared only with their like.
         alike = [b for b in baselines if b.anchored or name != "anchored"]
-        opponents = [(b.name, b.title, totals, b.name) for b in alike]
+        opponents = [(b.name, totals, b.name) for b in alike]
         if rival is not None and scope.totals in rival.totals:
-            opponents.append(
-                ("versus", "the second model", rival.totals[scope.totals], scope.predictor)
-            )
-        for opponent, title, theirs, predictor in opponents:
+            opponents.append(("versus", rival.totals[scope.totals], scope.predictor))
+        for opponent, theirs, predictor in opponents:
             if (score := theirs.r2(predictor)) is not None:
                 difference = bootstrap.difference(totals, scope.predictor, theirs, predictor)
-                comparisons.append(Comparison(name, opponent, title, score, difference))
+                comparisons.append(
+                    Comparison(name, opponent, title_of(opponent), score, difference)
+                )
     return scores, comparisons
 
 
@@ -143,7 +152,7 @@ def score_metrics(scores: Mapping[str, Interval], comparisons: Sequence[Comparis
     return metrics
 
 
-def deciding_scope(model: Any, scopes: Sequence[str]) -> str:
+def chief_scope(model: Any, scopes: Sequence[str]) -> str:
     """The responses for a model fitted to them. Otherwise the pairs: anchored, as the baselines'
     are, if the model can predict so."""
     wanted = "responses" if contract.fits_responses(model) else "anchored"
@@ -160,27 +169,3 @@ def on_equal_terms(comparisons: Sequence[Comparison], scope: str) -> list[Compar
         for each in comparisons
         if each.scope == "pairs"
     ]
-
-
-def weigh(comparisons: Sequence[Comparison], scope: str) -> Evidence:
-    against = {each.opponent: each for each in on_equal_terms(comparisons, scope)}
-    if against["blind"].difference.low is None:
-        outcome = "untested"
-    else:
-        missed = (end for name, end in HURDLES.items() if against[name].verdict != "better")
-        outcome = next(missed, "circuit")
-    worse = against["blind"].verdict == "worse"
-    sentence = {
-        "untested": "Without intervals, these data cannot say whether there is a circuit.",
-        "nothing": "No circuit is shown: the fit "
-        + ("predicts worse than" if worse else "does not clearly beat")
-        + " a guess that ignores the input.",
-        "strength": "No circuit is shown: the fit shows no more than shared strength. It beats a "
-        "guess that ignores the input, but does not clearly beat one that knows only how strongly "
-        "the input responds.",
-        "unchanged": "No circuit is shown: the input's pattern predicts the output, but the fit "
-        "does not clearly beat passing the input on with one overall gain.",
-        "circuit": "These data show a circuit: the fit beats a guess that ignores the input, one "
-        "that knows only how strongly the input responds, and the input with one overall gain.",
-    }[outcome]
-    return Evidence(outcome, scope, sentence)

@@ -1,7 +1,7 @@
 """A fitted circuit's parts, and what the model's own theory predicts for them."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,12 +10,17 @@ from connfit._arrays import Array, unit_rows
 from connfit.analysis.alignment import Alignment
 from connfit.analysis.decomposition import Decomposition, decompose_circuit
 from connfit.analysis.diagonal_law import DiagonalLaw, diagonal_statistics
-from connfit.analysis.metrics import Metrics, applicable, per_mode, ratio
+from connfit.analysis.factored import squared_change
+from connfit.analysis.metrics import Metrics, per_mode, ratio
 from connfit.analysis.stationarity import Stationarity
 from connfit.estimators import contract
+from connfit.findings import Findings, applicable
 from connfit.solvers.circuit import Circuit
 
-__all__ = ["Explanation", "Metrics", "explain", "largest_overlap", "per_mode"]
+# The parts that a run stores, each as an array under its record's prefix.
+_PARTS = ("diagonal", "weights", "modes")
+_ALIGNMENT = ("cosines", "predicted", "subspace", "tied")
+_LAW = ("observed", "law", "first_order", "linear", "from_modes")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +51,45 @@ class Explanation:
         """Every number, under its MLflow name. One that does not apply is left out."""
         return dict(self.values)
 
+    def findings(self) -> Findings:
+        def parts(prefix: str, record: Any, names: tuple[str, ...]) -> dict[str, Any]:
+            return {prefix + name: getattr(record, name) for name in names} if record else {}
+
+        fit = self.decomposition
+        arrays = parts("", self, _PARTS) | parts("decomposition_", fit, (*_PARTS, "converged"))
+        arrays |= {"decomposition_r2": fit.r2, "decomposition_r2_offdiag": fit.r2_offdiag}
+        arrays |= parts("law_", self.diagonal_law, _LAW)
+        for name, alignment in self.alignments.items():
+            arrays |= parts(f"align_{name}_", alignment, _ALIGNMENT)
+        arrays |= {"alignments": np.array(list(self.alignments), dtype=str)}
+        arrays |= {"explained_metrics": np.array(list(self.values), dtype=str)}
+        return Findings(
+            metrics=self.values, arrays=arrays | {"stimulus_modes": self.stimulus_modes}
+        )
+
+    @classmethod
+    def of(cls, found: Findings) -> Self | None:
+        def parts(prefix: str, names: tuple[str, ...]) -> list[Any]:
+            stored = (found.arrays.get(prefix + name) for name in names)
+            return [x if x is None or x.ndim else x.item() for x in stored]
+
+        if "diagonal" not in found.arrays:
+            return None
+        diagonal, weights, modes = parts("", _PARTS)
+        return cls(
+            diagonal,
+            weights,
+            modes,
+            Decomposition(*parts("decomposition_", (*_PARTS, "r2", "r2_offdiag", "converged"))),
+            found.arrays.get("stimulus_modes"),
+            {
+                name: Alignment(*parts(f"align_{name}_", _ALIGNMENT))
+                for name in found.arrays["alignments"].tolist()
+            },
+            DiagonalLaw(*parts("law_", _LAW)) if "law_observed" in found.arrays else None,
+            {name: found.metrics[name] for name in found.arrays["explained_metrics"].tolist()},
+        )
+
 
 def explain(
     model: Any, X: Any, y: Any, n_components: int | None = None, blocks: Any = None
@@ -63,6 +107,7 @@ def explain(
     checks.check_row_labels(X, y)
     y = y.to_numpy() if hasattr(y, "iloc") else y
     model, X = contract.unwrap(model, X)
+    model = contract.with_confirmed_claims(model, _as_fitted(model, X), y, blocks)
     whole, theory = contract.circuit_of(model), contract.theory_of(model)
     Z, asymmetry = whole.symmetric_part()
     inputs = checks.check_inputs(model, _as_fitted(model, X))
@@ -71,7 +116,7 @@ def explain(
     decomposition = decompose_circuit(Z, asymmetry, n_components)
     parts = leading_parts(theory, n_components) or _without_zeros(decomposition.circuit)
 
-    change = np.sqrt(_squared_change(Z) + asymmetry)
+    change = np.sqrt(squared_change(Z) + asymmetry)
     metrics: Metrics = {
         "symmetry_error": ratio(2 * np.sqrt(asymmetry), change),
         **diagonal_statistics(parts.base),
@@ -113,10 +158,3 @@ def _as_fitted(model: Any, X: Any) -> Any:
 def _without_zeros(parts: Circuit) -> Circuit:
     kept = parts.modes.any(axis=1)
     return Circuit(parts.base, parts.weights[kept], parts.modes[kept])
-
-
-def _squared_change(Z: Circuit) -> float:
-    """‖Z − I‖² of a symmetric circuit."""
-    change = Z.base - 1
-    terms = Z.weights @ (Z.modes @ Z.modes.T) ** 2 @ Z.weights
-    return max(float(change @ change + 2 * change @ Z.mode_diagonal() + terms), 0.0)

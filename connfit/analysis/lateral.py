@@ -112,6 +112,21 @@ def strongest_pairs(W: Circuit, count: int) -> tuple[Index, Index]:
     return pairs[:, 0], pairs[:, 1]
 
 
+def strongest_pairs_within(W: Circuit, groups: Index, count: int) -> tuple[Index, Index]:
+    """``strongest_pairs``, among the pairs whose channels have the same number in ``groups``."""
+    found = []
+    for group in np.unique(groups):
+        own = np.flatnonzero(groups == group)
+        sources = None if W.symmetric else W.right[:, own]
+        part = Circuit(W.base[own], W.weights, W.modes[:, own], sources)
+        found.append(own[np.array(strongest_pairs(part, count))])
+    to, source = np.hstack(found)
+    weights = entries(W, to, source)
+    order = np.argsort(-np.abs(weights), kind="stable")
+    kept = np.concatenate([order[sign * weights[order] > 0][:count] for sign in (1, -1)])
+    return to[kept], source[kept]
+
+
 def _longest_first(vectors: Array) -> tuple[Array, Index, Array]:
     lengths = np.linalg.norm(vectors, axis=1)
     order = np.argsort(-lengths, kind="stable")

@@ -1,35 +1,116 @@
-"""Lay a data set out for an analysis: average it over animals, and match its channels."""
+"""Lay a data set out for a fit: average it over animals, and match its channels."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from sklearn.base import clone
 
-from connfit.analysis.settings import Settings
+from connfit.analysis.data_summary import DataSummary, summarise
+from connfit.analysis.plan import Plan
 from connfit.data import channels
-from connfit.data.dataset import Dataset
+from connfit.data.dataset import LAYERS, Dataset, Positions
+from connfit.data.embedding import Embedding
 from connfit.errors import InputError
+from connfit.estimators.contract import capabilities_of
 from connfit.evaluation.schemes import Panel, Scheme
+from connfit.findings import Findings
 
 
-def laid_out(data: Dataset, settings: Settings) -> tuple[Dataset, Panel, list[str]]:
-    """The data set whose channels the circuit links, its arrays, and its animals by number."""
-    scheme = settings.validation.scheme
-    animal_out = scheme.name == "channel_groups"
-    in_both = bool(channels.animals_with_both(data))
-    recurring = [layer for layer in channels.LAYERS if channels.recurring(data, layer)]
-    average = settings.animals in ("average", "separate") or (
-        settings.animals == "auto"
-        and animal_out
-        and (in_both or settings.needs_matched_channels)
-        and "output" in recurring
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """
+    Attributes:
+        dataset, panel: the data with the channels that the circuit links, and their arrays.
+        animals: the name of each animal that the panel numbers.
+        plan: the plan, as far as these data allow it.
+        embedding: what turned a matrix into the input's channels, if it was one.
+    """
+
+    dataset: Dataset
+    panel: Panel
+    animals: list[str]
+    plan: Plan
+    summary: DataSummary
+    embedding: Embedding | None = None
+
+    def findings(self) -> Findings:
+        return self.summary.findings() | Findings(notes=list(self.dataset.notes))
+
+
+def lay_out(given: Dataset, plan: Plan) -> Layout:
+    _check_repeats(given, plan.validation.scheme)
+    data, embedding = given, None
+    if given.input_kind != "responses":
+        data, plan, embedding = _with_embedded_input(given, plan)
+    data, panel, animals = _arrange_channels(data, plan)
+    plan.validation.scheme.check(panel)
+    plan = plan.for_channels(len(data.input_channels))
+    return Layout(data, panel, animals, plan, summarise(given, data), embedding)
+
+
+def _with_embedded_input(data: Dataset, plan: Plan) -> tuple[Dataset, Plan, Embedding]:
+    """Channels with the matrix's similarities, and a plan that cannot tell them from real ones."""
+    what, scaler = f"the input is a {data.input_kind} matrix", plan.validation.preprocessor
+    for model in plan.models:
+        if capabilities_of(model).needs_channels:
+            raise InputError(
+                f"This {type(model).__name__} needs the input's channels, and {what}. Use "
+                "model=posterior or model=free, or give the input's responses."
+            )
+    if scaler.scale != "none" or scaler.center in ("stimulus", "both") or plan.validation.joint:
+        raise InputError(
+            f"This preprocessing, or trials=joint, needs the input's channels, and {what}. Use "
+            "preprocess=rms, none or center_channel, with trials=average."
+        )
+    embedding = Embedding(data.input_kind).fit(data.X)
+    note = (
+        f"Since {what}, whatever needs its channels is left out: gains, lateral weights, modes "
+        "over channels, the strength-only baseline and the post's claims about Z."
     )
-    _check(data, settings, average)
-    _check_repeats(data, scheme)
-    if settings.animals == "separate" and not recurring:
-        average = False
+    notes = [*data.notes, note]
+    if embedding.clipped_ > 1e-6:
+        notes.append(
+            f"No responses could give the input's matrix exactly: {embedding.clipped_:.2%} of its "
+            "spectrum is negative, and the model was fitted without that part."
+        )
+    if data.input_kind == "dissimilarity":
+        scaler = clone(scaler).set_params(center="channel")
+    plan = replace(
+        plan,
+        validation=replace(plan.validation, preprocessor=scaler),
+        baselines=[each for each in plan.baselines if each.name != "strength"],
+    )
+    embedded = replace(
+        data,
+        inputs=embedding.transform(data.X),
+        input_kind="responses",
+        input_channels=Positions(),
+        input_groups=None,
+        input_identities=None,
+        planted=None,
+        notes=notes,
+    )
+    return embedded, plan, embedding
+
+
+def _arrange_channels(data: Dataset, plan: Plan) -> tuple[Dataset, Panel, list[str]]:
+    """The data set whose channels the circuit links, its arrays, and its animals by number."""
+    animal_out = plan.validation.scheme.name == "channel_groups"
+    in_both = bool(channels.animals_with_both(data))
+    recurring = [layer for layer in LAYERS if channels.recurring(data, layer)]
+    if plan.config.animals == "auto":
+        average = any(channels.gaps_of(data, layer).any() for layer in recurring) or (
+            animal_out and "output" in recurring and (in_both or plan.needs_matched_channels)
+        )
+    elif plan.config.animals == "separate":
+        average = bool(recurring)
+    else:
+        average = plan.config.animals == "average"
+    _check(data, plan, average)
     arranged = channels.averaged(data, recurring_only=animal_out) if average else data
-    if settings.needs_matched_channels:
+    arranged = channels.without_gaps(arranged)
+    if plan.needs_matched_channels:
         arranged = channels.matched(arranged)
     panel, animals = Panel.of(arranged), sorted(set(arranged.output_groups or ()))
     notes = []
@@ -75,21 +156,21 @@ def _check_repeats(data: Dataset, scheme: Scheme) -> None:
         )
 
 
-def _check(data: Dataset, settings: Settings, average: bool) -> None:
-    scheme, joint = settings.validation.scheme, settings.validation.joint
+def _check(data: Dataset, plan: Plan, average: bool) -> None:
+    scheme, joint = plan.validation.scheme, plan.validation.joint
     animal_out = scheme.name == "channel_groups"
     refusals = {
-        "animals=separate needs animals that have both layers, and these data have none. Name "
-        "each channel's animal, alike in both layers.":
-            settings.animals == "separate" and not channels.animals_with_both(data),
+        "animals=separate fits each animal's output alone, and these data name no animals there. "
+        "Name each output channel's animal.":
+            plan.config.animals == "separate" and not channels.animals_of(data, "output"),
         "animals=separate fits each animal alone, so no animal can be held out. Use cv=stimuli, "
         "or animals=average.":
-            settings.animals == "separate" and animal_out,
+            plan.config.animals == "separate" and animal_out,
         "Holding out an animal averages each animal's trials, so they cannot also be fitted "
         "jointly. Use trials=average, or animals=pool.":
             average and animal_out and joint,
     }  # fmt: skip
-    if settings.needs_matched_channels:
+    if plan.needs_matched_channels:
         refusals |= {
             "A model of matched channels has one row for each output channel, so it cannot predict "
             "channels that were held out. Use cv=stimuli, groups or trials; cv=channel_groups "

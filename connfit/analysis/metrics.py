@@ -8,11 +8,6 @@ import numpy as np
 Metrics = dict[str, float | None]
 
 
-def applicable(metrics: Mapping[str, float | None]) -> dict[str, float]:
-    """The metrics that have a value. The others are left out, and never logged as 0."""
-    return {name: float(x) for name, x in metrics.items() if x is not None and np.isfinite(x)}
-
-
 def per_mode(name: str, values: Any, mean: bool = True) -> Metrics:
     """``name_1``, ``name_2`` and so on, with ``name_mean``."""
     found = {f"{name}_{i}": value for i, value in enumerate(values, 1) if value is not None}

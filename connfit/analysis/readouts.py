@@ -1,23 +1,24 @@
 """Any circuit as tables by channel name: who is turned up or down, and who inhibits whom."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from connfit._arrays import Array, Index
-from connfit._validation import check_count
-from connfit.analysis.lateral import entries, lateral_weights, strongest_pairs
-from connfit.analysis.rotation import offdiagonal_product
-from connfit.errors import InputError
+from connfit._checks import check_count
+from connfit.analysis.factored import offdiagonal_product
+from connfit.analysis.lateral import entries, lateral_weights, strongest_pairs_within
+from connfit.errors import ConnfitWarning, InputError
+from connfit.findings import Findings
 from connfit.solvers.circuit import Circuit
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-__all__ = ["Readout", "entries", "lateral_weights", "read_circuit"]
+# A circuit is nearly singular if it passes some pattern this many times less than another.
+_NEARLY_SINGULAR = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +37,31 @@ class Readout:
     A singular Z has no W. Its ``self_weight`` is then NaN, and the last two tables have no rows.
     """
 
-    gains: "pd.DataFrame"
-    lateral_weights: "pd.DataFrame"
-    strongest_pairs: "pd.DataFrame"
+    gains: pd.DataFrame
+    lateral_weights: pd.DataFrame
+    strongest_pairs: pd.DataFrame
     notes: list[str]
+
+    def findings(self, beside_modes: Array) -> Findings:
+        """``beside_modes`` is D: what the explained modes leave of each gain."""
+        tables = {
+            "gains": self.gains.assign(gain_beside_modes=beside_modes),
+            "lateral_weights": self.lateral_weights,
+            "strongest_pairs": self.strongest_pairs,
+        }
+        return Findings(tables=tables, arrays={"readout_notes": np.array(self.notes, dtype=str)})
+
+    @classmethod
+    def of(cls, found: Findings) -> Self | None:
+        if "gains" not in found.tables:
+            return None
+        no_pairs = pd.DataFrame(columns=["kind", "from", "to", "weight"])
+        return cls(
+            found.tables["gains"].drop(columns="gain_beside_modes"),
+            found.tables.get("lateral_weights", pd.DataFrame(columns=["to"])).copy(),
+            found.tables.get("strongest_pairs", no_pairs).copy(),
+            found.arrays["readout_notes"].tolist(),
+        )
 
 
 def read_circuit(
@@ -48,6 +70,7 @@ def read_circuit(
     max_channels: int = 200,
     n_pairs: int = 20,
     resamples: Sequence[Circuit] = (),
+    animals: Sequence[str] | None = None,
 ) -> Readout:
     """Tabulate a circuit's gains and lateral weights.
 
@@ -58,6 +81,7 @@ def read_circuit(
         n_pairs: how many pairs of each kind to list. They are the strongest of all channels.
         resamples: the circuit refitted on random halves of the stimuli; 50 are enough. They add
             the 95% intervals ``gain_low``, ``gain_high``, ``weight_low`` and ``weight_high``.
+        animals: each channel's animal. Only pairs within one are listed.
 
     An interval covers the gain or weight of the average fit, over new draws of as many stimuli.
     That is not the true circuit's value, since λ pulls every fit toward the identity.
@@ -66,8 +90,6 @@ def read_circuit(
     so their intervals are widened further, to keep 95% of the listed ones right on average.
     With few stimuli the intervals err on the wide side.
     """
-    import pandas as pd
-
     check_count("max_channels", max_channels, 1)
     check_count("n_pairs", n_pairs, 1)
     n = len(circuit.base)
@@ -80,13 +102,21 @@ def read_circuit(
         raise InputError("One refit gives no interval. Ask for at least 2; 50 are enough.")
     names = np.array(list(channels), dtype=object)
     W = lateral_weights(_symmetric_if_so(circuit))
+    groups = np.unique(animals or [""] * n, return_inverse=True)[1]
     if W is None:
         shown = to = source = np.empty(0, dtype=np.intp)
         self_weights, square, weights = np.full(n, np.nan), np.empty((0, 0)), np.empty(0)
     else:
-        shown, (to, source) = _most_connected(W, max_channels), strongest_pairs(W, n_pairs)
+        shown = _most_connected(W, max_channels)
+        to, source = strongest_pairs_within(W, groups, n_pairs)
+        _warn_if_nearly_singular(circuit, W)
         self_weights, square, weights = W.diagonal(), W.dense(shown), entries(W, to, source)
     notes = _notes(W, len(shown), len(weights))
+    if groups.any() and len(weights):
+        notes.append(
+            "Channels of different animals cannot be wired together, so only pairs within an "
+            "animal are listed. The table of lateral weights also holds the fit's other entries."
+        )
 
     gains = pd.DataFrame(
         {"channel": names, "gain": circuit.diagonal(), "self_weight": self_weights}
@@ -102,7 +132,7 @@ def read_circuit(
         gains["gain_low"], gains["gain_high"] = gains["gain"] - margin, gains["gain"] + margin
         margin = np.empty(0)
         if W is not None and len(weights):
-            margin = boost * _weight_margin(W, to, source, resamples)
+            margin = boost * _weight_margin(W, to, source, resamples, np.bincount(groups))
         pairs["weight_low"], pairs["weight_high"] = weights - margin, weights + margin
         if np.isnan(margin).any():
             notes.append("The weights have no intervals, because too many refits are singular.")
@@ -133,6 +163,21 @@ def _notes(W: Circuit | None, n_shown: int, n_listed: int) -> list[str]:
     return notes
 
 
+def _warn_if_nearly_singular(Z: Circuit, W: Circuit) -> None:
+    """W's largest term is about 1 over the gain of the pattern that Z passes least."""
+    largest = np.abs(W.weights).max(initial=0)
+    size = max(np.abs(Z.diagonal()).max(), np.abs(Z.weights).max(initial=0))
+    if largest * size > _NEARLY_SINGULAR:
+        warnings.warn(
+            f"The circuit is nearly singular: it passes some pattern of input with a gain of only "
+            f"about {1 / largest:.2g}. The lateral weights invert the circuit, so that pattern "
+            "dominates them, and slightly different data could change their size and sign. Rely "
+            "on the gains, or fit with a larger λ.",
+            ConnfitWarning,
+            stacklevel=3,
+        )
+
+
 def _symmetric_if_so(circuit: Circuit) -> Circuit:
     """A circuit with sources may still be symmetric, but for its solver's rounding."""
     symmetric, rest = circuit.symmetric_part()
@@ -151,7 +196,9 @@ def _gain_margin(resamples: Sequence[Circuit]) -> Array:
     return stdtrit(len(resamples) - 1, 0.975) * spread
 
 
-def _weight_margin(W: Circuit, to: Index, source: Index, resamples: Sequence[Circuit]) -> Array:
+def _weight_margin(
+    W: Circuit, to: Index, source: Index, resamples: Sequence[Circuit], sizes: Index
+) -> Array:
     """The same for the listed weights; NaN if more than a fifth of the refits are singular.
 
     A refit that is singular, or nearly so, has enormous weights. So the s.d. is taken from the
@@ -164,8 +211,7 @@ def _weight_margin(W: Circuit, to: Index, source: Index, resamples: Sequence[Cir
         return np.full(len(to), np.nan)
     spread = np.sort(np.abs(refits - np.median(refits, axis=0)), axis=0)[inside - 1] / ndtri(0.9)
     # This is Benjamini and Yekutieli's rule for intervals on selected values.
-    n = len(W.base)
-    miss = 0.05 * len(to) / (n * (n - 1) / (2 if W.symmetric else 1))
+    miss = 0.05 * len(to) / (sizes @ (sizes - 1) / (2 if W.symmetric else 1))
     return -stdtrit(len(resamples) - 1, miss / 2) * spread
 
 

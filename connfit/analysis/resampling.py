@@ -21,7 +21,9 @@ from connfit.solvers.circuit import Circuit
 def lam_unit(model: Any, sample: Sample) -> float:
     """The power of X's top singular value in which the model's λ is measured."""
     unit = LamGrid([1.0], relative=True)
-    return float(unit.build(sample.X, sample.n_blocks, contract.lam_power(model))[0])
+    return float(
+        unit.build(sample.X, sample.n_blocks, contract.capabilities_of(model).lam_power)[0]
+    )
 
 
 def half_refits(
@@ -67,7 +69,7 @@ def choose_rank(model: Any, folds: Iterable[Fold], counts: Sequence[int]) -> int
     for fold in folds:
         refit = fold.train.fit(model, {})
         observed.append(fold.observed[fold.scored])
-        by_modes = contract.declared(refit, "predict_by_modes")
+        by_modes = contract.capabilities_of(refit).predict_by_modes
         if by_modes and contract.theory_of(refit).parts:
             predictions = by_modes(fold.X_test, counts)
         else:

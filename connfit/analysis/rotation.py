@@ -6,6 +6,7 @@ circuit fitted to them can at best recover S.
 
 import numpy as np
 
+from connfit.analysis.factored import offdiagonal_product, offdiagonal_sum, squared_change
 from connfit.errors import InputError
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.matched_polar import polar_split
@@ -38,8 +39,8 @@ def compare_with_similarity(circuit: Circuit, similarity_only: Circuit) -> dict[
     if (parts := polar_split(circuit)) is None:
         return metrics
     stretch = parts[1]
-    if (change := _squared_change(circuit)) > 1e-20:
-        metrics["rotation_share"] = float(np.clip(1 - _squared_change(stretch) / change, 0, 1))
+    if (change := squared_change(circuit)) > 1e-20:
+        metrics["rotation_share"] = float(np.clip(1 - squared_change(stretch) / change, 0, 1))
     metrics["stretch_corr"] = _correlation(stretch, similarity_only)
     if total := _variation(stretch):
         error = (
@@ -51,25 +52,10 @@ def compare_with_similarity(circuit: Circuit, similarity_only: Circuit) -> dict[
     return metrics
 
 
-def offdiagonal_product(a: Circuit, b: Circuit) -> float:
-    """The sum of aᵢⱼ·bᵢⱼ over all i ≠ j, from the factors."""
-    everywhere = a.weights @ ((a.modes @ b.modes.T) * (a.right @ b.right.T)) @ b.weights
-    return float(everywhere - a.mode_diagonal() @ b.mode_diagonal())
-
-
-def _squared_change(circuit: Circuit) -> float:
-    """‖Z − I‖²."""
-    return offdiagonal_product(circuit, circuit) + float(np.sum((circuit.diagonal() - 1) ** 2))
-
-
 def _covariation(a: Circuit, b: Circuit) -> float:
     """``offdiagonal_product``, after each matrix has lost its mean off the diagonal."""
-    first, second = (
-        c.weights @ (c.modes.sum(axis=1) * c.right.sum(axis=1)) - c.mode_diagonal().sum()
-        for c in (a, b)
-    )
     n = len(a.base)
-    return offdiagonal_product(a, b) - float(first * second) / max(n * (n - 1), 1)
+    return offdiagonal_product(a, b) - offdiagonal_sum(a) * offdiagonal_sum(b) / max(n * (n - 1), 1)
 
 
 def _variation(circuit: Circuit) -> float:

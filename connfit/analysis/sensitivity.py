@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
-from connfit.analysis.metrics import Metrics
 from connfit.evaluation.intervals import Bootstrap, Interval
 from connfit.evaluation.scores import Totals, weighted
+from connfit.findings import Findings, rows_of
 
-# A stimulus carries the score if leaving it out moves R² by this much, and by several times as
+# A stimulus sways the score if leaving it out moves R² by this much, and by several times as
 # much as leaving out a typical one does.
 _LARGE, _TIMES_TYPICAL, _MOST_NAMED = 0.1, 4, 3
 # Fewer modes are clearly worse than all if the whole interval on their loss of R² lies above this.
@@ -18,7 +20,7 @@ _NEGLIGIBLE = 0.005
 
 @dataclass(frozen=True)
 class Influence:
-    """The stimuli that carry the score, each with the R² without it, and the R² without them all.
+    """The stimuli that sway the score, each with the R² without it, and the R² without them all.
 
     Their pairs are left out of the score; the fits that trained on them stay as they are.
     """
@@ -26,17 +28,34 @@ class Influence:
     stimuli: list[str]
     without_each: list[float]
     without_all: float
+    with_all: float = np.nan
+
+    def findings(self) -> Findings:
+        arrays = {"influential_stimuli": self.stimuli, "r2_without_each": self.without_each}
+        return Findings(metrics={"r2_test_without": self.without_all}, arrays=arrays)
+
+    @classmethod
+    def of(cls, found: Findings) -> Self | None:
+        if "influential_stimuli" not in found.arrays:
+            return None
+        return cls(
+            found.arrays["influential_stimuli"].tolist(),
+            found.arrays["r2_without_each"].tolist(),
+            found.metrics.get("r2_test_without", np.nan),
+            found.metrics["r2_test"],
+        )
 
     @property
     def sentence(self) -> str:
-        each = zip(self.stimuli, self.without_each, strict=True)
-        text = "; ".join(f"without {name} it is {score:.3f}" for name, score in each)
-        if len(self.stimuli) == 1:
-            return f"One stimulus carries much of the held-out R²: {text}."
-        return (
-            f"A few stimuli carry much of the held-out R²: {text}; without all of them it is "
-            f"{self.without_all:.3f}."
-        )
+        moves = [
+            f"without {name} it {'rises' if score > self.with_all else 'falls'} to {score:z.3f}"
+            for name, score in zip(self.stimuli, self.without_each, strict=True)
+        ]
+        few = "one stimulus"
+        if len(moves) > 1:
+            few = "a few stimuli"
+            moves.append(f"without all of them it is {self.without_all:z.3f}")
+        return f"The held-out R² of {self.with_all:z.3f} depends much on {few}: {'; '.join(moves)}."
 
 
 def influence(totals: Totals, names: Sequence[str]) -> Influence | None:
@@ -44,17 +63,18 @@ def influence(totals: Totals, names: Sequence[str]) -> Influence | None:
         return 1 - weighted(totals.errors["model"], copies) / totals.spread(copies)
 
     n = len(names)
-    without = scores(1 - np.eye(n))
-    change = np.nan_to_num(np.abs(without - scores(np.ones((1, n)))))
-    carrying = [
+    without, whole = scores(1 - np.eye(n)), float(scores(np.ones((1, n)))[0])
+    change = np.nan_to_num(np.abs(without - whole))
+    swaying = [
         i
         for i in np.argsort(-change)[:_MOST_NAMED]
         if change[i] > max(_LARGE, _TIMES_TYPICAL * np.median(change))
     ]
-    if not carrying:
+    if not swaying:
         return None
-    together = scores(1.0 - np.isin(np.arange(n), carrying)[None])[0]
-    return Influence([names[i] for i in carrying], without[carrying].tolist(), float(together))
+    together = scores(1.0 - np.isin(np.arange(n), swaying)[None])[0]
+    named = [names[i] for i in swaying]
+    return Influence(named, without[swaying].tolist(), float(together), whole)
 
 
 @dataclass(frozen=True)
@@ -73,9 +93,28 @@ class ModeCurve:
     losses: list[Interval]
     enough: int | None
 
-    def metrics(self) -> Metrics:
-        scores = zip(self.counts, self.scores, strict=True)
-        return {f"r2_modes_{k}": score for k, score in scores} | {"n_modes_enough": self.enough}
+    def findings(self) -> Findings:
+        rows = list(zip(self.counts, self.scores, self.losses, strict=True))
+        table = pd.DataFrame(
+            {"modes": k, "r2": score, "below_all": loss.value, "low": loss.low, "high": loss.high}
+            for k, score, loss in rows
+        )
+        scores = {f"r2_modes_{k}": score for k, score, _ in rows}
+        return Findings(
+            metrics=scores | {"n_modes_enough": self.enough}, tables={"modes_kept": table}
+        )
+
+    @classmethod
+    def of(cls, found: Findings) -> Self | None:
+        if not (rows := rows_of(found.tables.get("modes_kept"))):
+            return None
+        enough = found.metrics.get("n_modes_enough")
+        return cls(
+            [row["modes"] for row in rows],
+            [row["r2"] for row in rows],
+            [Interval(row["below_all"], row["low"], row["high"]) for row in rows],
+            None if enough is None else int(enough),
+        )
 
     @property
     def sentence(self) -> str:
@@ -83,14 +122,14 @@ class ModeCurve:
         if self.losses[0].low is None:
             return "Without intervals, these data cannot say how many modes are enough."
         if self.enough is None:
-            return f"Even {self.counts[-1]} modes predict clearly worse than all (R² {whole:.3f})."
+            return f"Even {self.counts[-1]} modes predict clearly worse than all (R² {whole:z.3f})."
         score = self.scores[self.counts.index(self.enough)]
-        doubt = " More may well help, but these data are too few to show it." * (
-            whole - score > 0.05
-        )
+        doubt = ""
+        if whole - score > 0.05:
+            doubt = " More may well help, but these data are too few to show it."
         return (
             f"The smallest number of modes that is not clearly worse than all is {self.enough} "
-            f"(held-out R² {score:.3f} against {whole:.3f}).{doubt}"
+            f"(held-out R² {score:z.3f} against {whole:z.3f}).{doubt}"
         )
 
 

@@ -1,29 +1,25 @@
-"""The structure of a fitted circuit, and what the same measures give for shuffled labels."""
+"""The post's claims on a fit: its structure, and what the same measures give by chance."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from connfit._progress import Tick
+from connfit._progress import Stage, Tick
 from connfit.analysis import claims
 from connfit.analysis.boxed import compare_losses
 from connfit.analysis.decomposition import decompose_circuit
 from connfit.analysis.diagonal_law import NEAR_ONE
 from connfit.analysis.explanation import Explanation, explain
-from connfit.analysis.metrics import Metrics, applicable
+from connfit.analysis.metrics import Metrics
+from connfit.analysis.refit import Refit
 from connfit.estimators import contract
 from connfit.evaluation.folds import Sample
-from connfit.evaluation.nested import CrossValidation
-from connfit.evaluation.parallel import side_by_side
+from connfit.evaluation.parallel import parallel_map
 from connfit.evaluation.permutation import shuffled
-from connfit.evaluation.schemes import Panel
-from connfit.solvers.circuit import Circuit
-
-_RANKS = 6
+from connfit.findings import Findings, applicable
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,36 +58,32 @@ def structure_of(model: Any, sample: Sample, k: int, boxed: bool) -> Structure:
         if k != 2:
             two = decompose_circuit(*contract.circuit_of(model).symmetric_part(), 2)
         values |= {"two_terms_r2": two.r2, "two_terms_r2_offdiag": two.r2_offdiag}
-    sign_losses = getattr(model, "sign_losses_", sign_losses)
+    sign_losses = contract.capabilities_of(model).sign_losses() or sign_losses
     return Structure(explanation, metrics, metrics | applicable(values), sign_losses)
 
 
-def rank_curve(circuit: Circuit, explanation: Explanation) -> dict[int, float]:
-    """The off-diagonal R² of Z's decomposition, for each number of rank-1 terms."""
-    known, Z = explanation.decomposition, circuit.symmetric_part()
-    k = len(known.weights)
-    scores = {
-        rank: (known if rank == k else decompose_circuit(*Z, rank)).r2_offdiag
-        for rank in range(1, min(max(_RANKS, k), len(circuit.base)) + 1)
-    }
-    return {rank: score for rank, score in scores.items() if score is not None}
+def weigh_claims(
+    fit: Refit, structure: Structure | None, found: Findings, stage: Stage
+) -> Findings:
+    """``structure`` is None for an input without channels."""
+    values, chance = structure.values if structure else {}, []
+    if structure:
+        tick = stage("Shuffled labels", fit.layout.plan.config.shuffles)
+        chance = _chance_values(fit, structure, claims.Grounds.of(found).changed, tick)
+    theory = contract.theory_of(fit.model)
+    return claims.judge_claims(found, theory, values, chance, "lam" in fit.selection.searched)
 
 
-def chance_values(
-    panel: Panel,
-    validation: CrossValidation,
-    model: Any,
-    lam: float | None,
-    k: int,
-    real: Mapping[str, float],
-    informative: bool,
-    count: int,
-    tick: Tick,
+def _chance_values(
+    fit: Refit, structure: Structure, informative: bool, tick: Tick
 ) -> list[dict[str, float]]:
     """The claims' values in refits with the chosen parameters and shuffled stimulus labels.
 
     The slow boxed fits are made for the first shuffle, and for more while a verdict depends on it.
     """
+    panel, plan, model = fit.layout.panel, fit.layout.plan, fit.model
+    validation, count, lam = plan.validation, plan.config.shuffles, fit.selection.lam
+    real, k = structure.values, len(structure.explanation.decomposition.weights)
     rules = [rule for rule in claims.BOXED if rule.value(real) is not None]
     lams = None if lam is None else np.array([lam])
 
@@ -106,7 +98,7 @@ def chance_values(
     with warnings.catch_warnings():
         # Caveats about a fit to shuffled data would only mislead.
         warnings.simplefilter("ignore")
-        found = side_by_side(values, range(count), tick)
+        found = parallel_map(values, range(count), tick)
         for number in range(1, count):
             if informative and any(r.met(real) and not claims.by_chance(r, found) for r in rules):
                 found[number] = values(number, boxed=True)

@@ -5,16 +5,15 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from connfit._arrays import Array
-from connfit.data.dataset import Dataset, trial_mean
+from connfit._arrays import Array, Mask
+from connfit.data.dataset import LAYERS, Dataset, trial_mean
+from connfit.data.names import listed
 from connfit.errors import ConnfitWarning, InputError
-
-LAYERS = ("input", "output")
-_LISTED = 20
 
 
 def animals_of(data: Dataset, layer: str) -> list[str]:
@@ -35,6 +34,35 @@ def recurring(data: Dataset, layer: str) -> list[str]:
     return [name for name, count in counts.items() if count > 1]
 
 
+def gaps_of(data: Dataset, layer: str) -> Mask:
+    """Stimuli × channels: true where the channel's animal lacks the stimulus."""
+    return np.isnan(getattr(data, f"{layer}s")).all(axis=0)
+
+
+def without_gaps(data: Dataset) -> Dataset:
+    """The channels that have every stimulus, which a fit needs."""
+    notes = list(data.notes)
+    for layer in LAYERS:
+        whole = _whole_channels(gaps_of(data, layer), layer)
+        if not whole.all():
+            notes.append(
+                f"The model was fitted without the {np.sum(~whole)} {layer} channels whose animals "
+                "lack some stimuli. The tests of change use them."
+            )
+            data = _with_channels(data, layer, np.flatnonzero(whole).tolist())
+    return replace(data, notes=notes)
+
+
+def _whole_channels(gaps: Mask, layer: str) -> Mask:
+    if gaps.any(axis=0).all():
+        raise InputError(
+            f"No {layer} channel has every stimulus, so no model can be fitted. Give the same "
+            "channel the same name in every animal and set animals=average, or keep only stimuli "
+            "that some animal has all of. describe_change needs neither."
+        )
+    return ~gaps.any(axis=0)
+
+
 def averaged(data: Dataset, recurring_only: bool = False) -> Dataset:
     """One channel for each name: in each trial, the mean over the animals that have it.
 
@@ -45,15 +73,21 @@ def averaged(data: Dataset, recurring_only: bool = False) -> Dataset:
     for layer in (layer for layer in LAYERS if recurring(data, layer)):
         every = list(dict.fromkeys(data.identities(layer) or ()))
         names = recurring(data, layer) if recurring_only else every
-        changes[f"{layer}s"] = _by_name(getattr(data, f"{layer}s"), data.identities(layer), names)
-        changes |= {f"{layer}_channels": names, f"{layer}_groups": None}
-        changes[f"{layer}_identities"] = None
-        n_animals = len(animals_of(data, layer))
-        notes.append(f"The {layer}'s channels were averaged by name over {n_animals} animals.")
+        values = _by_name(getattr(data, f"{layer}s"), data.identities(layer), names)
+        whole = _whole_channels(np.isnan(values).all(axis=0), layer)
+        changes[f"{layer}s"] = values[:, :, whole]
+        changes[f"{layer}_channels"] = list(compress(names, whole))
+        changes |= {f"{layer}_groups": None, f"{layer}_identities": None}
+        notes.append(_averaging_note(data, layer))
+        if partial := list(compress(names, ~whole)):
+            notes.append(
+                f"The model was fitted without {len(partial)} {layer} channels that lack some "
+                f"stimulus in every animal: {listed(partial)}."
+            )
         if alone := [name for name in every if name not in set(names)]:
             notes.append(
                 f"Dropped {len(alone)} {layer} channels that only one animal has, since that "
-                f"animal could not be held out: {_listed(alone)}."
+                f"animal could not be held out: {listed(alone)}."
             )
     if not changes:
         raise InputError(
@@ -62,6 +96,18 @@ def averaged(data: Dataset, recurring_only: bool = False) -> Dataset:
             "give the same glomerulus or cell type the same name in all of them."
         )
     return replace(data, notes=notes, **changes)
+
+
+def _averaging_note(data: Dataset, layer: str) -> str:
+    animals, groups = animals_of(data, layer), np.array(getattr(data, f"{layer}_groups"))
+    gaps = gaps_of(data, layer)
+    counts = sum(~gaps[:, groups == animal].all(axis=1) for animal in animals)
+    note = f"The {layer}'s channels were averaged by name over {len(animals)} animals."
+    labels = np.array(data.stimulus_labels or data.stimuli)
+    for count in np.unique(counts)[::-1]:
+        if count < len(animals):
+            note += f" Only {count} of them had {listed(labels[counts == count].tolist())}."
+    return note
 
 
 def of_animals(data: Dataset, animals: Sequence[str]) -> Dataset:
@@ -73,17 +119,30 @@ def of_animals(data: Dataset, animals: Sequence[str]) -> Dataset:
 
 
 def of_animal(data: Dataset, animal: str) -> Dataset:
-    """One animal's channels of both layers, under their names without the animal."""
-    data = of_animals(data, [animal])
+    """One animal's output, on the stimuli that it was given, under names without the animal.
+
+    The input is the animal's own if it has one, and otherwise the mean of the animals that have.
+    """
+    changes: dict[str, Any] = {"name": animal, "notes": (), "planted": None}
+    given = np.ones(len(data.stimuli), dtype=bool)
+    own = {}
     for layer in LAYERS:
-        names = data.identities(layer)
-        if names is not None:
+        mine = np.isin(getattr(data, f"{layer}_groups") or [""], [animal])
+        if mine.any():
+            own[layer] = np.flatnonzero(mine).tolist()
+            given &= ~gaps_of(data, layer)[:, mine].all(axis=1)
+    data = data.with_stimuli(np.flatnonzero(given).tolist())
+    for layer, columns in own.items():
+        data = _with_channels(data, layer, columns)
+    for layer in LAYERS:
+        if (names := data.identities(layer)) is not None:
             distinct = list(dict.fromkeys(names))
             values = _by_name(getattr(data, f"{layer}s"), names, distinct)
-            changes: dict[str, Any] = {f"{layer}s": values, f"{layer}_channels": distinct}
+            whole = _whole_channels(np.isnan(values).all(axis=0), layer)
+            changes[f"{layer}s"] = values[:, :, whole]
+            changes[f"{layer}_channels"] = list(compress(distinct, whole))
             changes |= {f"{layer}_groups": None, f"{layer}_identities": None}
-            data = replace(data, **changes)
-    return replace(data, name=animal, notes=(), planted=None)
+    return replace(data, **changes)
 
 
 def stacked(data: Dataset, layer: str, animals: Sequence[str], names: Sequence[str]) -> Array:
@@ -115,8 +174,8 @@ def matched(data: Dataset) -> Dataset:
     shared = [name for name in ours if name in places[1]]
     if not shared:
         raise InputError(
-            f"The layers share no channel name: the input has {_listed(ours, 3)}, and the output "
-            f"has {_listed(theirs, 3)}. Name them alike, set animals=average if the names include "
+            f"The layers share no channel name: the input has {listed(ours, 3)}, and the output "
+            f"has {listed(theirs, 3)}. Name them alike, set animals=average if the names include "
             "an animal, or use model=posterior, which needs no match."
         )
     if set(ours) != set(theirs) and len({re.sub(r"\d+", "#", name) for name in shared}) == 1:
@@ -132,7 +191,7 @@ def matched(data: Dataset) -> Dataset:
         data = _with_channels(data, layer, [own[name] for name in shared])
         if alone := [name for name in own if name not in other]:
             notes.append(
-                f"Dropped {len(alone)} channels that only the {layer} has: {_listed(alone, 100)}."
+                f"Dropped {len(alone)} channels that only the {layer} has: {listed(alone, 100)}."
             )
     return replace(data, notes=notes)
 
@@ -169,7 +228,3 @@ def _by_name(values: Array, names: Any, wanted: Sequence[str]) -> Array:
             count[:, :, place[name]] += ~np.isnan(values[:, :, column])
     with np.errstate(invalid="ignore"):
         return total / count
-
-
-def _listed(names: Sequence[str], most: int = _LISTED) -> str:
-    return ", ".join(names[:most]) + ", …" * (len(names) > most)

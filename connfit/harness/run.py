@@ -7,9 +7,10 @@ from pathlib import Path
 from omegaconf import DictConfig, OmegaConf
 
 from connfit.api import Result, analyse
+from connfit.config import ReportOptions
 from connfit.data.dataset import Dataset
 from connfit.errors import ConnfitWarning, InputError
-from connfit.harness.settings import analysis_arguments, build, report_arguments, resolved
+from connfit.harness.settings import analysis_config, build, resolved
 
 
 def load_data(cfg: DictConfig) -> Dataset:
@@ -28,8 +29,12 @@ def run_name(cfg: DictConfig, dataset: Dataset) -> str:
     counts = "/".join(map(str, counts)) if OmegaConf.is_list(counts) else counts
     value = cfg.lam_grid.get("value", "auto")
     grid = cfg.lam_grid.name if value == "auto" else f"{value:g}"
-    parts = [dataset.name, cfg.model.name, *[cfg.solver.name] * ("solver" in config), f"k={counts}"]
-    parts += [f"λ={grid}"] * ("lam_grid" in config)
+    parts = [dataset.name, cfg.model.name]
+    if "solver" in config:
+        parts.append(cfg.solver.name)
+    parts.append(f"k={counts}")
+    if "lam_grid" in config:
+        parts.append(f"λ={grid}")
     others = (
         (cfg.preprocess.name, "rms"), (cfg.cv.name, "stimuli"), (cfg.trials, "average"),
         (f"animals={cfg.animals}", "animals=auto"), (f"seed={cfg.seed}", "seed=0"),
@@ -52,7 +57,7 @@ def run(
             ``cfg.data``, so any ``dataset`` must then be what ``load_data(cfg)`` gave.
     """
     config = resolved(cfg)
-    arguments = analysis_arguments(config)
+    arguments = vars(analysis_config(config))
     if dataset is None:
         dataset = load_data(cfg)
     elif command is None:
@@ -62,5 +67,5 @@ def run(
         # The stored result lists its warnings itself.
         warnings.simplefilter("ignore", ConnfitWarning)
         return replace(result, config=config, command=command).save(
-            folder, **report_arguments(config)
+            folder, **vars(ReportOptions.from_keys(config))
         )

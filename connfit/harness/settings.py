@@ -8,22 +8,26 @@ from hydra.errors import InstantiationException
 from hydra.utils import get_object, instantiate
 from omegaconf import DictConfig, OmegaConf
 
-from connfit._validation import check_choice, check_count, check_flag
-from connfit.analysis.settings import LAM_GRIDS, Settings
+from connfit._checks import check_choice, check_count, check_flag
+from connfit.analysis.plan import Plan
+from connfit.config import Config, ReportOptions, default_keys
 from connfit.errors import InputError
 from connfit.estimators import contract
-from connfit.evaluation.lam_grid import LamGrid
 from connfit.evaluation.selection import Search
 from connfit.harness.overrides import literal
-from connfit.report.options import ReportOptions
 
 # The top-level keys that determine a result.
 SCIENCE_KEYS = (
-    "data", "preprocess", "model", "solver", "lam_grid", "cv", "versus", "baselines",
-    "n_components", "seed", "trials", "animals", "uncertainty", "analysis", "report",
-)  # fmt: skip
+    "data",
+    "preprocess",
+    "model",
+    "solver",
+    "lam_grid",
+    "cv",
+    "versus",
+    *default_keys(),
+)
 STUDIES = ("post", "models", "validity", "recovery", "matched")
-_UNCERTAINTY = ("bootstrap", "shuffles", "permutations", "stability", "ceiling")
 
 
 def resolved(cfg: DictConfig) -> dict[str, Any]:
@@ -37,7 +41,7 @@ def resolved(cfg: DictConfig) -> dict[str, Any]:
     )
     # A model that cannot be built is reported by check_config, in its own words.
     with suppress(Exception):
-        models = [_built(config[group]) for group in _groups_with_models(config)]
+        models = [_build_model(config[group]) for group in _groups_with_models(config)]
         if not any(_solver_settings(model, config["solver"]) for model in models):
             del config["solver"]
         if not any(Search(model).uses_lam_grid for model in models):
@@ -48,8 +52,8 @@ def resolved(cfg: DictConfig) -> dict[str, Any]:
 def check_config(cfg: DictConfig) -> None:
     """Raise InputError for any bad setting that can be known without the data."""
     config = resolved(cfg)
-    Settings.of(**analysis_arguments(config))
-    ReportOptions(**report_arguments(config))
+    Plan.of(analysis_config(config))
+    ReportOptions.from_keys(config)
     for key in ("force", "tracking.enabled"):
         check_flag(key, OmegaConf.select(cfg, key))
     if cfg.threads is not None:
@@ -91,42 +95,21 @@ def _escaped(value: Any) -> Any:
     return literal(literal(value)) if isinstance(value, str) else value
 
 
-def analysis_arguments(config: dict[str, Any]) -> dict[str, Any]:
-    for key in config["uncertainty"]:
-        check_choice("A key of uncertainty", key, _UNCERTAINTY)
+def analysis_config(config: dict[str, Any]) -> Config:
+    """The arguments of ``analyse``, from the resolved keys."""
+    for group, known in default_keys().items():
+        for key in config[group] if known and isinstance(known, dict) else ():
+            check_choice(f"A key of {group}", key, known)
     models = {group: _model(config[group], config) for group in _groups_with_models(config)}
-    return {
-        "model": models["model"],
-        "versus": models.get("versus"),
-        "n_components": config["model"].get("n_components", config["n_components"]),
-        "cv": config["cv"],
-        "preprocess": {k: v for k, v in config["preprocess"].items() if k != "name"},
-        "lam_grid": _grid(config["lam_grid"]) if "lam_grid" in config else None,
-        "baselines": {name: _baseline(name, entry) for name, entry in config["baselines"].items()},
-        "boxed": config["analysis"]["boxed"],
-        "max_channels": config["report"]["max_channels"],
-        **{key: config[key] for key in ("trials", "animals", "seed")},
-        **config["uncertainty"],
-    }
-
-
-def report_arguments(config: dict[str, Any]) -> dict[str, Any]:
-    for key in config["report"]:
-        check_choice("A key of report", key, ("max_channels", *vars(ReportOptions())))
-    return {key: value for key, value in config["report"].items() if key != "max_channels"}
-
-
-def _grid(settings: dict[str, Any]) -> LamGrid:
-    for key in settings:
-        check_choice(
-            "A key of lam_grid", key, ("name", "value", "values", "per_decade", "relative")
-        )
-    relative = settings.get("relative", False)
-    check_flag("lam_grid.relative", relative)
-    if settings.get("value") == "auto":
-        return LAM_GRIDS["fixed"]
-    values = [settings["value"]] if "value" in settings else settings.get("values")
-    return LamGrid(values, settings.get("per_decade", 2), relative)
+    return Config.from_keys(
+        config,
+        **models,
+        n_components=config["model"].get("n_components", config["n_components"]),
+        cv=config["cv"],
+        preprocess=config["preprocess"],
+        lam_grid=config.get("lam_grid"),
+        baselines={name: _baseline(name, entry) for name, entry in config["baselines"].items()},
+    )
 
 
 def _baseline(name: str, entry: Any) -> Any:
@@ -141,7 +124,7 @@ def _groups_with_models(config: dict[str, Any]) -> list[str]:
     return ["model", "versus"] if "_target_" in config["versus"] else ["model"]
 
 
-def _built(settings: dict[str, Any]) -> Any:
+def _build_model(settings: dict[str, Any]) -> Any:
     return build({key: value for key, value in settings.items() if key != "name"})
 
 
@@ -158,7 +141,7 @@ def _model(settings: dict[str, Any], config: dict[str, Any]) -> Any:
             raise InputError(
                 f"A run sets a model's {key} itself. Use lam_grid, data and preprocess."
             )
-    model = _built(settings)
+    model = _build_model(settings)
     contract.require_methods(model, check_parameters=False)
     shared = _solver_settings(model, config.get("solver", {}))
     if contract.has_parameter(model, "n_components"):

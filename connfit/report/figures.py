@@ -75,7 +75,7 @@ def names(result: Findings) -> list[str]:
     return [name for name, drawing in DRAWINGS.items() if drawing.applies(result)]
 
 
-def draw(result: Findings, name: str) -> "Figure":
+def draw(result: Findings, name: str, ax: Any = None) -> "Figure":
     check_choice("The figure", name, names(result))
     return captioned(result, name)[0]
 

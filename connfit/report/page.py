@@ -44,6 +44,11 @@ def write_report(result: Findings, folder: Path, options: ReportOptions) -> None
     (folder / "report.html").write_text(_html(result, pictures, whole=True), encoding="utf-8")
 
 
+def file_names() -> list[str]:
+    drawn = (f"figures/{x}.{form}" for x in figures.DRAWINGS for form in ("png", "svg", "pdf"))
+    return ["report.html", *drawn]
+
+
 def for_notebook(result: Findings) -> str:
     """The answer and its figure, with the other sections folded and their figures only named."""
     pictures = {

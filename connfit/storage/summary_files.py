@@ -9,7 +9,7 @@ import yaml
 from connfit.errors import InputError
 from connfit.storage.records import read_versioned
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def read_result(folder: str | Path) -> dict[str, Any]:

@@ -1,2 +1,0 @@
-name: auto
-per_decade: 2

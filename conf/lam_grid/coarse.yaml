@@ -1,2 +1,0 @@
-name: coarse
-per_decade: 1

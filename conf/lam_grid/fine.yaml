@@ -1,2 +1,0 @@
-name: fine
-per_decade: 4

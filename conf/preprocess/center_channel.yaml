@@ -1,4 +1,0 @@
-name: center_channel
-center: channel
-scale: none
-rms: true

@@ -1,4 +1,0 @@
-name: center_stimulus
-center: stimulus
-scale: none
-rms: true

@@ -1,4 +1,0 @@
-name: none
-center: none
-scale: none
-rms: false

@@ -1,4 +1,0 @@
-name: rms
-center: none
-scale: none
-rms: true

@@ -1,4 +1,0 @@
-name: zscore_channel
-center: channel
-scale: channel
-rms: true

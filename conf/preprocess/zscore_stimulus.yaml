@@ -1,4 +1,0 @@
-name: zscore_stimulus
-center: stimulus
-scale: stimulus
-rms: true

@@ -1,0 +1,241 @@
+"""Every setting of a run, with its key, default, check and meaning.
+
+``analyse`` takes a ``Config``'s fields as its arguments, and Hydra is given them as keys. This
+module imports no solver, so that the command can read it at once.
+"""
+
+# ruff: noqa: RUF009 (_setting returns a field)
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import MISSING, Field, asdict, dataclass, field, fields
+from functools import partial
+from typing import Any, Self
+
+from connfit._checks import check_choice, check_count, check_flag
+from connfit.errors import InputError
+
+SCHEMES = ("stimuli", "groups", "trials", "channels", "channel_groups")
+REPLICATES = ("auto", "groups", "channels", "trials")
+FORMATS = ("png", "svg", "pdf")
+PREPROCESSING = {
+    "rms": {"center": "none", "scale": "none", "rms": True},
+    "none": {"center": "none", "scale": "none", "rms": False},
+    "center_stimulus": {"center": "stimulus", "scale": "none", "rms": True},
+    "center_channel": {"center": "channel", "scale": "none", "rms": True},
+    "zscore_stimulus": {"center": "stimulus", "scale": "stimulus", "rms": True},
+    "zscore_channel": {"center": "channel", "scale": "channel", "rms": True},
+}
+LAM_GRIDS: dict[str, dict[str, Any]] = {
+    "auto": {"per_decade": 2},
+    "coarse": {"per_decade": 1},
+    "fine": {"per_decade": 4},
+    "fixed": {"value": "auto", "relative": False},
+    "list": {"values": [1e10, 1e9, 1e8, 1e7, 1e6, 1e5, 1e4], "relative": False},
+}
+
+Check = Callable[[str, Any], None]
+
+
+def _setting(default: Any, meaning: str, check: Check | None = None, under: str = "") -> Any:
+    """A field whose key is its name, or ``under.name``. Without a check, it holds an object that
+    ``analysis.plan`` builds and checks, and that Hydra fills from a group."""
+    return field(default=default, metadata={"meaning": meaning, "check": check, "under": under})
+
+
+def _one_of(*choices: str) -> Check:
+    return partial(check_choice, choices=choices)
+
+
+def _whole(least: int) -> Check:
+    return partial(check_count, least=least)
+
+
+def _check_bootstrap(key: str, value: Any) -> None:
+    check_count(key, value, 0)
+    if 0 < value < 100:
+        raise InputError(f"{key} is too small for a 95% interval. Use 100 or more, or 0.")
+
+
+def _check_dpi(key: str, value: Any) -> None:
+    check_count(key, value, 30)
+    if value > 1200:
+        raise InputError(f"{key} can be at most 1200. For more, use report.formats=[pdf].")
+
+
+def _check_formats(key: str, value: Any) -> None:
+    for name in value:
+        check_choice(key, name, FORMATS)
+
+
+@dataclass(frozen=True)
+class _Settings:
+    def __post_init__(self) -> None:
+        for each in _keyed(self):
+            key = ".".join(filter(None, [each.metadata["under"], each.name]))
+            each.metadata["check"](key, getattr(self, each.name))
+
+    def as_keys(self) -> dict[str, Any]:
+        """The plain settings, nested as the command's keys are."""
+        nested: dict[str, Any] = {}
+        for each in _keyed(self):
+            under = each.metadata["under"]
+            place = nested.setdefault(under, {}) if under else nested
+            place[each.name] = getattr(self, each.name)
+        return nested
+
+    @classmethod
+    def from_keys(cls, nested: Mapping[str, Any], **objects: Any) -> Self:
+        """The reverse of ``as_keys``. A key that is absent takes its default."""
+        for each in _keyed(cls):
+            under = each.metadata["under"]
+            place = nested.get(under, {}) if under else nested
+            if (value := place.get(each.name, MISSING)) is not MISSING:
+                objects[each.name] = value
+        return cls(**objects)
+
+
+def _keyed(settings: Any) -> list[Field[Any]]:
+    return [each for each in fields(settings) if each.metadata.get("check")]
+
+
+@dataclass(frozen=True)
+class Folds(_Settings):
+    """Nested K-fold cross-validation over one kind of unit: the group ``cv``."""
+
+    name: str = _setting("stimuli", "what is held out.", _one_of(*SCHEMES), "cv")
+    n_splits: int = _setting(5, "the outer folds, which score.", _whole(2), "cv")
+    n_inner: int = _setting(5, "the inner folds, which choose λ.", _whole(2), "cv")
+    n_repeats: int = _setting(1, "fresh deals of the outer folds.", _whole(1), "cv")
+    shuffle: bool = _setting(True, "if false, unit i is in fold i mod K.", check_flag, "cv")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.n_repeats > 1 and not self.shuffle:
+            raise InputError(
+                "Unshuffled repeats are all alike. Set cv.shuffle=true or cv.n_repeats=1."
+            )
+
+
+@dataclass(frozen=True)
+class ReportOptions(_Settings):
+    """How a report is written: the arguments of ``Result.save``."""
+
+    figures: bool = _setting(True, "whether to draw the figures.", check_flag, "report")
+    formats: Sequence[str] = _setting(("png",), "their files' formats.", _check_formats, "report")
+    dpi: int = _setting(110, "the dots per inch of a PNG.", _check_dpi, "report")
+
+    def __post_init__(self) -> None:
+        listed = isinstance(self.formats, list | tuple)
+        object.__setattr__(self, "formats", tuple(self.formats) if listed else (self.formats,))
+        super().__post_init__()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Config(_Settings):
+    """What an analysis is to do: the arguments of ``analyse``."""
+
+    model: Any = _setting(
+        None,
+        "FreeConnectivity() by default. PosteriorConnectivity() predicts new stimuli better, and "
+        "MatchedConnectivity() is for layers with the same channels.",
+    )
+    cv: Any = _setting(
+        Folds.name,
+        f"what to hold out: one of {', '.join(SCHEMES)}. Or a number of folds of stimuli, or a "
+        "dict of the command's cv keys, such as {'name': 'stimuli', 'n_repeats': 10}.",
+    )
+    seed: int = _setting(0, "seeds the folds and the model's intervals.", _whole(0))
+    preprocess: Any = _setting("rms", f"one of {', '.join(PREPROCESSING)}, or a Preprocessor.")
+    lam_grid: Any = _setting(
+        None,
+        f"one of {', '.join(LAM_GRIDS)}; one λ or a list; or a dict such as "
+        "{'values': [1, 0.1], 'relative': True}. By default it is the lam that you gave the "
+        "model, or else auto. λ applies to the preprocessed data.",
+    )
+    n_components: Any = _setting(
+        None,
+        "the modes to fit or explain: a number, a list to choose from, or 'auto'. By default it "
+        "is the model's own n_components, or else 2.",
+    )
+    trials: str = _setting(
+        "average",
+        "'average', or 'joint' to fit each input trial as a pair of its own.",
+        _one_of("average", "joint"),
+    )
+    animals: str = _setting(
+        "auto",
+        "'pool' keeps every animal's channels, 'average' averages those of one name, and "
+        "'separate' also fits each animal alone. 'auto' pools them, unless some animals lack "
+        "stimuli, or averaging lets cv='channel_groups' hold an animal out of both layers.",
+        _one_of("auto", "pool", "average", "separate"),
+    )
+    versus: Any = _setting(None, "a second model, to score on the same folds.")
+    baselines: Any = _setting(
+        None,
+        "more baselines, by name. Each is a function that takes what a fold may know "
+        "(connfit.evaluation.baselines.Known), and predicts the similarity of its stimuli.",
+    )
+    replicates: str = _setting(
+        "auto",
+        "what the tests of change split into halves: 'groups' (animals or fields), 'channels' "
+        "or 'trials'. 'auto' takes the widest that each layer has.",
+        _one_of(*REPLICATES),
+        "uncertainty",
+    )
+    bootstrap: int = _setting(
+        2000, "resamples for the scores' intervals; 0 for none.", _check_bootstrap, "uncertainty"
+    )
+    shuffles: int = _setting(
+        5,
+        "refits with shuffled stimulus labels, which give the claims' chance levels.",
+        _whole(0),
+        "uncertainty",
+    )
+    permutations: int = _setting(
+        0,
+        "whole cross-validations with shuffled labels, which give the model's score a p value.",
+        _whole(0),
+        "uncertainty",
+    )
+    stability: int = _setting(
+        0,
+        "refits on half of the stimuli, which give intervals on the gains and lateral weights, "
+        "and the modes' stability. 50 are enough.",
+        _whole(0),
+        "uncertainty",
+    )
+    ceiling: str = _setting(
+        "auto",
+        "'auto', 'none', or 'channels' if the output's channels are a random sample of similar "
+        "cells with independent noise.",
+        _one_of("auto", "channels", "none"),
+        "uncertainty",
+    )
+    boxed: bool = _setting(
+        True,
+        "whether to fit the post's two losses side by side, which two of its claims need.",
+        check_flag,
+        "analysis",
+    )
+    max_channels: int = _setting(
+        200,
+        "the most channels in the table of lateral weights and in a figure.",
+        _whole(2),
+        "report",
+    )
+
+
+# The modes that a run explains, unless it or its model says otherwise.
+N_COMPONENTS = 2
+# The options of each group that the command chooses from with GROUP=OPTION, the default first.
+GROUPS: dict[str, Mapping[str, Mapping[str, Any]]] = {
+    "preprocess": PREPROCESSING,
+    "lam_grid": LAM_GRIDS,
+    "cv": {name: asdict(Folds(name)) for name in SCHEMES},
+}
+
+
+def default_keys() -> dict[str, Any]:
+    """Every key of the command that belongs to no group, with its default."""
+    keys = {"n_components": N_COMPONENTS, "baselines": {}} | Config().as_keys()
+    return keys | {"report": ReportOptions().as_keys()["report"] | keys["report"]}
