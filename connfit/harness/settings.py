@@ -27,7 +27,7 @@ SCIENCE_KEYS = (
     "versus",
     *default_keys(),
 )
-STUDIES = ("post", "models", "validity", "recovery", "matched")
+STUDIES = ("post", "models", "validity", "recovery", "matched", "learning_curve")
 
 
 def resolved(cfg: DictConfig) -> dict[str, Any]:
