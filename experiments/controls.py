@@ -72,9 +72,10 @@ def fresh_noise(n_stimuli: int, noise: tuple[float, float], n_trials: int, rng: 
     return _recorded(X, X, noise, n_trials, rng)
 
 
-def two_gains(n_stimuli: int, rng: Rng) -> Dataset:
-    """Gains of 3 and 0.3 on two random directions."""
-    X, modes = _signal(n_stimuli, rng), np.linalg.qr(rng.normal(size=(N_CHANNELS, 2)))[0]
+def two_gains(n_stimuli: int, lean: float, rng: Rng) -> Dataset:
+    """Gains of 3 and 0.3 on two directions. The second may lean toward the mean response."""
+    X = _signal(n_stimuli, rng)
+    modes = np.linalg.qr(rng.normal(size=(N_CHANNELS, 2)) + np.array([0, lean]))[0]
     return _recorded(X, X + (X @ modes * [2, -0.7]) @ modes.T, (1, 1), 4, rng)
 
 

@@ -71,10 +71,14 @@ def rows(visual: Path | None) -> Iterator[tuple[str, Callable[[Rng], Events]]]:
     for sizes in ((3, 4), (5, 5), (3, 12)):
         yield f"halves by simulated animal {sizes}", verdict_on(controls.regrouped_halves, sizes)
     for n in (20, 48):
-        for noise in ((1, 1), (1.5, 0.5), (0.5, 1.5)):
-            for n_trials in (1, 4):
+        for n_trials, sizes in ((1, (0.3, 0.15, 0.45)), (4, (1, 0.5, 1.5))):
+            usual, low, high = sizes
+            for noise in ((usual, usual), (high, low), (low, high)):
                 name = f"fresh noise {noise}, {n} stimuli, {n_trials} trials"
                 yield name, verdict_on(controls.fresh_noise, n, noise, n_trials)
+    for n_trials in (2, 4):
+        name = f"fresh noise (0.3, 0.3), 32 stimuli, {n_trials} trials"
+        yield name, verdict_on(controls.fresh_noise, 32, (0.3, 0.3), n_trials)
     for link in ("noise", "gain", "unrelated"):
         for spread in (0.25, 0.8):
             yield (
@@ -87,7 +91,8 @@ def rows(visual: Path | None) -> Iterator[tuple[str, Callable[[Rng], Events]]]:
     for name in controls.GAINS:
         yield f"planted {name}", verdict_on(controls.planted, name, layers[0][0])
     for n in (20, 48):
-        yield f"two gains, {n} stimuli", verdict_on(controls.two_gains, n)
+        for where, lean in (("random directions", 0), ("one near the mean response", 1)):
+            yield f"two gains, {where}, {n} stimuli", verdict_on(controls.two_gains, n, lean)
     yield "interval by channel", lambda r: covers(*controls.resampled_channels(one_of(pairs, r), r))
     yield "interval with 5 animals", lambda r: covers(*controls.five_animals(r))
 

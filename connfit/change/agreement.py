@@ -7,11 +7,11 @@ independent noise, so their product is free of it.
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from connfit._arrays import Array, Index, Mask
 from connfit.change.layers import diagonals, ratio
-from connfit.change.replicates import Replicated, Splits
+from connfit.change.replicates import ENOUGH_BLOCKS, Replicated, Splits
 
 LEVEL = 0.05
 # A relative difference below this is rounding, even in data saved in single precision.
@@ -34,9 +34,13 @@ def pair_vectors(similarities: Array) -> Array:
 
 
 def products_of(*halves: Array) -> Array:
-    """Splits × 2L × 2L inner products, from L layers' splits × 2 × M × M similarities."""
-    vectors = pair_vectors(np.concatenate(halves, axis=1))
-    return vectors @ vectors.mT
+    """Splits × stimuli × 2L × 2L inner products over each stimulus's pairs.
+
+    The arguments are L layers' similarities, each splits × 2 × M × M.
+    """
+    similarities = np.concatenate(halves, axis=1)
+    rows = pair_vectors(similarities).reshape(similarities.shape).swapaxes(1, 2)
+    return rows @ rows.mT
 
 
 def split_products(splits: Splits) -> Array:
@@ -51,7 +55,7 @@ def split_products(splits: Splits) -> Array:
 
 def across_halves(products: Array) -> Array:
     """Layers × layers: the mean product of one's half with the other half of another."""
-    crossed = products[:, ::2, 1::2].mean(axis=0)
+    crossed = products[..., ::2, 1::2].sum(axis=1).mean(axis=0)
     return (crossed + crossed.T) / 2
 
 
@@ -72,38 +76,76 @@ def share(against: Mask) -> float:
     return float((against.sum() + 1) / (len(against) + 1))
 
 
-def alike(products: Array) -> Mask:
+def p_over_stimuli(sums: Array) -> float:
+    """A one-sided t test on each stimulus's sum over its pairs.
+
+    A pair counts for two stimuli, so the usual standard error is half of the true one.
+    """
+    t = np.nan_to_num(ratio(sums.mean(), 2 * sums.std(ddof=1) / np.sqrt(len(sums))))
+    return float(stdtr(len(sums) - 1, -t))
+
+
+def alike(products: Array, stretch: float = 1.0) -> Mask:
     """The splits in which two layers do not agree better with themselves than with each other."""
-    first, second = products[:, 0, 1], products[:, 2, 3]
-    one, other = products[:, 0, 3], products[:, 1, 2]
-    differ = (one + other < 0) | (first * second * (1 - ROUNDING) > one * other)
-    return ~(differ & (first > 0) & (second > 0))
+    totals = products.sum(axis=1)
+    within = np.maximum(totals[:, 0, 1], 0) * np.maximum(totals[:, 2, 3], 0)
+    one, other = totals[:, 0, 3], totals[:, 1, 2]
+    margins = within * (1 - ROUNDING) - np.where(one + other < 0, 0, one * other)
+    return (within == 0) | (margins.mean() + stretch * (margins - margins.mean()) <= 0)
+
+
+def p_different(products: Array, splits: Splits) -> float:
+    """Do two layers differ more than the halves of each?
+
+    Splits can vary less than new experiments would. Of T trials, halves of a and b use ab of the
+    T(T − 1)/2 pairs, so only the rest can vary: the margins are stretched by that ratio. Two
+    trials do not vary at all, and a layer's n animals all lean one way by chance once in 2ⁿ⁻¹
+    experiments. With so few, the difference must hold over stimuli too.
+    """
+    stretch, few = 1.0, False
+    for each in splits.layers:
+        n = each.typical_count
+        few |= n < (3 if each.unit == "trials" else ENOUGH_BLOCKS)
+        if each.unit == "trials" and n >= 3:
+            used = (n // 2) * (n - n // 2)
+            stretch = max(stretch, np.sqrt(used / (n * (n - 1) / 2 - used)))
+    p, squares = share(alike(products, stretch)), across_halves(products).diagonal()
+    if not few or squares.min() <= 0:
+        return p
+    weights = [1, -1] / np.sqrt(squares)
+    return max(p, p_over_stimuli(products[..., ::2, 1::2].mean(axis=0) @ weights @ weights))
 
 
 def reliability(products: Array, index: int) -> tuple[float, float]:
     """The share of a layer's similarity that is signal (Spearman-Brown), and p for none."""
-    own = products[:, 2 * index : 2 * index + 2, 2 * index : 2 * index + 2]
+    own = products[..., 2 * index : 2 * index + 2, 2 * index : 2 * index + 2].sum(axis=1)
     r = np.nan_to_num(correlation(own.mean(axis=0)))
     return max(2 * r / (1 + abs(r)), 0.0), share(own[:, 0, 1] <= 0)
 
 
 def block_interval(
-    layers: Sequence[Replicated], statistic: Callable[[Array], float], estimate: float
+    layers: Sequence[Replicated], statistic: Callable[[Array], float], estimate: Array
 ) -> tuple[float, float]:
-    """The jackknife interval for a function of the layers × layers noise-free products."""
+    """The jackknife interval for a function of the layers × layers products without noise.
+
+    The function is taken as linear about the estimate: leaving out one of a few blocks may
+    otherwise leave it undefined.
+    """
     blocks = np.concatenate([each.own_blocks for each in layers])
     vectors = pair_vectors(np.concatenate([_pseudovalues(each) for each in layers]))
     different = (blocks[:, None] != blocks).astype(float)
     products = vectors @ vectors.T * different
     owner = np.repeat(np.eye(len(layers)), [len(each.own_blocks) for each in layers], axis=0)
+    owner *= np.concatenate([_sizes(each) for each in layers])[:, None]
 
-    def without(block: int) -> float:
+    def without(block: int) -> Array:
         weights = owner * (blocks != block)[:, None]
-        return statistic(ratio(weights.T @ products @ weights, weights.T @ different @ weights))
+        return ratio(weights.T @ products @ weights, weights.T @ different @ weights)
 
-    shifts = np.array([without(block) for block in np.unique(blocks)]) - without(-1)
-    half = float(half_width(shifts, [each.own_blocks for each in layers]))
-    return estimate - half, estimate + half
+    value, whole, step = statistic(estimate), without(-1), 1e-5
+    moved = [statistic(estimate + step * (without(x) - whole)) for x in np.unique(blocks)]
+    half = float(half_width((np.array(moved) - value) / step, [x.own_blocks for x in layers]))
+    return value - half, value + half
 
 
 def half_width(shifts: Array, owned: Sequence[Index]) -> Array:
@@ -124,7 +166,12 @@ def half_width(shifts: Array, owned: Sequence[Index]) -> Array:
     return stdtrit(freedom, 1 - LEVEL / 2) * np.sqrt(variance)
 
 
+def _sizes(each: Replicated) -> Index:
+    return np.unique(each.blocks, return_counts=True)[1]
+
+
 def _pseudovalues(each: Replicated) -> Array:
-    """What each block alone says of the similarity, whatever its size and its gaps."""
+    """What each block alone says of the similarity. At a gap it says what the others do."""
     whole, others = each.layer.moments.similarity, each.leaving_out_each()
-    return whole + (len(others) - 1) * np.nan_to_num(whole - others)
+    leverage = len(each.blocks) / _sizes(each) - 1
+    return whole + leverage[:, None, None] * np.nan_to_num(whole - others)

@@ -5,11 +5,18 @@ others. The change that it predicts is compared with the change seen in the othe
 """
 
 import numpy as np
-from scipy.special import stdtr
 
 from connfit._arrays import Array
-from connfit.change.agreement import LEVEL, ROUNDING, alike, pair_vectors, products_of, share
-from connfit.change.layers import diagonals, matrix_power, ratio, without_gaps
+from connfit.change.agreement import (
+    LEVEL,
+    ROUNDING,
+    alike,
+    p_over_stimuli,
+    pair_vectors,
+    products_of,
+    share,
+)
+from connfit.change.layers import diagonals, matrix_power, without_gaps
 from connfit.change.mechanisms import Setting, transformed_halves
 from connfit.change.replicates import Splits
 from connfit.solvers.posterior import Pair, solve_posterior
@@ -35,11 +42,12 @@ def left_out_similarity(covariance: Array, C: Array) -> Array:
     return C + mixed - one_side - one_side.mT + (own * own.mT + mixed * mixed) * Q
 
 
-def beyond_generic(splits: Splits, setting: Setting) -> tuple[Array, float, float]:
-    """The products with the mechanisms in place; the circuit's p over replicates, and stimuli."""
+def beyond_generic(splits: Splits, setting: Setting) -> tuple[Array, float]:
+    """The products with the mechanisms in place, and the larger of the circuit's two p values."""
     source, output = (each.layer for each in splits.layers)
     indefinite = source.is_matrix or np.isnan(source.values).any()
-    products, rows = np.empty((0, 4, 4)), np.empty((0, source.values.shape[1]))
+    n = source.values.shape[1]
+    products, rows = np.empty((0, n, 4, 4)), np.empty((0, n))
     scales = None
     for batch in splits.batches():
         K, C = transformed_halves(splits, batch, setting), splits.halves(1, batch).similarity
@@ -54,10 +62,7 @@ def beyond_generic(splits: Splits, setting: Setting) -> tuple[Array, float, floa
         failed = rows.sum(axis=1) <= ROUNDING**2
         if len(rows) >= 50 and min(alike(products).sum(), failed.sum()) > LEVEL * len(splits) + 1:
             break  # No further split could bring either p down to the level.
-    each = rows.mean(axis=0)
-    # A pair counts in two rows, so the usual standard error is half of the true one.
-    t = np.nan_to_num(ratio(each.mean(), 2 * each.std(ddof=1) / np.sqrt(len(each))))
-    return products, share(failed), float(stdtr(len(each) - 1, -t))
+    return products, max(share(failed), p_over_stimuli(rows.mean(axis=0)))
 
 
 def _unit_sized(similarity: Array) -> Array:

@@ -134,13 +134,15 @@ def _run_tests(splits: Splits, seed: int) -> tuple[Findings, str | None]:
     products = agreement.split_products(splits)
     for index, role in enumerate(LAYERS):
         metrics[f"reliability_{role}"] = agreement.reliability(products, index)[0]
-    if obstacle := obstacle or obstacles.in_the_halves(splits, products):
+    if unreliable := obstacles.in_the_halves(splits, products):
+        return Findings(metrics=metrics), obstacle or unreliable
+    estimate = across_halves(products)
+    low, high = agreement.block_interval(splits.layers, correlation, estimate)
+    metrics |= {"agreement": correlation(estimate), "agreement_low": low, "agreement_high": high}
+    if obstacle:
         return Findings(metrics=metrics), obstacle
-    at_rest = correlation(across_halves(products))
-    low, high = agreement.block_interval(splits.layers, correlation, at_rest)
-    metrics |= {"agreement": at_rest, "agreement_low": low, "agreement_high": high}
-    metrics["p_change"] = agreement.share(agreement.alike(products))
-    return Findings(metrics=metrics) | _explain(splits, products, at_rest), None
+    metrics["p_change"] = agreement.p_different(products, splits)
+    return Findings(metrics=metrics) | _explain(splits, products, metrics["agreement"]), None
 
 
 def _explain(splits: Splits, products: Array, at_rest: float) -> Findings:
@@ -162,11 +164,11 @@ def _explain(splits: Splits, products: Array, at_rest: float) -> Findings:
         return np.concatenate([agreement.products_of(*each) for each in halves])
 
     reached = {name: extrapolated(products_with(fit.setting)) for name, fit in alone.items()}
-    after, over_replicates, over_stimuli = beyond_generic(splits, together.setting)
+    after, p_circuit = beyond_generic(splits, together.setting)
     metrics = {
         "agreement_generic": extrapolated(after),
-        "p_beyond_generic": agreement.share(agreement.alike(after)),
-        "p_circuit": max(over_replicates, over_stimuli),
+        "p_beyond_generic": agreement.p_different(after, splits),
+        "p_circuit": p_circuit,
     }
     rows = []
     for name, (setting, plain) in alone.items():

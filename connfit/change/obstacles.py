@@ -58,7 +58,7 @@ def in_the_splits(splits: Splits) -> str | None:
 def in_the_halves(splits: Splits, products: Array) -> str | None:
     for index, each in enumerate(splits.layers):
         value, p = reliability(products, index)
-        if p > LEVEL:
+        if p > max(LEVEL, 1 / (len(splits) + 1)):
             unit = "animals or fields" if each.unit == "groups" else each.unit
             return (
                 f"the {each.layer.role}'s geometry is not shown to be reliable, since halves of "

@@ -17,7 +17,7 @@ from connfit.errors import InputError
 REPLICATES = ("auto", "groups", "channels", "trials")
 FEWEST_SPLITS = 19  # With the data counted as one more, p can then reach 0.05.
 _MOST_BLOCKS = 20
-_FEWEST_PAIRED = 6
+ENOUGH_BLOCKS = 6  # for their splits alone to reach that p
 _BATCH = 25_000  # entries, so that a batch of halves stays in the processor's cache
 
 
@@ -69,6 +69,13 @@ class Replicated:
     def count(self) -> int:
         """How many animals, channels, trials or repeats it has."""
         return len(set(self.layer.groups or ())) if self.unit == "groups" else len(self.blocks)
+
+    @property
+    def typical_count(self) -> int:
+        """How many blocks hold a typical response."""
+        if self.unit != "trials":
+            return len(self.own_blocks)
+        return int(np.median((~np.isnan(self.layer.values)).sum(axis=0)))
 
     def values_without(self, block: int) -> Array:
         axis = 0 if self.unit in ("trials", "repeats") else 2
@@ -180,7 +187,7 @@ def _labels(layers: Sequence[Layer], units: Sequence[str]) -> list[list[tuple[st
     """A name for each replicate, which is the same wherever it may be the same one."""
     counts = {len(layer.values) for layer in layers if layer.is_matrix}
     # Repeats are unnamed. Splitting a subject's matrices apart costs power, but is safe.
-    paired = len(counts) == 1 and min(counts) >= _FEWEST_PAIRED
+    paired = len(counts) == 1 and min(counts) >= ENOUGH_BLOCKS
     labels = []
     for layer, unit in zip(layers, units, strict=True):
         positions = [f"{i:06}" for i in range(len(layer.values))]

@@ -39,20 +39,18 @@ def test_table(metrics: Mapping[str, float]) -> pd.DataFrame:
 def verdict(outcome: str, obstacle: str | None, found: Findings) -> str:
     metrics = found.metrics
     if obstacle:
-        opening = f"Whether the layer changes the geometry could not be tested, because {obstacle}."
-        return f"{opening} {_relation(metrics)}" if "p_pattern" in metrics else opening
+        sentences = [f"Whether the layer changes the geometry was not tested, because {obstacle}."]
+        if "p_pattern" in metrics:
+            sentences.append(_relation(metrics))
+        if "agreement_low" in metrics:
+            sentences.append(f"As an estimate only, {_agreement(metrics)}.")
+        return " ".join(sentences)
     if "p_change" not in metrics:
         return (
             "The output's geometry is the input's: their similarities are the same but for a gain "
             "and a constant (agreement 1.00), so there is no change to test."
         )
-    agreement = f"{metrics['agreement']:.2f}"
-    if "agreement_low" in metrics:
-        low, high = metrics["agreement_low"], metrics["agreement_high"]
-        agreement += f" (95% interval {low:.2f} to {high:.2f})"
-    else:
-        agreement += " (too few or too noisy replicates for an interval)"
-    measured = f"the layers' agreement, corrected for noise, is {agreement}, where 1 is no change"
+    measured = _agreement(metrics)
     if outcome in ("nothing", "strength"):
         return (
             f"{_relation(metrics)} So no difference between them can be put down to the layer; "
@@ -78,6 +76,18 @@ def verdict(outcome: str, obstacle: str | None, found: Findings) -> str:
             f"for new stimuli in other replicates ({_p(metrics, 'circuit')})."
         )
     return " ".join([_relation(metrics), changed, _mechanisms(found), rest])
+
+
+def _agreement(metrics: Mapping[str, float]) -> str:
+    interval = "an interval takes 3 trials"
+    if "agreement_low" in metrics:
+        interval = (
+            f"95% interval {metrics['agreement_low']:z.2f} to {metrics['agreement_high']:z.2f}"
+        )
+    return (
+        f"the layers' agreement, corrected for noise, is {metrics['agreement']:z.2f} ({interval}), "
+        "where 1 is no change"
+    )
 
 
 def _p(metrics: Mapping[str, float], test: str) -> str:
@@ -106,7 +116,7 @@ def _mechanisms(found: Findings) -> str:
     name = each.above_rest if best["parameter"] > each.rest else each.below_rest
     sentence = f"Of the generic mechanisms, {name} fits best"
     if np.isfinite(best["agreement"]) and together is not None:
-        sentence += f" (agreement {best['agreement']:.2f}), and all together give {together:.2f}"
+        sentence += f" (agreement {best['agreement']:z.2f}), and all together give {together:z.2f}"
     return f"{sentence}."
 
 
@@ -161,7 +171,9 @@ def methods(
             "halves, corrected by that between the halves of each layer, and its 95% interval "
             "came from a jackknife over the replicates, with no widening. The p value for a "
             "change was the share of splits in which the layers agreed as well with each other as "
-            f"with themselves. We repeated that test after fitting generic mechanisms ({fitted}) "
+            f"with themselves (allowing for how little a few trials can vary; with 2 trials or "
+            "fewer than 6 other replicates, we took the larger of that p and one over stimuli). "
+            f"We repeated that test after fitting generic mechanisms ({fitted}) "
             "to the input. Last, a Bayesian linear circuit was fitted to one half, and predicted "
             "each pair of stimuli from all the others; its predicted change was tested against "
             "that in the other half, both over replicates and over stimuli, and we give the "
