@@ -16,7 +16,7 @@ from connfit import (
     explain,
     simulate,
 )
-from connfit.analysis.settings import PREPROCESSING
+from connfit.config import PREPROCESSING
 from tests.problems import THREE_FOLDS, planted, quick, verdicts
 
 MODELS = {
