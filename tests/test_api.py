@@ -5,6 +5,7 @@ import inspect
 import json
 import subprocess
 import sys
+import warnings
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 
@@ -32,6 +33,7 @@ from connfit import (
 from connfit._flat import as_plain
 from connfit.analysis.plan import Plan
 from connfit.config import GROUPS, Config, default_keys
+from connfit.findings import Findings
 from connfit.harness.run import run
 from connfit.harness.settings import analysis_config, resolved
 from connfit.solvers import threads
@@ -51,7 +53,8 @@ def assert_same(ours, theirs):
     elif isinstance(ours, pd.DataFrame):
         pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, check_column_type=False)
     elif isinstance(ours, dict):
-        assert_same(list(ours.items()), list(theirs.items()))
+        assert set(ours) == set(theirs)
+        assert_same([ours[key] for key in ours], [theirs[key] for key in ours])
     elif isinstance(ours, list | tuple):
         for pair in zip(ours, theirs, strict=True):
             assert_same(*pair)
@@ -158,6 +161,69 @@ def test_the_stored_factors_are_the_circuit_on_scaled_inputs(tmp_path):
     )
     assert result.model.predict(DATA.X) == pytest.approx(DATA.X @ Z.T / np.sqrt(np.mean(DATA.X**2)))
     assert tuple(factors["channels"]) == DATA.input_channels
+
+
+def test_a_new_step_s_findings_are_stored_with_no_change_to_the_format(tmp_path):
+    table = pd.DataFrame(
+        {"name": ["=a", None], "n": [1, 2], "x": [np.nan, 0.1], "ok": [True, False]}
+    )
+    step = Findings(
+        metrics={"mine": 1.5, "absent": None},
+        tables={"mine": table, "empty": table[:0]},
+        arrays={"mine": np.eye(2)},
+        texts={"mine": "A sentence."},
+        notes=["A note."],
+    )
+    result = quick(DATA, lam_grid="fixed")
+    result = replace(result, findings=result.findings | step).save(tmp_path, figures=False)
+    assert_same(result, load_run(tmp_path))
+    assert "absent" not in result.metrics
+    assert list(pd.read_csv(tmp_path / "mine.csv")["n"]) == [1, 2]
+    quick(DATA, lam_grid="fixed").save(tmp_path, figures=False)
+    assert not (tmp_path / "mine.csv").exists()
+
+
+def test_changing_a_table_leaves_the_result_alone():
+    result = quick(DATA, lam_grid="fixed")
+    result.tables["gains"].drop(columns="gain", inplace=True)
+    assert result.readout.gains["gain"].to_numpy() == pytest.approx(result.circuit.diagonal())
+
+
+def test_only_repeats_of_one_warning_are_merged():
+    texts = [f"The fit of this model {end}." for end in ("is slow", "is odd", "lost 3", "lost 7")]
+
+    class Doubtful(Gain):
+        def fit(self, X, y):
+            for text in (*texts, f"The input sums to {X.sum():.6f}."):
+                warnings.warn(text, ConnfitWarning, stacklevel=1)
+            return super().fit(X, y)
+
+    found = quick(DATA, model=Doubtful(), lam_grid=1.0).warnings
+    assert [line.partition(" (")[0] for line in found[:4]] == texts
+    assert sum("The input sums to" in line for line in found) == 1
+
+
+def test_the_methods_paragraph_gives_this_run_s_numbers(tmp_path):
+    data = replace(simulate(7, 13, n_trials=3), credit="Somebody 2020")
+    result = quick(data, cv=THREE_FOLDS, preprocess="zscore_channel", seed=4, stability=2)
+    for part in (
+        "simulated data for 13 stimuli",
+        "responses of 7 channels, in up to 3 trials",
+        "divided by each channel's standard deviation",
+        "FreeConnectivity()",
+        "3 folds of stimuli (seed 4)",
+        f"2 inner folds chose λ from {len(result.tables['search'])} candidates",
+        f"λ = {result.metrics['lam']:.3g}",
+        "200 bootstrap resamples",
+        "widened by 1.25",
+        "2 refits on random halves",
+        f"connfit {connfit.__version__}",
+        "Somebody 2020",
+    ):
+        assert part in result.methods
+    assert "bootstrap" not in quick(data, lam_grid="fixed", bootstrap=0).methods
+    result.save(tmp_path, figures=False)
+    assert load_run(tmp_path).methods == result.methods
 
 
 def test_a_result_prints_displays_and_plots():
@@ -268,7 +334,8 @@ print([name for name in ("hydra", "omegaconf", "mlflow", "matplotlib") if name i
 
 def test_imports_point_one_way():
     order = ["config", "findings", "solvers", "estimators", "data", "change", "evaluation"]
-    order += ["analysis", "result", "storage", "report", "api", "comparison", "harness"]
+    order += ["analysis", "result", "storage", "report", "api", "conditions"]
+    order += ["learning_curve", "comparison", "harness"]
     root, upward = Path(connfit.__file__).parent, set()
     for path in root.rglob("*.py"):
         package = path.relative_to(root).parts[0].removesuffix(".py")

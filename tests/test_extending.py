@@ -6,6 +6,7 @@ from sklearn.base import BaseEstimator
 
 from connfit import (
     ConnfitWarning,
+    Dataset,
     FreeConnectivity,
     InputError,
     PosteriorConnectivity,
@@ -19,9 +20,12 @@ from tests.running import SMALL, quick_run
 
 
 def test_a_model_with_two_searched_parameters_and_an_asymmetric_circuit(tmp_path):
-    X = np.random.default_rng(0).normal(size=(24, 7))
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(24, 7))
     truth = Neighbour(0.8, 2).fit(X, None)
-    result = quick(X, truth.transform(X), model=Neighbour(), preprocess="none", shuffles=2)
+    trials = [layer + 1e-4 * rng.normal(size=(4, 24, 7)) for layer in (X, truth.transform(X))]
+    data = Dataset(*trials, input_channels=list("abcdefg"), output_channels=list("abcdefg"))
+    result = quick(data, model=Neighbour(), preprocess="none", shuffles=2)
     assert result.selection.params == {"inhibition": 0.8, "reach": 2}
     assert len(result.tables["search"]) == 9
     assert result.metrics["r2_test"] == pytest.approx(1)

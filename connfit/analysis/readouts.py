@@ -169,10 +169,10 @@ def _warn_if_nearly_singular(Z: Circuit, W: Circuit) -> None:
     size = max(np.abs(Z.diagonal()).max(), np.abs(Z.weights).max(initial=0))
     if largest * size > _NEARLY_SINGULAR:
         warnings.warn(
-            f"The circuit is nearly singular: it passes some pattern of input with a gain of only "
-            f"about {1 / largest:.2g}. The lateral weights invert the circuit, so that pattern "
-            "dominates them, and slightly different data could change their size and sign. Rely "
-            "on the gains, or fit with a larger λ.",
+            f"The circuit is nearly singular: it passes some pattern of input about "
+            f"{largest * size:.0f} times less than another. The lateral weights invert the "
+            "circuit, so that pattern dominates them, and slightly different data could change "
+            "their size and sign. Rely on the gains, or fit with a larger λ.",
             ConnfitWarning,
             stacklevel=3,
         )

@@ -1,7 +1,13 @@
 import numpy as np
 import pytest
 
-from connfit import DiagonalConnectivity, FreeConnectivity, InputError, LowRankConnectivity
+from connfit import (
+    ConnfitWarning,
+    DiagonalConnectivity,
+    FreeConnectivity,
+    InputError,
+    LowRankConnectivity,
+)
 from connfit.analysis import lateral
 from connfit.analysis.readouts import entries, lateral_weights, read_circuit
 from connfit.estimators.matched import MatchedConnectivity
@@ -165,3 +171,25 @@ def test_the_weights_intervals_survive_a_few_singular_refits_but_not_many():
 def test_bad_arguments_are_refused(wrong):
     with pytest.raises(InputError):
         read_circuit(diagonal(1, 2), **{"channels": ["a", "b"], **wrong})
+
+
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_with_animals_the_pairs_are_the_strongest_within_one(symmetric):
+    circuit, animals = random_circuit(30, symmetric), list("abc") * 10
+    pairs = read_circuit(circuit, names(30), n_pairs=5, animals=animals).strongest_pairs
+    W = np.linalg.inv(circuit.dense())
+    allowed = np.equal.outer(animals, animals) & ~np.eye(30, dtype=bool)
+    weights = np.sort(W[np.triu(allowed) if symmetric else allowed])
+    assert list(pairs["weight"]) == pytest.approx([*weights[::-1][:5], *weights[:5]])
+    assert all(
+        int(a[1:]) % 3 == int(b[1:]) % 3 for a, b in zip(pairs["from"], pairs["to"], strict=True)
+    )
+
+
+def test_a_nearly_singular_circuit_warns_of_its_weights(recwarn):
+    mode = np.full((1, 4), 0.5)
+    read_circuit(Circuit(np.ones(4), np.array([-0.8]), mode), names(4))
+    assert not recwarn
+    with pytest.warns(ConnfitWarning, match="nearly singular"):
+        readout = read_circuit(Circuit(np.ones(4), np.array([-0.99]), mode), names(4))
+    assert readout.strongest_pairs["weight"].max() == pytest.approx(99 / 4)

@@ -10,17 +10,20 @@ from connfit import (
     InputError,
     MatchedConnectivity,
     PosteriorConnectivity,
+    Preprocessor,
     Theory,
+    describe_change,
+    simulate,
 )
-from connfit.analysis import claims
-from connfit.analysis.evidence import Comparison, Evidence, weigh
+from connfit.analysis import claims, verdict
+from connfit.analysis.claims import Grounds
 from connfit.evaluation.intervals import Interval
 from experiments.panels import Design
 from tests.problems import THREE_FOLDS, planted, quick, verdicts
 
 MODELS = [FreeConnectivity(), PosteriorConnectivity(), MatchedConnectivity()]
 GRID = {"values": [1, 1e-2, 1e-4], "relative": True}
-SHOWN = Evidence("circuit", "pairs", "")
+SHOWN = Grounds(True, "better")
 GOOD = {
     "asymmetry": 0.001, "two_terms_r2": 0.951, "two_terms_r2_offdiag": 0.751, "near_rest": 0.9,
     "resting_gain": 1, "diag_min": 1, "diag_max": 1, "align_u_1": 1, "align_u_2": 0.9,
@@ -42,8 +45,8 @@ SPOILERS = [
 BAD = GOOD | {key: value for _, key, value in SPOILERS}
 
 
-def judged(values, shuffles, evidence=SHOWN):
-    found = claims.structure_claims(values, shuffles, Theory(parts=print), evidence)
+def judged(values, shuffles, grounds=SHOWN):
+    found = claims.structure_claims(values, shuffles, Theory(parts=print), grounds)
     return {claim.name: claim.verdict for claim in found}
 
 
@@ -55,10 +58,24 @@ def test_each_claim_follows_its_own_value_and_its_chance_level(name, key, value)
     assert judged(GOOD, [BAD] * 4 + [lucky]) == others | {name: "uninformative"}
 
 
-def test_nothing_holds_without_a_prediction_or_without_shuffles():
-    for outcome in ("nothing", "strength", "untested"):
-        found = judged(GOOD, [BAD], Evidence(outcome, "pairs", ""))
-        assert set(found.values()) == {"uninformative"}
+def test_a_claim_is_imposed_only_if_its_value_meets_the_criterion():
+    theory, name = Theory(imposes=frozenset({"eigenvectors"})), "Modes are leading eigenvectors"
+    for values, verdict in ((GOOD, "imposed"), (GOOD | {"align_u_2": 0.0}, "fails")):
+        found = claims.structure_claims(values, [BAD], theory, SHOWN)
+        assert {claim.name: claim.verdict for claim in found}[name] == verdict
+
+
+def test_claims_say_when_the_model_is_no_better_than_input_blind():
+    for against_blind in ("better", "inconclusive", "worse"):
+        found = claims.structure_claims(
+            GOOD, [BAD], Theory(parts=print), Grounds(True, against_blind)
+        )
+        assert {claim.verdict for claim in found} == {"holds"}
+        assert {"ignores the input" in x.reason for x in found} == {against_blind != "better"}
+
+
+def test_nothing_holds_without_a_change_or_without_shuffles():
+    assert set(judged(GOOD, [BAD], Grounds(False, "better")).values()) == {"uninformative"}
     assert set(judged(GOOD, []).values()) == {"inconclusive"}
 
 
@@ -69,32 +86,63 @@ def test_high_lambda_is_judged_in_the_data_s_own_units():
 
 
 @pytest.mark.parametrize(
-    ("lows", "score", "outcome", "verdict"),
+    ("score", "grounds", "verdict"),
     [
-        ((0.1, 0.1, 0.1), (0.35, 0.6), "circuit", "holds"),
-        ((0.1, 0.1, 0.1), (0.25, 0.6), "circuit", "inconclusive"),
-        ((0.1, 0.1, 0.1), (0.1, 0.29), "circuit", "fails"),
-        ((-0.1, 0.1, 0.1), (0.35, 0.6), "nothing", "inconclusive"),
-        ((-0.5, 0.1, 0.1), (0.35, 0.6), "nothing", "fails"),
-        ((0.1, -0.1, 0.1), (0.35, 0.6), "strength", "inconclusive"),
-        ((0.1, 0.1, -0.1), (0.35, 0.6), "unchanged", "inconclusive"),
+        ((0.35, 0.6), SHOWN, "holds"),
+        ((0.25, 0.6), SHOWN, "inconclusive"),
+        ((0.1, 0.29), SHOWN, "fails"),
+        ((0.35, 0.6), Grounds(True, "worse"), "fails"),
+        ((0.35, 0.6), Grounds(False, "better"), "uninformative"),
     ],
 )
-def test_the_verdict_on_prediction_follows_the_intervals(lows, score, outcome, verdict):
-    comparisons = [
-        Comparison("pairs", name, name, 0.0, Interval(low + 0.2, low, low + 0.4))
-        for name, low in zip(("blind", "strength", "scaled", "identity"), (*lows, 0.1), strict=True)
-    ]
-    evidence = weigh(comparisons, "pairs")
-    assert evidence.outcome == outcome
+def test_the_claim_on_prediction_follows_the_interval(score, grounds, verdict):
+    assert claims.fit_claim(Interval(np.mean(score), *score), grounds).verdict == verdict
+
+
+def test_the_verdict_is_the_same_for_every_model_scheme_seed_and_scaling(monkeypatch):
+    data = simulate(24, 16)
+    alone = describe_change(data)
+    for settings in (
+        {"model": MODELS[0], "seed": 3},
+        {"model": MODELS[1], "cv": "trials"},
+        {"model": MODELS[1], "preprocess": Preprocessor(scale="stimulus")},
+        {"model": MODELS[2], "preprocess": "none"},
+    ):
+        monkeypatch.setattr(verdict, "_LATEST", {})
+        result = quick(data, **settings, lam_grid="fixed")
+        assert result.metrics.items() >= alone.metrics.items()
+        assert result.evidence.outcome == alone.outcome != "untested"
+        assert result.evidence.sentence.startswith(alone.sentence)
+        assert ("responses themselves" in result.evidence.sentence) == (
+            "responses" in result.texts["scope"]
+        )
+
+
+def test_the_user_s_centring_and_replicates_reach_the_verdict():
+    data = simulate(24, 16)
+    result = quick(data, model=MODELS[1], preprocess="center_channel", replicates="channels")
+    alone = describe_change(data, replicates="channels", center="channel")
+    assert result.metrics["agreement"] == alone.metrics["agreement"]
+    assert alone.metrics["agreement"] != describe_change(data).metrics["agreement"]
+
+
+def test_a_stimulus_that_spoils_the_score_is_not_said_to_carry_it():
+    X, y, _ = planted(n_stimuli=24, n_channels=6)
+    y[3] = -y[3] * 2
+    result = quick(X, y, model=MODELS[1])
+    assert result.influence.without_each[0] > result.metrics["r2_test"]
     assert (
-        claims.fit_claim(Interval(np.mean(score), *score), comparisons, evidence).verdict == verdict
+        f"without 4 it rises to {result.influence.without_each[0]:.3f}" in result.influence.sentence
     )
 
 
 def test_a_planted_circuit_earns_its_claims_and_shows_chance_beside_them():
     X, y, _ = planted(n_stimuli=40, n_channels=16)
-    result = quick(X, y, preprocess="none", boxed=True, shuffles=2, cv=THREE_FOLDS)
+    noise = 0.01 * np.random.default_rng(1).normal(size=(2, 4, 40, 16))
+    data = Dataset(X + noise[0], y + noise[1])
+    result = quick(
+        data, replicates="trials", preprocess="none", boxed=True, shuffles=2, cv=THREE_FOLDS
+    )
     found = {claim.name: claim for claim in result.claims}
     assert result.evidence.outcome == "circuit"
     assert found["Held-out fit"].verdict == found["Two terms, off-diagonal"].verdict == "holds"
@@ -114,7 +162,7 @@ def test_layers_without_a_circuit_earn_no_claim(link, model):
     for seed in range(2):
         data = Design("stimuli", 30, link=link, spread=0.5).draw(seed)
         result = quick(data, model=model, lam_grid=GRID, cv=THREE_FOLDS, shuffles=1)
-        assert result.evidence.outcome in ("nothing", "strength")
+        assert result.evidence.outcome in ("nothing", "strength", "untested")
         assert "holds" not in verdicts(result).values()
 
 
@@ -122,7 +170,7 @@ def test_shared_strength_is_called_by_its_name():
     result = quick(Design("stimuli", 60, link="gain", spread=0.5).draw(0), model=MODELS[1])
     assert result.metrics["r2_test"] > 0.6
     assert result.metrics["delta_blind_low"] > 0
-    assert "no more than shared strength" in str(result)
+    assert result.evidence.outcome == "strength"
 
 
 @pytest.mark.parametrize("model", MODELS, ids=str)
@@ -130,8 +178,8 @@ def test_shared_strength_is_called_by_its_name():
 def test_an_output_that_is_the_input_plus_noise_shows_no_circuit(model, noise):
     X, added = np.random.default_rng(1).normal(size=(2, 40, 10))
     result = quick(X, X + noise * added, model=model, lam_grid=GRID, cv=THREE_FOLDS)
-    assert result.evidence.outcome in ("unchanged", "nothing")
-    assert "beats the input with one overall gain" not in str(result)
+    assert result.evidence.outcome in ("unchanged", "strength", "untested")
+    assert "holds" not in verdicts(result).values()
 
 
 def test_repeats_of_a_stimulus_cannot_leak_across_folds():
@@ -140,4 +188,14 @@ def test_repeats_of_a_stimulus_cannot_leak_across_folds():
     with pytest.raises(InputError, match="Several rows are labelled 'a'"):
         quick(pd.DataFrame(X, names), pd.DataFrame(y, names))
     grouped = Dataset(X, y, stimuli=names, stimulus_groups=names)
-    assert quick(grouped, model=MODELS[1], cv="groups").evidence.outcome == "nothing"
+    result = quick(grouped, model=MODELS[1], cv="groups")
+    assert not result.evidence.predicts
+    assert not [warning for warning in result.warnings if "repeats" in warning]
+
+
+def test_trials_passed_as_rows_are_named_and_earn_no_pattern():
+    rng = np.random.default_rng(0)
+    X, y = np.tile(rng.normal(size=(2, 16, 30)), (1, 3, 1)) + 0.1 * rng.normal(size=(2, 48, 30))
+    result = quick(X, y, model=MODELS[1])
+    assert "repeats" in result.warnings[0]
+    assert not result.evidence.predicts

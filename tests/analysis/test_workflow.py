@@ -63,7 +63,7 @@ def test_held_out_data_say_how_many_modes_are_enough():
 def test_a_lambda_given_to_the_model_is_used_unless_a_grid_is():
     data = simulate(10, 8)
     result = quick(data, model=FreeConnectivity(lam=123.0), lam_grid=None)
-    assert (result.metrics["lam"], verdicts(result)["High λ"]) == (123, "imposed")
+    assert (result.metrics["lam"], verdicts(result)["High λ"]) == (123, "not tested")
     assert quick(data, model=FreeConnectivity(lam=123.0), lam_grid=[5.0]).metrics["lam"] == 5
 
 
@@ -151,7 +151,7 @@ def test_nor_do_its_figures():
         ({"model": FreeConnectivity(scale_target=True), "preprocess": "none"}, "scales itself"),
         ({"baselines": {"ridge": print}}, "cannot be named 'ridge'"),
         ({"animals": "average"}, "nothing to average"),
-        ({"animals": "separate"}, "animals that have both layers"),
+        ({"replicates": "mice"}, "uncertainty.replicates cannot be 'mice'"),
     ],
 )
 def test_a_bad_setting_names_its_remedy(settings, message):

@@ -13,7 +13,7 @@ import pytest
 from connfit import FreeConnectivity, InputError, decompose, load_run
 from connfit.harness.compare import compare
 from connfit.harness.folder import read_result
-from connfit.harness.jobs import Job
+from connfit.storage.jobs import Job
 from tests.running import connfit, tracked
 
 STORED = Path(__file__).with_name("format1")
@@ -72,7 +72,7 @@ def test_a_later_format_is_refused_with_the_remedy(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["free", "posterior", "matched"])
-def test_a_run_of_format_2_loads_whole(name):
+def test_a_model_of_format_2_predicts_as_it_did(name):
     folder = STORED.with_name("format2") / name
     result, expected = load_run(folder), np.load(folder.with_name("predictions.npz"))
     assert result.model.predict_similarity(expected["inputs"]) == pytest.approx(expected[name])
@@ -80,10 +80,47 @@ def test_a_run_of_format_2_loads_whole(name):
         responses = result.model.predict_responses(expected["inputs"])
         assert responses == pytest.approx(expected[f"{name}_responses"])
     assert len(result.animal_models) == 3 * (name == "matched")
-    assert result.evidence.sentence == read_result(folder)["evidence"]["sentence"]
-    assert result.evidence.sentence in str(result)
+
+
+def assert_holds(node, value, arrays):
+    """``value`` has all that this node of format 2's details.json has."""
+    if isinstance(node, list):
+        for pair in zip(node, value, strict=True):
+            assert_holds(*pair, arrays)
+    elif not isinstance(node, dict):
+        assert value == node
+    elif node["type"] == "array":
+        np.testing.assert_array_equal(value, arrays[node["key"]])
+    elif node["type"] == "mapping":
+        assert_holds(node["items"], list(value.items()), arrays)
+    elif node["type"] == "table":
+        assert list(value.columns) == node["names"]
+        assert_holds(node["columns"], [column for _, column in value.items()], arrays)
+    else:
+        for name, part in node["fields"].items():
+            assert_holds(part, getattr(value, name), arrays)
+
+
+@pytest.mark.parametrize(
+    "name", ["free", "posterior", "matched", "diagonal", "lowrank", "joint", "animals", "sweep/0"]
+)
+def test_a_run_of_format_2_loads_whole_and_stays_so_when_saved_again(name, tmp_path):
+    folder = STORED.with_name("format2") / name
+    parts = json.loads((folder / "details.json").read_bytes())["parts"]
+    old, notes = load_run(folder), parts.pop("notes")
+    old.save(tmp_path, figures=False)
+    for result in (old, load_run(tmp_path)):
+        for part, node in parts.items():
+            assert_holds(node, getattr(result, part), np.load(folder / "details.npz"))
+        assert result.metrics == read_result(folder)["metrics"]
+        assert result.notes[:-1] == notes
+        assert result.evidence.earlier_method
+        assert "earlier method" in result.notes[-1]
+        assert "earlier method" in str(result)
+        assert result.evidence.sentence in " ".join(str(result).split())
+        X = np.ones((2, len(result.data.input_channels))).cumsum(axis=1)
+        assert result.model.transform(X) == pytest.approx(old.model.transform(X))
+        assert {path.stem for path in folder.glob("*.csv")} == set(result.tables)
     for path in folder.glob("*.csv"):
-        numbers = pd.read_csv(path).select_dtypes("float").dropna(axis=1, how="all")
-        ours = result.tables[path.stem][numbers.columns].to_numpy(dtype=float)
-        assert ours == pytest.approx(numbers.to_numpy(), nan_ok=True)
+        assert path.read_bytes() == (tmp_path / path.name).read_bytes()
     assert Job.read(folder).result_in(folder) == folder.resolve()
