@@ -12,6 +12,15 @@ from tests.running import CHOICES, SMALL, composed, python, quick_run, shell
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SAMPLES = (
+    "bhandawat2007_firing_rates.csv",
+    "chae2019_tufted_fov3.mat",
+    "kriegeskorte_92_brainRDMs.mat",
+    "manning2024_v1_v2.npz",
+    "si2019_Data S1.csv",
+    "si2019_ORN_Dose_Response_Fig2A.xlsx",
+    "si2019_doseResponseData_v73.mat",
+)
 BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(sh|python|yaml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -26,9 +35,11 @@ def blocks(page):
 )
 def test_examples_run(page, tmp_path, request):
     """A block under a file's name is saved. Python blocks share a process until a shell block."""
-    sample = "bhandawat2007_firing_rates.csv"
-    if any(sample in text for _, _, text in blocks(page)):
+    code = "".join(text for _, _, text in blocks(page))
+    for sample in filter(code.__contains__, SAMPLES):
         shutil.copy(request.getfixturevalue("samples") / sample, tmp_path)
+    if re.search("chae2019|pashkovski2020", code):
+        request.getfixturevalue("recordings")
     scripts = []
     for name, language, text in blocks(page):
         if name:
@@ -41,6 +52,12 @@ def test_examples_run(page, tmp_path, request):
     for language, text in scripts:
         said = (python if language == "python" else shell)(tmp_path, text)
         assert not re.search("Not in MLflow|could not be stored|do not yet load", said)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_block_is_of_a_kind_that_is_run(page):
+    openings = re.findall(r"^```(\w*)$", page.read_text("utf-8"), re.MULTILINE)[::2]
+    assert len(openings) == len(BLOCK.findall(page.read_text("utf-8")))
 
 
 def documented():

@@ -60,9 +60,9 @@ def test_each_claim_follows_its_own_value_and_its_chance_level(name, key, value)
 
 def test_a_claim_is_imposed_only_if_its_value_meets_the_criterion():
     theory, name = Theory(imposes=frozenset({"eigenvectors"})), "Modes are leading eigenvectors"
-    for values, verdict in ((GOOD, "imposed"), (GOOD | {"align_u_2": 0.0}, "fails")):
+    for values, expected in ((GOOD, "imposed"), (GOOD | {"align_u_2": 0.0}, "fails")):
         found = claims.structure_claims(values, [BAD], theory, SHOWN)
-        assert {claim.name: claim.verdict for claim in found}[name] == verdict
+        assert {claim.name: claim.verdict for claim in found}[name] == expected
 
 
 def test_claims_say_when_the_model_is_no_better_than_input_blind():
