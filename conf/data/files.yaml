@@ -3,6 +3,7 @@ _target_: connfit.load_files
 input: null
 output: null
 # responses, similarity or dissimilarity
+input_kind: responses
 output_kind: responses
 # auto, exact or position
 match: auto
@@ -41,6 +42,8 @@ options: &options
   aliases: null
   # zero, for distances between separate runs
   diagonal: null
+  # What a matrix of distances holds, such as euclidean
+  measure: null
   # For recordings over time. window and baseline are [start,end], in seconds from each onset.
   window: null
   baseline: null

@@ -9,6 +9,7 @@ import numpy as np
 
 from connfit._arrays import Array, Mask, symmetrised
 from connfit.data.frames import is_frame, unpacked
+from connfit.data.layer import taken
 from connfit.data.names import natural
 from connfit.errors import InputError
 
@@ -152,10 +153,10 @@ class Dataset:
             if getattr(self, f"{layer}_kind") != "responses":
                 values = values[:, :, rows]
                 for field in ("channels", "groups", "identities"):
-                    changes[f"{layer}_{field}"] = _at(getattr(self, f"{layer}_{field}"), rows)
+                    changes[f"{layer}_{field}"] = taken(getattr(self, f"{layer}_{field}"), rows)
             changes[f"{layer}s"] = values
         for field in ("stimuli", "stimulus_groups", "stimulus_labels"):
-            changes[field] = _at(getattr(self, field), rows)
+            changes[field] = taken(getattr(self, field), rows)
         return replace(self, **changes)
 
     def in_name_order(self) -> Self:
@@ -228,10 +229,6 @@ def not_presented(gaps: Mask, groups: Sequence[str] | None) -> Mask:
         own = np.array(groups) == group
         found[:, own] = gaps[:, own].all(axis=1, keepdims=True)
     return found & ~gaps.all(axis=1, keepdims=True) & ~gaps.all(axis=0)
-
-
-def _at(labels: Any, rows: Sequence[int]) -> Any:
-    return labels and type(labels)(labels[row] for row in rows)
 
 
 def _with_trials(values: Array, layer: str, kind: str) -> Array:

@@ -1,8 +1,12 @@
-"""One population as it was read, before it is matched with the other."""
+"""One population with its labels, whatever it came from, and the alignment of two by name."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from connfit._arrays import Array
+from connfit.data import names
+from connfit.errors import InputError
 
 
 @dataclass(eq=False)
@@ -10,7 +14,7 @@ class Layer:
     """
     Attributes:
         values: trials × stimuli × channels, with NaN where a value is missing.
-        stimuli, channels: names, or None where the file gives none.
+        stimuli, channels: names, or None where the source gives none.
         stimulus_groups: the group of each named stimulus.
         channel_groups: the group of each channel.
         oriented: false if rows were taken for stimuli only because nothing said otherwise.
@@ -18,6 +22,9 @@ class Layer:
         identities: each channel's name without its group, if it has both.
         numbered: true if the stimuli's names may be no more than the numbers of their rows.
         ignored: the entries of the ``ignore`` option that matched something.
+        warnings: doubts that did not stop the reading.
+        matrix: true if the last axis runs over the stimuli too.
+        terms: what a message calls a stimulus and a channel, such as ``row`` and ``column``.
     """
 
     source: str
@@ -31,3 +38,75 @@ class Layer:
     identities: list[str] | None = None
     numbered: bool = False
     ignored: set[str] = field(default_factory=set)
+    warnings: list[str] = field(default_factory=list)
+    matrix: bool = False
+    terms: tuple[str, str] = ("stimulus", "channel")
+
+    def with_stimuli(self, rows: Sequence[int]) -> Self:
+        """The stimuli at these positions, in this order."""
+        if list(rows) == list(range(self.values.shape[1])):
+            return self
+        layer = replace(self, values=self.values[:, rows], stimuli=taken(self.stimuli, rows))
+        return layer.with_channels(rows) if self.matrix else layer
+
+    def with_channels(self, columns: Sequence[int]) -> Self:
+        """The channels at these positions, in this order."""
+        return replace(
+            self,
+            values=self.values[:, :, columns],
+            channels=taken(self.channels, columns),
+            identities=taken(self.identities, columns),
+            channel_groups=taken(self.channel_groups, columns),
+        )
+
+
+def taken(labels: Any, positions: Sequence[int]) -> Any:
+    """The labels at some positions, if there are labels."""
+    return labels and type(labels)(labels[i] for i in positions)
+
+
+def align(
+    first: Layer, second: Layer, remedy: str, exact: bool = False
+) -> tuple[list[int], list[int], list[str]]:
+    """The rows of each layer that hold the stimuli of both, in the first's order, and notes.
+
+    Args:
+        remedy: what to advise if the layers share too few names.
+        exact: whether names must agree in letter case and leading zeros too.
+    """
+    ours, theirs = (
+        [names.canonical(names.clean(name)) for name in layer.stimuli or ()]
+        for layer in (first, second)
+    )
+    for layer, own in ((first, ours), (second, theirs)):
+        if twice := names.duplicates(own):
+            raise InputError(
+                f"{layer.source} has several rows labelled {twice[0]!r}, so the layers cannot be "
+                "matched by name. Average the repeats, or give trials × stimuli × channels."
+            )
+    same = {name: name for name in {*ours} & {*theirs}} if exact else names.match(ours, theirs)
+    if len(same) < min(3, max(len(ours), len(theirs))):
+        raise InputError(
+            f"The layers' row labels do not match: they share {len(same)} stimulus names. "
+            f"{first.source} has {names.listed(ours, 3)}, and {second.source} has "
+            f"{names.listed(theirs, 3)}. {remedy}"
+        )
+    partner = {same[name]: row for row, name in enumerate(theirs) if name in same}
+    rows = [row for row, name in enumerate(ours) if name in partner]
+    alone = [x for x in ours if x not in partner], [x for x in theirs if x not in same]
+    notes = [
+        f"Dropped {len(dropped)} stimuli that only the {side} has: {names.listed(dropped, 100)}."
+        for side, dropped in zip(("input", "output"), alone, strict=True)
+        if dropped
+    ]
+    if close := names.near_misses(*alone):
+        notes.append(
+            f"Some dropped names are nearly alike: {names.listed(close)}. If they are the same "
+            "stimuli, spell them alike or, for files, list them in data.aliases."
+        )
+    if folded := sorted(f"{name} = {other}" for other, name in same.items() if name != other):
+        notes.append(
+            f"Matched {len(folded)} stimuli regardless of letter case or leading zeros: "
+            f"{names.listed(folded, 4)}."
+        )
+    return rows, [partner[ours[row]] for row in rows], notes

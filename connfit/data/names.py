@@ -21,8 +21,12 @@ _WORDS = {
     "metadata": "conc concentration dose dilution animal mouse fly fish fov field plane depth time "
     "date day order number no num nr weight wt mw mol mass class group category type block "
     "carbons length valence intensity volume pressure",
-    "roi measure": "area radius diameter centroid npix xpix ypix xpos ypos zpos skew skewness "
-    "compact compactness snr prob probability quality iscell",
+    "bookkeeping": "trial trials rep repeat repetition replicate session date day time id index "
+    "number num nr conc concentration dose dilution fov depth weight wt mw mol area radius "
+    "diameter centroid npix xpix ypix xpos ypos zpos skew skewness compact compactness snr iscell",
+    "unit": "s ms um µm μm mm px g mg",
+    "occasion": "date day cohort batch",
+    "remarks": "remark remarks note notes comment comments readme info description legend",
     "animal": "animal mouse rat fly fish larva worm monkey bird locust bee individual participant "
     "fov field plane",
     "time": "time times timestamp timestamps t sec seconds",
@@ -50,6 +54,13 @@ def unpadded(name: str) -> str:
     return re.sub(r"(?<![\d.,])0+(?=\d)", "", name)
 
 
+def value_key(value: str) -> str:
+    """One spelling for each number and truth value."""
+    value = canonical(clean(value))
+    value = {"true": "1", "false": "0"}.get(value.lower(), value)
+    return unpadded(value) if value.isdigit() else value
+
+
 def words(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z]{2})", " ", name)
     return re.findall(r"[^\W\d_]+", spaced.lower())
@@ -73,6 +84,12 @@ def are_row_numbers(names: Sequence[str] | None) -> bool:
     return count_start(names) is not None and list(names or ()) == sorted(names or (), key=int)
 
 
+def are_serial(names: Iterable[str]) -> bool:
+    """Whether names differ only by a small number, as fly1 and fly2 do, unlike M0417 and M0533."""
+    forms = {re.sub(r"(?<!\d)\d\d?(?!\d)", "\0", name) for name in names}
+    return len(forms) == 1 and forms.pop().count("\0") == 1
+
+
 def suggests(name: str, *kinds: str) -> bool:
     """Whether a name holds a word typical of one of these kinds of column."""
     return any(word in _WORDS[kind].split() for word in words(name) for kind in kinds)
@@ -84,6 +101,7 @@ def is_summary(name: str) -> bool:
 
 def natural(name: str) -> tuple[object, ...]:
     """A sort key that puts 2 before 10, whatever the letter case."""
+    name = clean(name)
     if NUMBER.fullmatch(name):
         return 0, float(name), name
     parts = re.split(r"([0-9]+)", name.casefold())
@@ -129,8 +147,8 @@ def match(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
             if len(left) > 1 or len(right) > 1:
                 raise InputError(
                     f"It is unclear which of {listed(left)} is which of {listed(right)}: they "
-                    "differ only by letter case or leading zeros. Spell them alike in both files, "
-                    "or set data.match=exact."
+                    "differ only by letter case or leading zeros. Spell them alike in both layers "
+                    "or, for files, set data.match=exact."
                 )
             matched[right[0]] = left[0]
     return matched

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,16 +13,15 @@ import numpy as np
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-from connfit.data.dataset import Dataset, Positions
+from connfit.data.dataset import LAYERS, Dataset, Positions, not_presented
 from connfit.data.files.guessing.reading import Reading
 from connfit.data.files.guessing.survey import Pair, paired, survey
-from connfit.data.files.layer import Layer
-from connfit.data.files.names import listed, near_misses
-from connfit.errors import InputError
+from connfit.data.layer import Layer
+from connfit.data.names import listed, near_misses
+from connfit.errors import ConnfitWarning, InputError
 from connfit.harness.overrides import as_typed, quoted
 
-_SIDES = ("input", "output")
-_SETTINGS = ("output_kind", "match", "missing", "stimulus_groups", "name")
+_SETTINGS = ("input_kind", "output_kind", "match", "missing", "stimulus_groups", "name")
 _CANNOT_TELL = "connfit cannot tell how to read this: the likely options do not yet load it."
 
 
@@ -31,14 +31,10 @@ def inspect_command(words: Sequence[str]) -> str:
     paths = [Path(word).expanduser() for word in words if word not in arguments]
     if len(paths) not in (1, 2):
         raise InputError("Name one file, or two: connfit inspect INPUT [OUTPUT] [OPTION=VALUE ...]")
-    return _printable((_one_file if len(paths) == 1 else _two_files)(paths, _parsed(arguments)))
-
-
-def inspect_file(path: Path, arguments: Sequence[str]) -> str:
-    return _printable(_one_file([path.expanduser()], _parsed(arguments)))
-
-
-def _printable(lines: list[str]) -> str:
+    with warnings.catch_warnings():
+        # The answer lists the warnings of the reading that it offers.
+        warnings.simplefilter("ignore", ConnfitWarning)
+        lines = (_one_file if len(paths) == 1 else _two_files)(paths, _parsed(arguments))
     # Control characters in a name would act on the terminal.
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f]", "?", "\n".join(lines))
 
@@ -55,15 +51,15 @@ def _parsed(arguments: Sequence[str]) -> dict[str, dict[str, Any]]:
             )
         except HydraException as error:
             raise InputError(f"Cannot read {argument!r}. Write it as OPTION=VALUE.") from error
-        side = next((side for side in _SIDES if scope and scope[-1].startswith(side)), "both")
+        side = next((side for side in LAYERS if scope and scope[-1].startswith(side)), "both")
         if override.value() is not None:
             given["settings" if name in _SETTINGS else side][name] = override.value()
-    return {side: given["both"] | given[side] for side in _SIDES} | {"settings": given["settings"]}
+    return {side: given["both"] | given[side] for side in LAYERS} | {"settings": given["settings"]}
 
 
 def _one_file(paths: list[Path], given: dict[str, dict[str, Any]]) -> list[str]:
     (path,) = paths
-    kind = given["settings"].get("output_kind")
+    kind = given["settings"].get("output_kind") or given["settings"].get("input_kind")
     lines, readings = survey(path, given["input"] | given["output"], kind)
     lines = [str(path), *lines]
     for reading in readings:
@@ -75,12 +71,16 @@ def _one_file(paths: list[Path], given: dict[str, dict[str, Any]]) -> list[str]:
             both = [_as_layer(reading, side) for side in (0, 1)]
             lines += _preview(paired([path, path], both, given["settings"]))
         else:
-            side = "input" if reading.kind == "responses" else "output"
+            layer = reading.found[0]
+            side = "output" if layer.matrix and "input_kind" not in given["settings"] else "input"
             settings: dict[str, Any] = {side: str(path), f"{side}_options": reading.options}
-            settings |= {"output_kind": reading.kind} if side == "output" else {}
+            if layer.matrix:
+                settings[f"{side}_kind"] = reading.kind
             what = f"{variable}, as" if variable else "As"
-            lines += [f"{what} the {side}: {_outcome(reading)}", *_names(reading.found[0])]
-            lines += [_command(settings), *reading.caveats]
+            lines += [f"{what} the {side}: {_outcome(layer)}", *_names(layer)]
+            lines += [_command(settings), *reading.caveats, *_warnings(layer.warnings)]
+            if side == "output":
+                lines.append(f"To use it as the input, set data.input_kind={reading.kind}.")
     if not readings:
         lines.append("\nIt has no array or recording that connfit can read.")
     elif any(x.kind == "responses" and not (x.layers or x.doubt) for x in readings):
@@ -97,8 +97,8 @@ def _as_layer(reading: Reading, side: int) -> Reading:
 
 def _two_files(paths: list[Path], given: dict[str, dict[str, Any]]) -> list[str]:
     lines, chosen, doubts = [], [], []
-    for i, (side, path) in enumerate(zip(_SIDES, paths, strict=True)):
-        kind = given["settings"].get("output_kind") if i else "responses"
+    for i, (side, path) in enumerate(zip(LAYERS, paths, strict=True)):
+        kind = given["settings"].get(f"{side}_kind")
         described, readings = survey(path, given[side], kind)
         lines += [f"{side.capitalize()}: {path}", *described, ""]
         usable = [reading for reading in readings if not reading.doubt]
@@ -124,22 +124,32 @@ def _preview(pair: Pair) -> list[str]:
     data = pair.data
     if data is None:
         return [_CANNOT_TELL, pair.doubt]
-    columns = "channels" if data.output_kind == "responses" else "stimuli"
-    lines = [
-        f"Input: {_shape(data.inputs, 'channels')}.",
-        f"Output: {_shape(data.outputs, columns)}.",
-        f"  stimuli in both: {_ends(data.stimuli)}",
-        f"  input channels: {_ends(data.input_channels)}",
-    ]
-    if data.output_kind == "responses":
-        lines += [f"  output channels: {_ends(data.output_channels)}", *_shared_channels(data)]
-    return [*lines, *data.notes, _command(pair.settings), *pair.caveats]
+    lines, details = [], [f"  stimuli in both: {_ends(data.stimuli)}"]
+    for side in LAYERS:
+        matrix = getattr(data, f"{side}_kind") != "responses"
+        lines.append(f"{side.capitalize()}: {_shape(getattr(data, f'{side}s'), matrix)}.")
+        if not matrix:
+            details.append(f"  {side} channels: {_ends(getattr(data, f'{side}_channels'))}")
+        details += _animals(getattr(data, f"{side}_groups"), f"{side} ")
+    lines += [*details, *_shared_channels(data), *data.notes]
+    return [*lines, _command(pair.settings), *pair.caveats, *_warnings(data.warnings)]
+
+
+def _warnings(texts: Sequence[str]) -> list[str]:
+    return [f"Warning: {text}" for text in texts]
+
+
+def _animals(groups: Sequence[str] | None, side: str = "") -> list[str]:
+    names = list(dict.fromkeys(groups or ()))
+    return [f"  {len(names)} {side}animals or groups: {_ends(names)}"] if names else []
 
 
 def _shared_channels(data: Dataset) -> list[str]:
-    ours, theirs = (dict.fromkeys(data.identities(side) or ()) for side in _SIDES)
+    ours, theirs = (dict.fromkeys(data.identities(side) or ()) for side in LAYERS)
     shared = [name for name in ours if name in theirs]
-    lines = [f"  channel names in both: {len(shared)}" + f" ({_ends(shared)})" * bool(shared)]
+    lines = [f"  channel names in both: {len(shared)}"]
+    if shared:
+        lines[0] += f" ({_ends(shared)})"
     if close := near_misses(
         (x for x in ours if x not in theirs), (x for x in theirs if x not in ours)
     ):
@@ -147,10 +157,12 @@ def _shared_channels(data: Dataset) -> list[str]:
     return lines if ours and theirs else []
 
 
-def _shape(values: Any, columns: str) -> str:
-    return (
-        "{} trials × {} stimuli × {} ".format(*values.shape).removeprefix("1 trials × ") + columns
+def _shape(values: Any, matrix: bool) -> str:
+    form = (
+        "{} repeats × {} stimuli × {} stimuli" if matrix else "{} trials × {} stimuli × {} channels"
     )
+    text = form.format(*values.shape)
+    return text if len(values) > 1 else text.partition(" × ")[2]
 
 
 def _ends(names: Sequence[str] | None) -> str:
@@ -159,24 +171,23 @@ def _ends(names: Sequence[str] | None) -> str:
     return listed(names) if len(names) <= 5 else f"{listed(names[:3])} … {listed(names[-2:])}"
 
 
-def _outcome(reading: Reading) -> str:
-    values = reading.found[0].values
-    text = _shape(values, "channels" if reading.kind == "responses" else "stimuli")
-    missing: Any = np.isnan(values).all(axis=0)
-    gaps = missing[:, ~missing.all(axis=0)].sum()
+def _outcome(layer: Layer) -> str:
+    text = _shape(layer.values, layer.matrix)
+    missing: Any = np.isnan(layer.values).all(axis=0)
+    gaps = np.sum(missing & ~missing.all(axis=0) & ~not_presented(missing, layer.channel_groups))
     return text + (f"; {gaps} responses have no trial, so set data.missing." if gaps else ".")
 
 
 def _names(layer: Layer) -> list[str]:
     lines = [f"  stimuli: {_ends(layer.stimuli)}"]
-    lines += [f"  channels: {_ends(layer.channels)}"] * bool(layer.channels)
-    groups = list(dict.fromkeys(layer.channel_groups or ()))
-    return lines + [f"  groups of channels: {_ends(groups)}"] * bool(groups)
+    if layer.channels:
+        lines.append(f"  channels: {_ends(layer.channels)}")
+    return lines + _animals(layer.channel_groups)
 
 
 def _command(settings: dict[str, Any]) -> str:
     settings = dict(settings)
-    first, second = (dict(settings.pop(f"{side}_options", {})) for side in _SIDES)
+    first, second = (dict(settings.pop(f"{side}_options", {})) for side in LAYERS)
     shared = {key: value for key, value in first.items() if second.get(key) == value}
     for scope, options in (
         ("options", shared),

@@ -1,9 +1,13 @@
 """One small simulated population of three flies, in the layouts that labs keep."""
 
+import re
+import shlex
+
 import numpy as np
 import pandas as pd
 from omegaconf import OmegaConf
 
+from connfit.harness.inspection import inspect_command
 from connfit.harness.settings import build
 from tests.running import config
 
@@ -20,6 +24,13 @@ MEANS = pd.DataFrame(CUBE.mean(axis=0).round(4), ODOURS, NAMES)
 def loaded(*overrides):
     """The data set that these overrides give on the command line."""
     return build(OmegaConf.to_container(config("data=files", *overrides).data))
+
+
+def offered(*words):
+    """The data set that the offered command loads, when a shell and Hydra have read it."""
+    said = inspect_command(words)
+    (command,) = re.findall(r"^  connfit ((?:.*\\\n)*.*)", said, re.MULTILINE)
+    return loaded(*shlex.split(command.replace("\\\n", "")))
 
 
 def levelled():

@@ -1,4 +1,4 @@
-"""Simulated tables for the checks on numbers. Run as a module, it counts refusals and misses."""
+"""Simulated tables for the checks on numbers. Run as a module, it counts the verdicts."""
 
 import sys
 from collections import Counter
@@ -6,9 +6,9 @@ from collections import Counter
 import numpy as np
 
 from connfit import InputError
-from connfit.data.files.checks import check_numbers
-from connfit.data.files.layer import Layer
+from connfit.data.files.checks import check_lines
 from connfit.data.files.options import Options
+from connfit.data.layer import Layer
 
 SIZES = (4, 5, 6, 8, 12, 20, 50, 200)
 
@@ -59,17 +59,18 @@ PLANTED = {
 }
 
 
-def refusal(values):
-    """The message, if any. Lines are named in words, which makes the checks their strictest."""
+def verdict(values):
+    """Whether a table is refused, gets a warning, or passes."""
     names = [
         [f"{side}{chr(0x4E00 + i)}" for i in range(n)]
         for side, n in zip("sc", values.shape, strict=True)
     ]
+    layer = Layer("table", values[None].astype(float), *names)
     try:
-        check_numbers(Layer("table", values[None].astype(float), *names), Options())
-    except InputError as error:
-        return str(error)
-    return None
+        check_lines(layer, Options())
+    except InputError:
+        return "refused"
+    return "warned" if layer.warnings else "passed"
 
 
 def honest(kind, seed):
@@ -87,10 +88,6 @@ def planted(kind, seed):
 
 if __name__ == "__main__":
     seeds = range(int(sys.argv[1]))
-    for kind in HONEST:
-        found = [refusal(honest(kind, seed)) for seed in seeds]
-        reasons = Counter(x.split("' ")[1].split(".")[0].split(";")[0] for x in found if x)
-        print(f"{kind}: refused {reasons.total()} of {len(seeds)}", dict(reasons) or "")
-    for kind in PLANTED:
-        missed = sum(refusal(planted(kind, seed)) is None for seed in seeds)
-        print(f"planted {kind}: missed {missed} of {len(seeds)}")
+    for make, kinds in ((honest, HONEST), (planted, PLANTED)):
+        for kind in kinds:
+            print(make.__name__, kind, dict(Counter(verdict(make(kind, seed)) for seed in seeds)))

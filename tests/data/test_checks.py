@@ -4,8 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from connfit import InputError, load_chae2019, load_files, load_pashkovski2020, read_layer
-from tests.data.random_tables import HONEST, PLANTED, honest, planted, refusal
+from connfit import (
+    ConnfitWarning,
+    InputError,
+    load_chae2019,
+    load_files,
+    load_pashkovski2020,
+    read_layer,
+)
+from tests.data.random_tables import HONEST, PLANTED, honest, planted, verdict
 
 RNG = np.random.default_rng(0)
 ODOURS = ["acetone", "anisole", "butanol", "citral", "hexanal", "limonene", "octanol", "pinene"]
@@ -53,8 +60,6 @@ def test_margins_are_named_whatever_they_are_called(load, name, how):
         ("is the sum", FIRST.sum()),
         ("is the mean", FIRST.mean().round(2)),
         ("counts in equal steps", np.arange(6) + 101),
-        ("far larger", [212.5, 340.1, 198.7, 402.2, 260.9, 311.3]),
-        ("whole numbers", [2, 1, 1, 3, 2, 1]),
     ],
 )
 def test_the_same_checks_apply_on_both_axes(load, turned, reason, line):
@@ -71,7 +76,7 @@ def test_the_same_checks_apply_on_both_axes(load, turned, reason, line):
 
 def test_a_mean_is_found_above_a_row_of_deviations(load):
     table = pd.concat([FIRST, FIRST.agg(["mean", "std"]).set_axis(["Mittel", "Abw."])])
-    with pytest.raises(InputError, match="'Mittel' is the mean of those before it"):
+    with pytest.warns(ConnfitWarning, match="'Mittel' is the mean of those before it"):
         load(table)
 
 
@@ -92,8 +97,10 @@ def test_a_block_of_metadata_beside_channels_in_rows(load):
     scales = dict(xpos=200, ypos=200, area=90, npix=120, radius=6, skew=2, snr=9, fzero=700)
     cells = pd.DataFrame(RNG.gamma(1, 0.3, (30, 8)), columns=ODOURS).add_prefix("roi", axis=0)
     extra = pd.DataFrame({k: x * RNG.uniform(0.5, 1.5, 30) for k, x in scales.items()}, cells.index)
-    with pytest.raises(InputError, match=r"ignore=\[xpos,ypos,area,npix,.*fzero\]"):
+    with pytest.raises(InputError, match=r"ignore=\[xpos,ypos,area,npix,radius,skew,snr\]"):
         load(extra.join(cells), input_options=TURNED)
+    with pytest.warns(ConnfitWarning, match="'fzero' is far larger"):
+        load(extra.join(cells), input_options=TURNED | {"ignore": list(scales)[:-1]})
     data = load(extra.join(cells), input_options=TURNED | {"columns": "#10-"})
     np.testing.assert_array_equal(data.X, cells.T)
 
@@ -175,15 +182,63 @@ def test_ignoring_the_first_column_does_not_turn_responses_into_names(tmp_path):
 
 @pytest.mark.parametrize("kind", HONEST)
 def test_honest_tables_pass(kind):
-    assert [seed for seed in range(10) if refusal(honest(kind, seed))] == []
+    assert [seed for seed in range(10) if verdict(honest(kind, seed)) == "refused"] == []
 
 
 @pytest.mark.parametrize("kind", PLANTED)
 def test_planted_lines_are_found(kind):
-    assert [seed for seed in range(10) if not refusal(planted(kind, seed))] == []
+    expected = "warned" if kind == "depth" else "refused"
+    assert {verdict(planted(kind, seed)) for seed in range(10)} == {expected}
 
 
 def test_real_recordings_pass(recordings):
     for data in (load_chae2019(), load_pashkovski2020()):
         for values in (data.X, data.y, data.X[:8, :12], data.y[:6, :6]):
-            assert refusal(values) is None
+            assert verdict(values) == "passed"
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize(
+    ("reason", "line"),
+    [
+        ("is far larger", [212.5, 340.1, 198.7, 402.2, 260.9, 311.3]),
+        ("alone holds whole numbers", [2, 1, 1, 3, 2, 1]),
+    ],
+)
+def test_a_strong_control_loads_with_a_warning_that_keep_ends(load, turned, reason, line):
+    tables = [FIRST.copy(), SECOND.copy()]
+    tables[0].loc["KCl"], tables[1].loc["KCl"] = line, SECOND.max()
+    tables, options = ([x.T for x in tables], TURNED) if turned else (tables, {})
+    with pytest.warns(ConnfitWarning, match=f"'KCl' {reason}"):
+        data = load(*tables, options=options)
+    assert data.X[data.stimuli.index("KCl")].tolist() == line
+    assert reason in data.warnings[0]
+    assert not load(*tables, options=options | {"keep": "KCl"}).warnings
+
+
+@pytest.mark.filterwarnings("ignore::connfit.ConnfitWarning")
+@pytest.mark.parametrize("name", ["D", "V", "Orco", "class IV", "fast spiking", "NO"])
+def test_an_oddly_named_line_loads(load, name):
+    numbered = FIRST.set_axis([name, *(f"DM{i}" for i in range(5))], axis=1)
+    assert load(numbered).input_channels[0] == name
+    assert (
+        name
+        in load(*(x.rename({"citral": name}).T for x in (FIRST, SECOND)), options=TURNED).stimuli
+    )
+
+
+@pytest.mark.parametrize("name", ["depth", "Depth (um)", "depth_um", "MolWt", "trial", "mouse"])
+def test_a_name_that_is_only_bookkeeping_is_refused(load, name):
+    with pytest.raises(InputError, match="named like metadata"):
+        load(FIRST.rename(columns={"DL5": name}))
+
+
+@pytest.mark.filterwarnings("ignore::connfit.ConnfitWarning")
+@pytest.mark.parametrize("how", ["sum", "mean"])
+def test_noise_free_mixtures_load(load, how):
+    parts = [slice(0, 2), slice(0, 3), slice(2, 6), slice(0, 8)]
+    tables = [
+        pd.concat([x, pd.DataFrame({f"mix {i}": x[p].agg(how) for i, p in enumerate(parts)}).T])
+        for x in (FIRST, SECOND)
+    ]
+    assert len(load(*tables).stimuli) == 12

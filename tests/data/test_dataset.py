@@ -15,6 +15,7 @@ from connfit import (
     MatchedConnectivity,
     PosteriorConnectivity,
     explain,
+    load_files,
 )
 from connfit.data.dataset import Ordered
 from tests.problems import planted, quick
@@ -34,7 +35,7 @@ def test_rows_are_matched_by_name_and_labels_become_names():
 
 def test_a_stimulus_of_one_layer_is_dropped_with_its_group_and_a_note():
     data = Dataset(X, y.drop("c"), stimulus_groups=list("0123456789"))
-    assert data.notes == ["Dropped 1 stimuli that only the input has: c."]
+    assert data.notes == ["Dropped 1 stimuli that only the input has: 'c'."]
     assert "".join(data.stimulus_groups) == "013456789"
 
 
@@ -49,7 +50,7 @@ def test_a_matrix_is_matched_on_both_axes():
     ("other", "message"),
     [
         (y.reset_index(drop=True), "row labels do not match"),
-        (y.rename(index=str.upper), "row labels do not match"),
+        (y.add_prefix("odour ", axis=0), "row labels do not match"),
         (y.rename(index={"b": "a"}), "several rows labelled 'a'"),
         (y.assign(note="fine"), "other than numbers"),
     ],
@@ -120,7 +121,7 @@ def test_only_a_whole_animal_may_lack_a_stimulus():
 
     assert np.isnan(lacking(0, 1).X).sum() == 2
     for channels, groups in (([0], "aabb"), ([0, 1, 2, 3], "aabb"), ([0, 1], None)):
-        with pytest.raises(InputError, match="NaN .* in every trial"):
+        with pytest.raises(InputError, match=r"NaN .* in every trial"):
             lacking(*channels, groups=groups)
 
 
@@ -134,3 +135,24 @@ def test_named_stimuli_are_sorted_for_analysis_on_every_axis():
     assert shuffled.in_name_order().digest() == data.digest()
     kept = replace(replace(shuffled, stimuli=Ordered(shuffled.stimuli)), name="copy")
     assert kept.in_name_order() is kept
+
+
+@pytest.mark.parametrize("spelt", [str.upper, " {} ".format, lambda name: name.replace(" ", " 0")])
+def test_files_frames_and_named_arrays_give_one_result_in_any_order(tmp_path, spelt):
+    names, rng = [f"odour {i}" for i in range(3, 13)], np.random.default_rng(1)
+    first = X.set_axis(names).iloc[rng.permutation(10)]
+    second = y.set_axis(names).rename(index=spelt).iloc[rng.permutation(10)]
+    first.to_csv(tmp_path / "in.csv")
+    second.to_csv(tmp_path / "out.csv")
+    rows = rng.permutation(10)
+    named = Dataset(X.values[rows], y.values[rows], stimuli=[spelt(names[i]) for i in rows])
+    assert np.array_equal(named.X, X.values[rows])
+    scores = [
+        quick(data).metrics["r2_test"]
+        for data in (
+            load_files(tmp_path / "in.csv", tmp_path / "out.csv"),
+            Dataset(first, second),
+            named,
+        )
+    ]
+    assert scores == pytest.approx([quick(X.values, y.values).metrics["r2_test"]] * 3)

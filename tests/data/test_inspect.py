@@ -1,15 +1,13 @@
 """The command that ``connfit inspect`` offers loads the whole file; otherwise it offers none."""
 
-import re
-import shlex
-
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import pdist
 
-from connfit import InputError
-from connfit.harness.inspection import inspect_command, inspect_file
-from tests.data.layouts import CUBE, MEANS, ODOURS, levelled, loaded, tidy
+from connfit import ConnfitWarning, InputError
+from connfit.harness.inspection import inspect_command
+from tests.data.layouts import CUBE, MEANS, ODOURS, levelled, offered, tidy
 
 OTHER = pd.DataFrame(np.random.default_rng(1).random((6, 4)), ODOURS).add_prefix("m")
 NUMBERS = {"day1": 20240101, "day2": 20240102, "fly1": 1, "fly2": 2, "fly3": 3}
@@ -20,13 +18,6 @@ PLAIN = MEANS.set_axis(range(7), axis=1).add_prefix("roi")
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     OTHER.to_csv("out.csv")
-
-
-def offered(*words):
-    """The data set that the offered command loads, when a shell and Hydra have read it."""
-    said = inspect_command(words)
-    (command,) = re.findall(r"^  connfit ((?:.*\\\n)*.*)", said, re.MULTILINE)
-    return loaded(*shlex.split(command.replace("\\\n", "")))
 
 
 def two_rows(named):
@@ -134,12 +125,10 @@ def test_it_says_so_when_it_cannot_tell():
     np.testing.assert_allclose(data.X, np.load("long.npy")[:60:10])
 
 
-def test_its_arguments(tmp_path):
+def test_its_arguments():
     OTHER.to_csv("dose=1.csv")
     assert "6 stimuli × 3 channels" in inspect_command(["ignore=m0", "dose=1.csv"])
-    assert "6 stimuli × 3 channels" in inspect_file(
-        tmp_path / "out.csv", ["data.options.ignore=m0"]
-    )
+    assert "6 stimuli × 3 channels" in inspect_command(["out.csv", "data.options.ignore=m0"])
     with pytest.raises(InputError, match="one file, or two"):
         inspect_command(["sheet=1"])
 
@@ -148,3 +137,25 @@ def test_the_real_samples(samples):
     assert offered(str(samples / "bhandawat2007_firing_rates.csv")).y.shape == (18, 7)
     said = inspect_command([str(samples / "si2019_Data S1.csv")])
     assert "14 trials × 176 stimuli × 21 channels" in said
+
+
+def test_a_strong_control_stays_in_the_command_and_gets_a_warning():
+    for name, table in (("in.csv", PLAIN), ("out.csv", OTHER)):
+        pd.concat([table, (100 + table[:1]).set_axis(["KCl"])]).to_csv(name)
+    assert "'KCl' is far larger" in inspect_command(["in.csv", "out.csv"]).partition("Warning:")[2]
+    with pytest.warns(ConnfitWarning):
+        assert "KCl" in offered("in.csv", "out.csv").stimuli
+
+
+def test_gaps_get_the_policy_that_loses_least():
+    PLAIN.mask(np.arange(42).reshape(6, 7) < 3).to_csv("in.csv")
+    assert offered("in.csv", "out.csv").X.shape == (5, 7)
+
+
+def test_matrices_for_both_layers():
+    np.save("pairs.npy", pdist(OTHER, "sqeuclidean"))
+    (PLAIN @ PLAIN.T).to_csv("in.csv")
+    assert "data.input_kind=dissimilarity" in inspect_command(["pairs.npy"])
+    data = offered("in.csv", "pairs.npy")
+    assert (data.input_kind, data.output_kind) == ("similarity", "dissimilarity")
+    np.testing.assert_allclose(data.X, PLAIN @ PLAIN.T)

@@ -53,6 +53,13 @@ SAME = {
     "row numbers": FIRST.reset_index().to_csv(),
     "names last": FIRST.assign(odour=NAMES).to_csv(index=False),
     "spaces": CLEAN.replace("hexanal", " hexanal\u00a0"),
+    "remarks": FIRST.assign(Remarks=["", "2nd try, weak", "", "3", ""]).to_csv(),
+    "remarks first": FIRST.reset_index()
+    .assign(comment="ok")
+    .iloc[:, [5, *range(5)]]
+    .to_csv(index=False),
+    "remarks in German": FIRST.assign(Bemerkung=["", "schwach", "", "", "gut"]).to_csv(),
+    "remarks with no heading": FIRST.assign(**{"": ["", "weak", "", "", ""]}).to_csv(),
     "minus signs": CLEAN.replace(",-", ",−"),
 }
 
@@ -70,10 +77,9 @@ REFUSED = {
     "sep": (FIRST.to_csv(sep="|"), {"sep": "|"}),
     "ignore=trial": (FIRST.assign(trial=1), {"ignore": "trial"}),
     "ignore=MolWt": (FIRST.assign(MolWt=[86.1, 108.1, 100.2, 136.2, 192.3]), {"ignore": "MolWt"}),
-    "ignore=logP": (FIRST.assign(logP=[0.1, 0.2, 0.3, 0.1, 0.9]), {"ignore": "logP"}),
     "ignore=g9": (FIRST.assign(g9=range(5)), {"ignore": "g9"}),
     "ignore=Mean": (CLEAN + "Mean,1,2,3,4\n", {"ignore": "Mean"}),
-    "ignore, ": (FIRST.assign(remark="ok"), {"ignore": "remark"}),
+    "ignore, ": (FIRST.assign(dose="5 mM"), {"ignore": "dose"}),
     "axes=.channel,stimulus.": (FIRST.T, {"axes": ["channel", "stimulus"]}),
     "header=false": (FIRST.rename(index={NAMES[0]: "diacetyl"}).to_csv(header=False), None),
     "decimal=comma": (THOUSANDS.to_csv(sep=";", decimal=",", float_format="%.3f"), None),
@@ -234,3 +240,45 @@ def test_a_damaged_or_unknown_file_is_named(tmp_path, ending):
     (tmp_path / f"a{ending}").write_bytes(b"not what it says" * 20)
     with pytest.raises(InputError, match=f"a{ending}"):
         read_layer(tmp_path / f"a{ending}")
+
+
+LARGE = (1000 * (FIRST + 1)).round(1)
+
+
+@pytest.mark.parametrize("scale", [1, 1000])
+@pytest.mark.parametrize(
+    ("sep", "marks"),
+    [
+        (",", ",."),
+        ("\t", ",."),
+        (";", ",."),
+        (";", ".,"),
+        (",", ".,"),
+        (";", "'."),
+        (";", "\u202f,"),
+    ],
+)
+def test_thousands_separators(load, sep, marks, scale):
+    spelling = str.maketrans(",.", marks)
+    text = (scale * LARGE).map(lambda x: f"{x:,.1f}".translate(spelling)).to_csv(sep=sep)
+    np.testing.assert_allclose(load(text).X, scale * LARGE)
+
+
+def test_a_mark_that_may_be_either_kind_needs_an_option(load):
+    text = LARGE.map("{:,.0f}".format).to_csv()
+    with pytest.raises(InputError, match=r"if not, data.input_options.decimal=point"):
+        load(text)
+    np.testing.assert_allclose(load(text, options={"decimal": "point"}).X, LARGE, atol=0.5)
+    with pytest.raises(InputError, match="'1,234' is not a number"):
+        load(CLEAN.replace(str(FIRST.iloc[1, 0]), '"1,234"'))
+
+
+def test_a_matrix_as_the_input_and_a_file_for_each_subject(tmp_path):
+    matrices = [x @ x.T for x in (FIRST, SECOND)]
+    matrices[0].to_csv(tmp_path / "s1.csv")
+    matrices[1].iloc[::-1, [2, 0, 1, 4, 3]].to_csv(tmp_path / "s2.csv")
+    SECOND[:0:-1].to_csv(tmp_path / "out.csv")
+    with pytest.raises(InputError, match=r"data.input_kind=similarity"):
+        load_files(tmp_path / "s1.csv", tmp_path / "out.csv")
+    data = load_files(tmp_path / "s*.csv", tmp_path / "out.csv", input_kind="similarity")
+    np.testing.assert_allclose(data.inputs, np.array(matrices)[:, 1:, 1:])

@@ -1,12 +1,17 @@
 """Several header rows, animals, columns by number, aliases and workbooks."""
 
+from dataclasses import fields
+
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 import xlwt
 
-from connfit import InputError, load_files, read_layer
+from connfit import ConnfitWarning, InputError, load_files, read_layer
+from connfit.data.files.options import Options
 from tests.data.layouts import CUBE, GLOMERULI, MEANS, NAMES, ODOURS, levelled, tidy
+from tests.running import config
 
 LEVELS = {"stimulus": "odour", "trial": "repeat", "channel": "region", "channel_group": "animal"}
 ANIMALS = tuple(animal for animal, _ in GLOMERULI)
@@ -169,3 +174,66 @@ def test_trials_side_by_side(tmp_path):
     table.add_prefix("trial ").to_csv(tmp_path / "a.csv")
     options = {"stimulus": "odour", "channel": "glomerulus", "channel_group": "animal"}
     assert_whole(read_layer(tmp_path / "a.csv", trial="header1", **options))
+
+
+def test_the_command_knows_every_option_and_gives_none_a_default():
+    unset = {option.name: None for option in fields(Options) if option.name != "prefix"}
+    assert config("data=files").data.input_options == unset
+
+
+@pytest.mark.parametrize(
+    ("shared", "own"),
+    [
+        ("dose=low", "cell={}"),
+        ({"dose": ["low"]}, "cell={}"),
+        ("dose=low|high", "cell={};dose=low"),
+        ("dose=low", "dose=high|low;cell={}"),
+    ],
+)
+def test_a_where_for_both_layers_applies_beside_a_layers_own(tmp_path, shared, own):
+    factors = {("ORN", "low"): 1, ("ORN", "high"): 2, ("PN", "low"): 3, ("PN", "high"): 4}
+    parts = {key: factor * MEANS.rename_axis("odour") for key, factor in factors.items()}
+    pd.concat(parts, names=["cell", "dose"]).to_csv(path := tmp_path / "a.csv")
+    first, second = ({"where": own.format(cell)} for cell in ("ORN", "PN"))
+    both = {"where": shared, "stimulus": "odour", "ignore": NAMES[0]}
+    second["ignore"] = NAMES[1]
+    data = load_files(path, path, options=both, input_options=first, output_options=second)
+    np.testing.assert_allclose(data.X, MEANS[NAMES[1:]])
+    np.testing.assert_allclose(data.y, 3 * MEANS[NAMES[2:]])
+    with pytest.raises(InputError, match="dose=low and for dose=high"):
+        load_files(path, path, options={"where": "dose=low"}, input_options={"where": "dose=high"})
+
+
+def test_an_empty_upper_header_cell_that_gives_two_channels_one_name(tmp_path):
+    def read(upper, lower, **options):
+        body = MEANS[NAMES[:4]].to_csv(header=False)
+        (tmp_path / "a.csv").write_text(f",{upper}\nodour,{lower}\n{body}")
+        return read_layer(tmp_path / "a.csv", header=2, **options)
+
+    with pytest.warns(ConnfitWarning, match="empty in '#3'.*here 'DM1'.*two channels one name"):
+        read("DM1,,VA2,DL5", "f1,f2,f1,f2", channel="header1", channel_group="header2")
+    with pytest.raises(InputError, match=r"duplicate column names.*empty in '#4'"):
+        read("f1,,,f3", "DM1,VA2,DM1,DM1", channel_group="header1")
+    assert not read("f1,,f2,", "DM1,VA2,DM1,VA2", channel_group="header1").warnings
+    assert not read("DM1,,VA2,", "1,2,1,2", trial="header2").warnings
+
+
+@pytest.mark.parametrize(
+    ("title", "rows"),
+    [
+        ("Sheet2", [["Recorded in May"], ["Fly 3 moved"]]),
+        ("Blatt2", [["rig", "B"], ["gain", 3], ["by", "the second shift"], ["degrees", 22]]),
+        ("Notes", [["gain", 3], ["degrees", 22], ["flies", 9]]),
+    ],
+)
+def test_a_sheet_of_notes_needs_no_option_but_a_second_table_does(tmp_path, title, rows):
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
+        pd.DataFrame(rows).to_excel(book, sheet_name=title, header=False, index=False)
+        MEANS.to_excel(book, sheet_name="dff")
+    layer = read_layer(path)
+    np.testing.assert_allclose(layer.values[0], MEANS)
+    assert f"took '{title}' for notes" in layer.notes[0]
+    with pd.ExcelWriter(path, mode="a", engine="openpyxl") as book:
+        MEANS.to_excel(book, sheet_name="more notes")
+    with pytest.raises(InputError, match="several sheets"):
+        read_layer(path)

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.spatial.distance import squareform
 
 from connfit._arrays import Array
-from connfit.data.files.checks import check_numbers
 from connfit.data.files.layer import Layer
 from connfit.data.files.lists import (
     Content,
@@ -59,8 +58,6 @@ def read_array(path: Path, content: Content, options: Options, kind: str) -> Lay
             "variable or text file that names the stimulus of each trial."
         )
     layer = labelled(layer, content, options, kind != "responses")
-    if kind == "responses" and "time" not in axes:
-        check_numbers(layer, options)
     return layer
 
 

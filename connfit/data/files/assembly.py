@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from connfit._arrays import Array, Index
-from connfit.data.files.layer import Layer
-from connfit.data.files.names import canonical, count_start, duplicates, listed, natural
 from connfit.data.files.options import Options, check_size
 from connfit.data.files.recordings.windows import Clock, trial_responses
+from connfit.data.layer import Layer
+from connfit.data.names import canonical, count_start, duplicates, listed, natural
 from connfit.errors import InputError
 
 RENAMED = "Renamed by the aliases"

@@ -1,5 +1,6 @@
 """The responses and labels of a table, once each label has its role."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,8 @@ import numpy as np
 from connfit._arrays import Array
 from connfit.data.files.assembly import Labels, joined
 from connfit.data.files.checks import is_counter
-from connfit.data.files.names import (
-    NUMBER,
-    suggests,
-)
-from connfit.data.files.table import Table, value_key
+from connfit.data.files.table import Table
+from connfit.data.names import NUMBER, listed, suggests, value_key, words
 from connfit.errors import InputError
 
 NO_HEADING = ("", "index", "unnamed: 0", "#", "row", "...1")
@@ -64,12 +62,37 @@ def picked(table: Table) -> list[int]:
     return sorted({i for places in found for i in places if i >= 0})
 
 
+def is_remarks(table: Table, column: int) -> bool:
+    """Whether a column is headed as remarks and holds some text. A note may also be a tone."""
+    heading = table.header[column].rpartition(" / ")[2]
+    if not suggests(heading, "remarks") or table.options.keeps(heading):
+        return False
+    if column == 0 and "note" in words(heading):
+        return False
+    return table.grid.numbers(table.cells[:, column]) is None
+
+
+def _is_spare_text(table: Table, column: int) -> bool:
+    """Whether a column holds only words, and cannot be a label that the options have missed."""
+    options, cells = table.options, table.cells[:, column]
+    if options.repeats or options.columns or table.grid.numbers(cells) is not None:
+        return False
+    if suggests(table.header[column], "stimulus", "channel", "animal", "label"):
+        return False
+    # Numbers with a unit, and a spreadsheet's errors, are responses that need mending.
+    return not any(re.match(r"\s*[-+−#(.\d]", cell) for cell in cells)
+
+
 def response_columns(table: Table, used: list[int]) -> list[int]:
     """The columns that ``columns`` picks, or else all that hold no labels."""
     options = table.options
     labelling = {*used, *([0] if has_row_numbers(table) else [])}
     offered = picked(table) if options.columns else range(table.top.n_labels, len(table.header))
     columns = [i for i in offered if table.wanted[i] and i not in labelling]
+    if remarks := [i for i in columns if is_remarks(table, i) or _is_spare_text(table, i)]:
+        which = listed(map(table.name, remarks))
+        table.notes.append(f"{table.source}: left out columns of text or remarks: {which}.")
+        columns = [i for i in columns if i not in remarks]
     if not columns:
         raise InputError(f"{table.source} has no columns of responses left. Check the options.")
     return columns

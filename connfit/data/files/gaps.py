@@ -7,23 +7,42 @@ from typing import Any
 import numpy as np
 
 from connfit._arrays import Mask
-from connfit.data.files.layer import Layer
-from connfit.data.files.names import listed
+from connfit.data.dataset import not_presented
+from connfit.data.files.options import Doubt
+from connfit.data.layer import Layer
+from connfit.data.names import listed
 from connfit.errors import InputError
 
 POLICIES = ("error", "drop_channels", "drop_stimuli", "zero")
 
 
-def gaps(layer: Layer) -> Any:
+def apply_policy(layers: Sequence[Layer], policy: str, notes: list[str]) -> list[Layer]:
+    """Two aligned layers without their empty lines, and with their gaps treated as asked."""
+    layers = [
+        x if x.matrix else _without_channels(x, _gaps(x).all(axis=0), "no values") for x in layers
+    ]
+    empty = np.any([_gaps(layer).all(axis=1) for layer in layers], axis=0)
+    layers = _without_stimuli(layers, empty, "no values in a layer", notes)
+    if policy == "drop_stimuli":
+        incomplete = np.any([_incomplete(layer) for layer in layers], axis=0)
+        layers = _without_stimuli(layers, incomplete, "a wholly missing channel or pair", notes)
+    return [_resolved(layer, policy) for layer in layers]
+
+
+def _gaps(layer: Layer) -> Any:
     """Stimuli × channels: where every trial is missing."""
     return np.isnan(layer.values).all(axis=0)
 
 
-def label(names: Sequence[str] | None, kept: Mask) -> list[str]:
-    return [names[i] if names else str(i + 1) for i in np.flatnonzero(kept).tolist()]
+def _labels(names: Sequence[str] | None, chosen: Mask) -> list[str]:
+    return [names[i] if names else str(i + 1) for i in np.flatnonzero(chosen).tolist()]
 
 
-def without_channels(layer: Layer, dropped: Mask, reason: str) -> Layer:
+def _noted(layer: Layer, note: str) -> Layer:
+    return replace(layer, notes=[*layer.notes, f"{layer.source}: {note}"])
+
+
+def _without_channels(layer: Layer, dropped: Mask, reason: str) -> Layer:
     if not dropped.any():
         return layer
     if dropped.all():
@@ -31,58 +50,64 @@ def without_channels(layer: Layer, dropped: Mask, reason: str) -> Layer:
             f"Every channel of {layer.source} has {reason}. Check the file, or choose another "
             "data.missing."
         )
-    note = (
-        f"{layer.source}: dropped {dropped.sum()} channels with {reason}: "
-        f"{listed(label(layer.channels, dropped))}."
-    )
-    return replace(
-        layer,
-        values=layer.values[:, :, ~dropped],
-        channels=layer.channels and label(layer.channels, ~dropped),
-        identities=layer.identities and label(layer.identities, ~dropped),
-        channel_groups=layer.channel_groups and label(layer.channel_groups, ~dropped),
-        notes=[*layer.notes, note],
-    )
+    which = listed(_labels(layer.channels, dropped))
+    layer = _noted(layer, f"dropped {dropped.sum()} channels with {reason}: {which}.")
+    return layer.with_channels(np.flatnonzero(~dropped).tolist())
 
 
-def incomplete(missing: Any, matrix: bool) -> Mask:
+def _without_stimuli(
+    layers: Sequence[Layer], dropped: Mask, reason: str, notes: list[str]
+) -> list[Layer]:
+    if dropped.all():
+        raise InputError(
+            "Every stimulus lacks values in some channel. Set data.missing=drop_channels or zero."
+        )
+    if dropped.any():
+        which = listed(_labels(layers[0].stimuli, dropped), 100)
+        notes.append(f"Dropped {dropped.sum()} stimuli with {reason}: {which}.")
+    return [layer.with_stimuli(np.flatnonzero(~dropped).tolist()) for layer in layers]
+
+
+def _incomplete(layer: Layer) -> Mask:
     """The stimuli to drop so that no gap is left.
 
     In a matrix, a stimulus that lacks most of its pairs goes first, and takes no other with it.
     """
-    if not matrix:
+    missing = _gaps(layer)
+    if not layer.matrix:
         return missing.any(axis=1)
     absent = 2 * missing.sum(axis=1) > len(missing)
     return absent | missing[:, ~absent].any(axis=1)
 
 
-def resolved(layer: Layer, policy: str, matrix: bool) -> Layer:
-    """The layer under a policy. ``drop_stimuli`` concerns both layers, and has been applied."""
-    missing = gaps(layer)
+def _resolved(layer: Layer, policy: str) -> Layer:
+    missing = _gaps(layer)
     if not missing.any():
         return layer
-    if policy == "drop_channels" and not matrix:
-        return without_channels(layer, missing.any(axis=0), "a wholly missing stimulus")
-    if policy == "zero" and not matrix:
-        note = (
-            f"{layer.source}: set {missing.sum()} wholly missing responses to zero, in "
-            f"{missing.any(axis=0).sum()} channels."
+    rows, columns = _incomplete(layer), missing.any(axis=0)
+    if policy == "drop_channels" and not layer.matrix:
+        return _without_channels(layer, columns, "a wholly missing stimulus")
+    if policy == "zero" and not layer.matrix:
+        note = f"set {missing.sum()} wholly missing responses to zero, in {columns.sum()} channels."
+        return _noted(replace(layer, values=np.where(missing, 0.0, layer.values)), note)
+    stray = missing & ~not_presented(missing, layer.channel_groups)
+    if not stray.any():
+        animals = dict.fromkeys(_labels(layer.channel_groups, columns))
+        return _noted(
+            layer,
+            f"{len(animals)} animals ({listed(animals)}) each lack some of {rows.sum()} stimuli "
+            f"({listed(_labels(layer.stimuli, rows))}). All were kept.",
         )
-        return replace(
-            layer, values=np.where(missing, 0.0, layer.values), notes=[*layer.notes, note]
-        )
-    row, column = np.argwhere(missing)[0]
-    stimuli, channels = (
-        label(names, np.ones(n, dtype=bool))
-        for names, n in zip(
-            (layer.stimuli, layer.stimuli if matrix else layer.channels), missing.shape, strict=True
-        )
-    )
-    choices = f"drop_stimuli (loses {incomplete(missing, matrix).sum()})"
-    if not matrix:
-        choices += f", drop_channels (loses {missing.any(axis=0).sum()}) or zero"
-    raise InputError(
-        f"{layer.source} has no value (NaN or empty) for stimulus {stimuli[row]!r} in "
-        f"{'column' if matrix else 'channel'} {channels[column]!r}, in any trial; there are "
-        f"{missing.sum()} such gaps. Set data.missing to {choices}."
+    row = stray.any(axis=1)
+    channel = _labels(layer.stimuli if layer.matrix else layer.channels, stray[row.argmax()])[0]
+    choices, best = f"drop_stimuli (loses {rows.sum()})", "drop_stimuli"
+    if not layer.matrix:
+        choices += f", drop_channels (loses {columns.sum()}) or zero"
+        best = "drop_channels" if columns.mean() <= rows.mean() else best
+    raise Doubt(
+        f"{layer.source} has no value (NaN or empty) for stimulus "
+        f"{_labels(layer.stimuli, row)[0]!r} in {'column' if layer.matrix else 'channel'} "
+        f"{channel!r}, in any trial; there are {stray.sum()} such gaps.",
+        advice=f"Set data.missing to {choices}.",
+        remedy={"missing": best},
     )

@@ -12,16 +12,20 @@ from typing import Any
 import numpy as np
 
 from connfit._arrays import Array, Index
-from connfit.data.files.names import NUMBER, clean
 from connfit.data.files.options import MAX_TABLE_BYTES, MAX_TABLE_CELLS, Options, check_size
 from connfit.data.files.sheets import EXCEL, UNCALCULATED, Row, chosen_sheet, sheet_rows
+from connfit.data.names import NUMBER, clean
 from connfit.errors import InputError
 
 TEXT = (".csv", ".tsv", ".txt", ".tab")
 MISSING = frozenset(("", "nan", "na", "n/a", "#n/a", "null", "none", "<na>"))
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "semicolon": ";", "comma": ",", "space": " "}
 _WITH_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+# Digits in groups of three, for each decimal mark.
+_GROUPED = {
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}([,'’\s])\d{3}(\1\d{3})*(\.\d*)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}([.'’\s])\d{3}(\1\d{3})*(,\d*)?"),
+}
 
 
 @dataclass(eq=False)
@@ -29,6 +33,8 @@ class Grid:
     """A file's cells, without title rows or empty rows and columns.
 
     ``lines`` and ``places`` give the number that each row and column has in the file, from 1.
+    ``comma`` says that the decimal mark is a comma, and ``grouped`` that the other mark may
+    separate thousands.
     """
 
     source: str
@@ -38,6 +44,7 @@ class Grid:
     options: Options
     comma: bool
     notes: list[str]
+    grouped: bool = False
 
     def dotted(self, text: str) -> str:
         """A cell, with a point for its decimal comma if it is such a number."""
@@ -45,13 +52,11 @@ class Grid:
 
     def number(self, text: str) -> float | None:
         """A cell's value: NaN if it is missing, and None if it is text."""
-        text = text.strip().replace("−", "-")
-        if text.lower() in MISSING:
+        if text.strip().lower() in MISSING:
             return np.nan
-        if self.comma and "." in text:
+        if not self.grouped and ("." if self.comma else ",") in text:
             return None
-        text = self.dotted(text)
-        return float(text) if NUMBER.fullmatch(text) or text.lower().lstrip("+-") == "inf" else None
+        return _value(text, "," if self.comma else ".")
 
     def numbers(self, cells: Any) -> Array | None:
         """The values of a run of cells, or None if any is text."""
@@ -73,8 +78,8 @@ class Grid:
             )
         if re.fullmatch(r"[-+]?[\d.,' ]*\d", text.strip()):
             remedy = (
-                f"If it has a decimal comma, set {self.options.prefix}decimal=comma; otherwise "
-                "save all numbers with a decimal point and no thousands separators."
+                f"Correct it, or name the decimal mark with {self.options.prefix}decimal=comma or "
+                "decimal=point. The other mark is then read as a thousands separator."
             )
         return InputError(
             f"{self.source}, line {line}, column {column!r}: {text!r} is not a number. {remedy}"
@@ -83,15 +88,14 @@ class Grid:
 
 def read_grid(path: Path, options: Options, names_first: bool = True) -> Grid:
     """With ``names_first``, the first column is no evidence of a decimal comma."""
-    source, sep = str(path), None
+    source, sep, notes = str(path), None, list[str]()
     if path.suffix.lower() in EXCEL:
-        sheet = chosen_sheet(path, options)
+        sheet = chosen_sheet(path, options, notes)
         rows = _collected(source, sheet_rows(path, sheet), options)
         source += f", sheet {sheet!r}"
     else:
         options.refuse(("sheet",), "a text file")
         rows, sep = _text_rows(path, options)
-    notes = []
     titles = _count_titles(rows, 1 if options.header is None else int(options.header))
     if titles:
         notes.append(f"{path.name}: skipped the title above line {rows[titles][0]}.")
@@ -109,10 +113,9 @@ def read_grid(path: Path, options: Options, names_first: bool = True) -> Grid:
             f"{source} has only one column. If another character divides its columns, name it "
             f"with {options.prefix}sep."
         )
-    comma = _decimal_comma(source, cells[1:, int(names_first) :], sep, options)
-    return Grid(
-        source, cells, np.array([line for line, _ in rows]), places + 1, options, comma, notes
-    )
+    comma, grouped = _marks(source, cells[1:, int(names_first) :], sep, options)
+    lines = np.array([line for line, _ in rows])
+    return Grid(source, cells, lines, places + 1, options, comma, notes, grouped)
 
 
 def _collected(source: str, rows: Iterable[Row], options: Options) -> list[Row]:
@@ -210,19 +213,38 @@ def _rectangle(source: str, rows: Sequence[Row], options: Options, strict: bool)
     return table
 
 
-def _decimal_comma(source: str, cells: Any, sep: str | None, options: Options) -> bool:
+def _value(text: str, mark: str) -> float | None:
+    """A number that is written with this decimal mark; None for any other text."""
+    text = text.strip().replace("−", "-")
+    if groups := _GROUPED[mark].fullmatch(text):
+        text = text.replace(groups[1], "")
+    elif mark == "," and "." in text:
+        return None
+    text = text.replace(mark, ".")
+    return float(text) if NUMBER.fullmatch(text) or text.lower().lstrip("+-") == "inf" else None
+
+
+def _marks(source: str, cells: Any, sep: str | None, options: Options) -> tuple[bool, bool]:
+    """Whether the decimal mark is a comma, and whether the other mark separates thousands.
+
+    The evidence is the numbers that make sense with only one of the marks.
+    """
     if options.decimal is not None:
-        return options.decimal in ("comma", ",")
-    if sep is None:
-        return False
-    sample = [text.strip() for text in cells.flat[:200_000]]
-    commas = [text for text in sample if _WITH_COMMA.fullmatch(text)]
-    points = [text for text in sample if "." in text and NUMBER.fullmatch(text)]
-    marked = commas if len(commas) > len(points) else points if sep == ";" else []
-    if marked and all(_GROUPED.fullmatch(text) for text in marked):
+        return options.decimal in ("comma", ","), True
+    sample = [text for text in cells.flat[:200_000] if "," in text or "." in text]
+    if sep != ";" and not any("," in text for text in sample):
+        return False, False
+    read = [(text, _value(text, "."), _value(text, ",")) for text in sample]
+    points = [point for _, point, comma in read if point is not None and comma is None]
+    commas = [comma for _, point, comma in read if point is None and comma is not None]
+    either = [text.strip() for text, *values in read if None not in values]
+    either = [text for text in either if sep == ";" or "," in text]
+    if either and not (points or commas):
+        own, other = ("comma", "point") if "," in either[0] else ("point", "comma")
         raise InputError(
-            f"{source} has numbers such as {marked[0]}, where the mark may be a decimal or a "
-            f"thousands separator. If it is decimal, set {options.prefix}decimal="
-            f"{'comma' if marked is commas else 'point'}; otherwise save the file without it."
+            f"{source} has numbers such as {either[0]}, where the mark may be a decimal or a "
+            f"thousands separator. If it is decimal, set {options.prefix}decimal={own}; if not, "
+            f"{options.prefix}decimal={other}."
         )
-    return len(commas) > len(points)
+    # Among small values, 1,234 is likelier to be a slip of the finger than a thousand.
+    return len(commas) > len(points), any(abs(x) >= 100 for x in max(points, commas, key=len))

@@ -8,8 +8,8 @@ import numpy as np
 from connfit._arrays import Array
 from connfit.data.files.checks import is_counter
 from connfit.data.files.grid import Grid
-from connfit.data.files.names import clean, is_plain, suggests
 from connfit.data.files.options import Doubt
+from connfit.data.names import clean, is_plain, suggests
 from connfit.errors import InputError
 
 
@@ -22,6 +22,7 @@ class Header:
         levels: each header row as a label for every column.
         level_names: what the file calls each header row; empty if it does not say.
         n_labels: under several header rows, how many columns at the left hold labels.
+        filled: for each header row, the columns whose empty cell took the name at its left.
     """
 
     n_rows: int
@@ -29,6 +30,7 @@ class Header:
     levels: list[Any] = field(default_factory=list)
     level_names: list[str] = field(default_factory=list)
     n_labels: int = 0
+    filled: dict[int, set[int]] = field(default_factory=dict)
 
 
 def read_header(grid: Grid) -> Header:
@@ -64,13 +66,18 @@ def _several_rows(grid: Grid, count: int) -> Header:
     level_names = ["".join(row) if (row != "").sum() == 1 else "" for row in corner]
     names = names or [next(filter(None, column[::-1]), "") for column in corner.T]
     # A merged cell is stored in its first column only. It ends where a cell above it ends.
+    filled: dict[int, set[int]] = {}
     for column in range(n_labels + 1, rows.shape[1]):
         for level in range(count - 1):
             if rows[level, column] not in ("", rows[level, column - 1]):
                 break
-            rows[level, column] = rows[level, column - 1]
+            if rows[level, column] != rows[level, column - 1]:
+                rows[level, column] = rows[level, column - 1]
+                filled.setdefault(level - count, set()).add(column)
+    if filled:
+        grid.notes.append(f"{grid.source}: empty upper header cells took the name at their left.")
     names += [" / ".join(filter(None, column)) for column in rows[:, n_labels:].T]
-    return Header(n_rows, names, list(rows), level_names, n_labels)
+    return Header(n_rows, names, list(rows), level_names, n_labels, filled)
 
 
 def _first_response(grid: Grid, rows: Any) -> int:
@@ -110,9 +117,9 @@ def _has_header(grid: Grid) -> bool:
             return False
         found = f"begins with the numbers {', '.join(grid.cells[0, :4])}, unlike the rows below"
     raise Doubt(
-        f"{grid.source} {found}, which may be a header or the first row of data. Set "
-        f"{options.prefix}header=true or {options.prefix}header=false.",
-        {"header": True} if first is not None else None,
+        f"{grid.source} {found}, which may be a header or the first row of data.",
+        advice=f"Set {options.prefix}header=true or {options.prefix}header=false.",
+        remedy={"header": True} if first is not None else None,
     )
 
 

@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from connfit._arrays import Array
 from connfit.data.files.assembly import Labels, assembled
-from connfit.data.files.checks import Side, check_lines, check_numbers, kept_anyway
 from connfit.data.files.columns import (
     NO_HEADING,
     Roles,
     has_row_numbers,
     ignored_columns,
+    is_remarks,
     leave_out,
     no_numbers,
     picked,
@@ -25,16 +24,16 @@ from connfit.data.files.columns import (
     response_columns,
     responses,
 )
-from connfit.data.files.layer import Layer
-from connfit.data.files.names import (
+from connfit.data.files.options import TIMING, Doubt
+from connfit.data.files.table import Table
+from connfit.data.layer import Layer
+from connfit.data.names import (
     are_row_numbers,
     duplicates,
     is_plain,
     listed,
     suggests,
 )
-from connfit.data.files.options import TIMING, Doubt
-from connfit.data.files.table import Table
 from connfit.errors import InputError
 
 _ORDERS = (("stimulus", "channel"), ("channel", "stimulus"), ("stimulus", "stimulus"))
@@ -60,9 +59,8 @@ def read_table(table: Table, matrix: bool) -> Layer:
     columns = table.places("value") if long else response_columns(table, used)
     values = responses(table, columns)
     labels = read_labels(table, roles, columns, matrix)
-    wide = not long and options.time is None
-    if wide:
-        _check_wide(table, values, labels, columns, turned, matrix)
+    if not (long or turned):
+        _check_filled_names(table, roles, columns)
     if turned:
         values = values.T
         labels = Labels(*(x if x is None else x.T for x in vars(labels).values()))
@@ -72,8 +70,9 @@ def read_table(table: Table, matrix: bool) -> Layer:
     repeats = options.repeats and not options.trial and not _repeats_channels(labels)
     layer = assembled(table.source, values, labels, options, None if repeats else clash)
     layer.notes, layer.ignored = table.notes + layer.notes, ignored
-    if long and not matrix and options.time is None:
-        check_numbers(layer, options)
+    layer.warnings += table.warnings
+    if not long:
+        layer.terms = ("column", "row") if turned else ("row", "column")
     heading = table.header[roles["stimulus"][0]] if roles["stimulus"] else ""
     layer.oriented = turned or bool(options.axes or options.stimulus or options.trial)
     layer.oriented |= suggests(heading, "stimulus")
@@ -150,7 +149,7 @@ def _name_column(table: Table, role: str, used: set[int]) -> list[int]:
     grid, options, prefix = table.grid, table.options, table.options.prefix
     bare_numbers = no_numbers(table, [0]) if options.ignore else False
     skipped = used | {i for x in options.ignore for i in ignored_columns(table, x, bare_numbers)}
-    free = [i for i in range(len(table.header)) if i not in skipped]
+    free = [i for i in range(len(table.header)) if i not in skipped and not is_remarks(table, i)]
     if not free or (options.columns and free[0] in picked(table)):
         return []
     corner, first = table.header[free[0]], grid.numbers(table.cells[:, free[0]])
@@ -159,45 +158,49 @@ def _name_column(table: Table, role: str, used: set[int]) -> list[int]:
         headed = [i for i in free if suggests(table.header[i], role)]
         for i in free[1:2] if counted else headed:
             name = table.header[i]
-            says_so = counted and i in headed and is_plain(name) and not kept_anyway(name, options)
+            says_so = counted and i in headed and is_plain(name) and not options.keeps(name)
             if says_so or grid.numbers(table.cells[:, i]) is None:
                 return [i]
     like_channels = suggests(corner, "channel") and not suggests(corner, "stimulus")
     if first is None and like_channels and not options.axes and role == "stimulus":
         raise Doubt(
             f"The first column of {table.source} is headed {corner!r}, so its rows seem to be "
-            f"channels. If so, set {prefix}axes=[channel,stimulus]; if not, "
+            "channels.",
+            advice=f"If so, set {prefix}axes=[channel,stimulus]; if not, "
             f"{prefix}axes=[stimulus,channel].",
-            {"axes": ["channel", "stimulus"]},
+            remedy={"axes": ["channel", "stimulus"]},
         )
     headed_as_names = not corner or (is_plain(corner) and suggests(corner, role, "label"))
     if first is None or (table.named and headed_as_names) or counted:
         return free[:1]
     whole = bool((first == np.round(first)).all()) and len(set(first)) == len(first)
-    if kept_anyway(corner, options) or options.columns or options.stimulus_names is not None:
+    if options.keeps(corner) or options.columns or options.stimulus_names is not None:
         return []
     if not (whole or (table.named and is_plain(corner))):
         return []
     raise Doubt(
-        f"The first column of {table.source}, {corner!r}, holds numbers. If they name each "
-        f"{role}, set {prefix}{role}={corner if table.named else '#1'}. If they are responses, "
-        f"and the rows have no names, set {prefix}keep={corner}.",
-        None if whole else {"columns": f"#{grid.places[free[0]]}-"},
+        f"The first column of {table.source}, {corner!r}, holds numbers.",
+        advice=f"If they name each {role}, set {prefix}{role}={corner if table.named else '#1'}. "
+        f"If they are responses, and the rows have no names, set {prefix}keep={corner}.",
+        remedy=None if whole else {"columns": f"#{grid.places[free[0]]}-"},
     )
 
 
-def _check_wide(
-    table: Table, values: Array, labels: Labels, columns: list[int], turned: bool, matrix: bool
-) -> None:
-    def names(label: Any, shape: tuple[int, int]) -> list[str] | None:
-        return list(label.flat) if label is not None and label.shape == shape else None
-
-    down, across = ("channel", "stimulus") if turned else ("stimulus", "channel")
-    rows = Side(down, "row", names(getattr(labels, down), (len(values), 1)), table.lines)
-    tops = names(getattr(labels, across), (1, len(columns)))
-    handles = [table.name(i) for i in columns]
-    sides = (rows, Side(across, "column", tops, table.grid.places[columns], handles))
-    check_lines(table.source, None if matrix else values, sides, table.options, headed=table.named)
+def _check_filled_names(table: Table, roles: Roles, columns: list[int]) -> None:
+    """Warn if an empty header cell, by taking its neighbour's name, gave two channels one name."""
+    telling = [i for role in ("channel", "trial", "time") for i in roles[role] if i < 0]
+    for level, filled in table.top.filled.items():
+        if level not in (*roles["channel"], *roles["channel_group"]):
+            continue
+        names = list(zip(*(table.top.levels[i] for i in {level, *telling}), strict=True))
+        shared = set(duplicates(names[i] for i in columns))
+        if twins := [i for i in columns if i in filled and names[i] in shared]:
+            table.warnings.append(
+                f"{table.source}, line {table.grid.lines[len(table.top.levels) + level]} is empty "
+                f"in {listed(map(table.number, twins))}. Such a cell takes the name of its left "
+                f"neighbour, here {table.top.levels[level][twins[0]]!r}, which gives two channels "
+                "one name. Fill in the empty cells."
+            )
 
 
 def _repeats_channels(labels: Labels) -> bool:
@@ -244,4 +247,4 @@ def _clash(
         else f"Rename or remove one. If they are trials, set {prefix}trial to the label that "
         f"numbers them, or {prefix}repeats=true; if they are animals, set {prefix}channel_group."
     )
-    return f"{table.source} {found} both give {what}. {remedy}"
+    return " ".join([f"{table.source} {found} both give {what}. {remedy}", *table.warnings])

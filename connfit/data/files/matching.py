@@ -1,11 +1,11 @@
-"""Which input stimulus is which output stimulus. Both ways return each layer's rows, and notes."""
+"""Which input stimulus is which output stimulus. In files, names and axes may be in doubt."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from connfit.data.files import names
-from connfit.data.files.layer import Layer
+from connfit.data import names
+from connfit.data.layer import Layer, align
 from connfit.errors import InputError
 
 _TURN = "data.{}_options.axes=[channel,stimulus]"
@@ -47,60 +47,50 @@ def without_row_numbers(layers: Sequence[Layer]) -> list[Layer]:
     ]
 
 
-def by_name(first: Layer, second: Layer, match: str) -> tuple[list[list[int]], list[str]]:
-    ours, theirs = first.stimuli or [], second.stimuli or []
-    same = (
-        names.match(ours, theirs)
-        if match == "auto"
-        else {name: name for name in set(ours) & set(theirs)}
-    )
-    notes = _check_orientation(first, second, len(same))
-    if len(same) < 3:
-        raise InputError(
-            f"The layers share {len(same)} stimulus names. {first.source} has "
-            f"{names.listed(ours, 3)}, and {second.source} has {names.listed(theirs, 3)}. Name "
-            "them alike, list their other names in data.aliases, or set data.match=position."
-        )
-    pairs = sorted(
-        ((name, other) for other, name in same.items()), key=lambda pair: names.natural(pair[0])
-    )
-    if first.numbered and second.numbered:
-        notes.append(
-            f"The {len(pairs)} stimuli have only row numbers, and were matched by position."
-        )
-    rows = []
-    for side, (layer, listed) in enumerate((("input", ours), ("output", theirs))):
-        place = {name: i for i, name in enumerate(listed)}
-        rows.append([place.pop(pair[side]) for pair in pairs])
-        if place:
+def matched(first: Layer, second: Layer, match: str) -> tuple[list[Layer], list[str]]:
+    """Both layers with the stimuli that they share, in one order and under one name; and notes."""
+    if match == "auto":
+        first, second = without_row_numbers([first, second])
+    if match == "position" or not (first.stimuli and second.stimuli):
+        _check_shapes(first, second)
+        count = first.values.shape[1]
+        stimuli = first.stimuli or second.stimuli or [str(i + 1) for i in range(count)]
+        notes = [f"The {count} stimuli were matched by position, not by name."]
+    else:
+        notes = _check_orientation(first, second)
+        remedy = "Name them alike, list other names in data.aliases, or set data.match=position."
+        ours = first.stimuli
+        first = first.with_stimuli(sorted(range(len(ours)), key=lambda i: names.natural(ours[i])))
+        rows, others, losses = align(first, second, remedy, exact=match == "exact")
+        if first.numbered and second.numbered:
             notes.append(
-                f"Dropped {len(place)} stimuli that only the {layer} has: "
-                f"{names.listed(place, 100)}."
+                f"The {len(rows)} stimuli have only row numbers, and were matched by position."
             )
-    if close := names.near_misses(sorted({*ours} - {*same.values()}), sorted({*theirs} - {*same})):
-        notes.append(
-            f"Some dropped names are nearly alike: {names.listed(close)}. If they are the same "
-            "stimuli, list them in data.aliases."
-        )
-    if folded := [f"{name} = {other}" for name, other in pairs if name != other]:
-        notes.append(
-            f"Matched {len(folded)} stimuli regardless of letter case or leading zeros: "
-            f"{names.listed(folded, 4)}."
-        )
-    return rows, notes
+        first, second = first.with_stimuli(rows), second.with_stimuli(others)
+        stimuli, notes = first.stimuli or [], notes + losses
+    return [with_names(layer, stimuli) for layer in (first, second)], notes
 
 
-def _check_orientation(first: Layer, second: Layer, shared: int) -> list[str]:
+def with_names(layer: Layer, stimuli: list[str]) -> Layer:
+    """The layer with other names for its stimuli."""
+    groups = layer.stimulus_groups
+    if groups:
+        pairs = zip(layer.stimuli or groups, stimuli, strict=False)
+        groups = {new: groups[old] for old, new in pairs}
+    return replace(layer, stimuli=stimuli, stimulus_groups=groups)
+
+
+def _check_orientation(first: Layer, second: Layer) -> list[str]:
     """Rows are stimuli, unless the names point the other way."""
 
     def common(ours: Sequence[str] | None, theirs: Sequence[str] | None) -> int:
-        return len(
-            {name.casefold() for name in ours or ()} & {name.casefold() for name in theirs or ()}
-        )
+        folded = ({names.unpadded(x.casefold()) for x in own or ()} for own in (ours, theirs))
+        return len(set.intersection(*folded))
 
     def like_channels(labels: Sequence[str] | None) -> bool:
         return all(names.suggests(label, "channel") for label in labels or ["none"])
 
+    shared = common(first.stimuli, second.stimuli)
     both = not (first.oriented or second.oriented)
     columns = (
         common(first.channels, second.channels) if both and not like_channels(first.channels) else 0
@@ -149,7 +139,8 @@ def _stem(labels: Sequence[str] | None) -> str | None:
     return stems.pop() if len(stems) == 1 else None
 
 
-def by_position(first: Layer, second: Layer) -> tuple[list[list[int]], list[str]]:
+def _check_shapes(first: Layer, second: Layer) -> None:
+    """Rows can be paired by position only if no other axes could be."""
     a, b = first.values.shape[1:], second.values.shape[1:]
     shapes = f"{first.source} is {a[0]} × {a[1]}, and {second.source} is {b[0]} × {b[1]}."
     turns = {
@@ -173,4 +164,3 @@ def by_position(first: Layer, second: Layer) -> tuple[list[list[int]], list[str]
             f"The orientation is ambiguous: {shapes} If stimuli are in rows, set "
             f"data.options.axes=[stimulus,channel]; if in columns, {hint}."
         )
-    return [list(range(a[0]))] * 2, [f"The {a[0]} stimuli were matched by position, not by name."]

@@ -4,14 +4,15 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import openpyxl
 import xlrd
 
-from connfit.data.files.names import listed
 from connfit.data.files.options import MAX_TABLE_BYTES, Options, check_size
+from connfit.data.names import NUMBER, listed, suggests
 from connfit.errors import InputError
 
 EXCEL = (".xlsx", ".xlsm", ".xls")
@@ -20,29 +21,49 @@ UNCALCULATED = "(a formula that was never calculated)"
 Row = tuple[int, list[str]]
 
 
-def sheet_names(path: Path) -> list[str]:
-    """The sheets that hold anything."""
+def sheet_names(path: Path) -> tuple[list[str], list[str]]:
+    """The sheets that hold anything, and those of them that hold more than notes."""
     if path.suffix.lower() == ".xls":
-        return [sheet.name for sheet in _legacy_workbook(path).sheets() if sheet.nrows]
-    with closing(_workbook(path)) as book:
-        return [
-            sheet.title
-            for sheet in book.worksheets
-            if any(_text(cell.value).strip() for row in _cells(sheet) for cell in row)
-        ]
+        sheets = _legacy_workbook(path).sheets()
+        tops = {x.name: _top(map(x.row_values, range(x.nrows))) for x in sheets}
+    else:
+        with closing(_workbook(path)) as book:
+            tops = {
+                sheet.title: _top([cell.value for cell in row] for row in _cells(sheet))
+                for sheet in book.worksheets
+            }
+    filled = [name for name, rows in tops.items() if rows]
+    # Notes have few lines with a number, or a telling name and no more than a key and a value.
+    return filled, [
+        name
+        for name in filled
+        if sum(
+            len(row) > (2 if suggests(name, "remarks") else 1) and any(map(NUMBER.fullmatch, row))
+            for row in tops[name]
+        )
+        > 2
+    ]
 
 
-def chosen_sheet(path: Path, options: Options) -> str:
-    sheets = sheet_names(path)
-    if options.sheet in sheets or (options.sheet is None and len(sheets) == 1):
-        return options.sheet or sheets[0]
-    found = (
-        "several sheets"
-        if options.sheet is None and sheets
-        else f"no filled sheet {options.sheet or ''}"
-    )
+def _top(rows: Iterator[list[Any]]) -> list[list[str]]:
+    """The filled cells of the first rows that have any."""
+    texts = ([text for value in row if (text := _text(value).strip())] for row in rows)
+    return list(islice(filter(None, texts), 100))
+
+
+def chosen_sheet(path: Path, options: Options, notes: list[str]) -> str:
+    filled, tables = sheet_names(path)
+    if options.sheet in filled or (options.sheet is None and len(filled) == 1):
+        return options.sheet or filled[0]
+    if options.sheet is None and len(tables) == 1:
+        others = listed(name for name in filled if name not in tables)
+        notes.append(f"{path}: read the sheet {tables[0]!r}, and took {others} for notes.")
+        return tables[0]
+    found = f"no filled sheet {options.sheet or ''}".strip()
+    if options.sheet is None and filled:
+        found = "several sheets"
     raise InputError(
-        f"{path} has {found.strip()}. Set {options.prefix}sheet to one of: {listed(sheets, 30)}."
+        f"{path} has {found}. Set {options.prefix}sheet to one of: {listed(filled, 30)}."
     )
 
 

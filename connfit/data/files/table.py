@@ -11,9 +11,9 @@ import pandas as pd
 from connfit._arrays import Array, Index, Mask
 from connfit.data.files.grid import Grid
 from connfit.data.files.headers import read_header
-from connfit.data.files.names import NUMBER, canonical, clean, duplicates, listed, unpadded
 from connfit.data.files.options import Options
 from connfit.data.files.sheets import UNCALCULATED
+from connfit.data.names import NUMBER, canonical, clean, duplicates, listed, unpadded, value_key
 from connfit.errors import InputError
 
 _RANGE = re.compile(r"(#?)(\d+)(?:(-)#?(\d*))?")
@@ -28,7 +28,7 @@ class Table:
 
     def __init__(self, grid: Grid) -> None:
         self.grid, self.source, self.options = grid, grid.source, grid.options
-        self.notes = grid.notes
+        self.notes, self.warnings = grid.notes, list[str]()
         self.top = read_header(grid)
         self.header, self.named = self.top.names, self.top.n_rows > 0
         self.cells, self.lines = grid.cells[self.top.n_rows :], grid.lines[self.top.n_rows :]
@@ -190,10 +190,3 @@ class Table:
     def rows(self) -> Index:
         """For a table made by ``of``, the rows that are still kept, from 0."""
         return self.lines - 1
-
-
-def value_key(value: str) -> str:
-    """One spelling for each number and truth value."""
-    value = canonical(clean(value))
-    value = {"true": "1", "false": "0"}.get(value.lower(), value)
-    return unpadded(value) if value.isdigit() else value

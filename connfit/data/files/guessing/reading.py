@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from connfit.data.files.layer import Layer
-from connfit.data.files.names import listed
-from connfit.data.files.options import Doubt
+from connfit.data.files.options import Doubt, as_texts
 from connfit.data.files.reading import read_layer
+from connfit.data.layer import Layer
+from connfit.data.names import listed
 from connfit.errors import InputError
 
 _TURNED = ["channel", "stimulus"]
@@ -44,8 +44,8 @@ class Reading:
 def try_out(path: Path, reading: Reading, given: dict[str, Any]) -> None:
     """Read the file, taking the reader's own advice where that is sure to keep the responses."""
     reading.options = {key: x for key, x in reading.options.items() if x not in (None, [], "")}
-    ignored = [*reading.options.get("ignore", ()), *_as_list(given.get("ignore"))]
-    ignored = [name for name in ignored if name not in _as_list(given.get("keep"))]
+    told, kept = (as_texts(given.get(key, [])) for key in ("ignore", "keep"))
+    ignored = [name for name in (*reading.options.get("ignore", ()), *told) if name not in kept]
     reading.options |= given | ({"ignore": list(dict.fromkeys(ignored))} if ignored else {})
     while not (reading.doubt or reading.found):
         try:
@@ -53,23 +53,18 @@ def try_out(path: Path, reading: Reading, given: dict[str, Any]) -> None:
                 read_layer(path, reading.kind, **(reading.options | where))
                 for where in [{"where": x} for x in reading.layers] or [{}]
             ]
-        except InputError as error:
-            remedy = error.remedy if isinstance(error, Doubt) else {}
-            if (
-                remedy.keys() & given.keys() - {"ignore"}
-                or reading.options | remedy == reading.options
-            ):
-                reading.doubt = str(error)
+        except Doubt as doubt:
+            overruled = doubt.remedy.keys() & given.keys() - {"ignore"}
+            if overruled or reading.options | doubt.remedy == reading.options:
+                reading.doubt = str(doubt)
             else:
-                reading.options |= remedy
-                reading.caveats.append(
-                    f"Check this guess. {str(error).partition('. Set ')[0].rstrip('.')}."
-                )
+                reading.options |= doubt.remedy
+                reading.caveats.append(f"Check this guess. {doubt.finding}")
+        except InputError as error:
+            reading.doubt = str(error)
+    left_out = [name for name in reading.options.get("ignore", ()) if name not in told]
     for layer in reading.found:
         _, n_stimuli, n_channels = layer.values.shape
-        left_out = [
-            x for x in reading.options.get("ignore", ()) if x not in _as_list(given.get("ignore"))
-        ]
         if n_stimuli < 3 or n_channels < 2 or len(left_out) > 3 * max(n_stimuli, n_channels):
             reading.doubt = (
                 f"The likeliest reading leaves only {n_stimuli} stimuli and {n_channels} channels. "
@@ -86,7 +81,3 @@ def try_out(path: Path, reading: Reading, given: dict[str, Any]) -> None:
                     f"with columns: {listed(across, 30)}."
                 )
     reading.caveats = list(dict.fromkeys(reading.caveats))
-
-
-def _as_list(value: Any) -> list[str]:
-    return [] if value is None else list(map(str, value if isinstance(value, list) else [value]))

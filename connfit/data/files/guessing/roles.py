@@ -1,5 +1,6 @@
 """The role that each label of a table seems to have, judged by its name and its repeats."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +11,14 @@ from connfit.data.files.guessing.reading import (
     ROWS_AS_STIMULI,
     Reading,
 )
-from connfit.data.files.names import is_plain, listed, suggests, words
 from connfit.data.files.table import Table
+from connfit.data.names import are_serial, is_plain, listed, suggests, words
 
-KINDS = ("stimulus", "channel", "trial", "animal", "metadata", "label", "time")
+KINDS = ("stimulus", "channel", "trial", "animal", "metadata", "label", "time", "occasion")
 _ROLES = ("stimulus", "channel", "trial", "channel_group", "time")
 _OF_STIMULI = {"conc", "concentration", "dose", "dilution", "intensity", "contrast", "panel"}
 _OF_TRIALS = {"date", "day", "block"}
+_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}")
 _OF_VALUES = {"value", "response", "resp", "dff", "df", "rate", "count", "amplitude", "activity"}
 
 
@@ -47,6 +49,13 @@ class Label:
 
     def holds(self, kind: str) -> bool:
         return len(self.distinct) > 1 and all(suggests(text, kind) for text in self.distinct[:50])
+
+    def counts(self) -> bool:
+        """Whether the label is a serial number or letter, which may start again."""
+        return are_serial(self.distinct) or all(len(text) == 1 for text in self.distinct)
+
+    def is_occasion(self) -> bool:
+        return self.like("occasion") or all(map(_DATE.match, self.distinct))
 
 
 class Roles:
@@ -104,6 +113,7 @@ class Roles:
         self._take("stimulus", [x for x in self.free if x.like("stimulus") and len(x.distinct) > 2])
         self._take("channel", [x for x in self.free if self._may_name_channels(x)])
         self._take("channel_group", [x for x in self.free if x.like("animal")])
+        self._complete_animal()
         clock = [x for x in self.free if x.like("time") and x.numeric and not x.across]
         only_numbers = all(x.numeric or x.across for x in self.free)
         if options.onsets or (clock and not roles["stimulus"] and only_numbers):
@@ -137,6 +147,23 @@ class Roles:
         self._write_options(long, turned, blind)
         return self.guess
 
+    def _complete_animal(self) -> None:
+        """Where animals are numbered anew on each date, only the two labels together name one."""
+        animal = self.roles["channel_group"]
+        if self.options.channel_group or not animal or not animal[0].counts():
+            return
+        own = animal[0]
+        for label in (x for x in self.free if x.across == own.across and x.is_occasion()):
+            count = len(set(zip(label.texts, own.texts, strict=True)))
+            if count > len(own.distinct):
+                animal.insert(0, label)
+                self.free.remove(label)
+                self.guess.caveats.append(
+                    f"Check this guess: {label.name} and {own.name} together name {count} animals. "
+                    f"If {len(own.distinct)} were recorded again, add channel_group={own.name}."
+                )
+                return
+
     def _may_name_channels(self, label: Label) -> bool:
         # Beside many columns of responses and a column of stimuli, numbers are only metadata.
         beside = any(not x.across for x in self.roles["stimulus"]) and len(self.measured) > 4
@@ -155,23 +182,25 @@ class Roles:
         for role, across in (("stimulus", turned), ("channel", not (turned or long))):
             side = [x for x in self.free if x.across == across]
             text = sorted((x for x in side if not x.numeric), key=lambda x: -len(x.distinct))
-            self._take(
-                role, side[-1:] if across else text[:1] or side[:1] * bool(self.table.top.n_labels)
-            )
+            if across:
+                self._take(role, side[-1:])
+            elif text or self.table.top.n_labels:
+                self._take(role, (text or side)[:1])
 
     def _as_recording(self) -> Reading:
         table, roles = self.table, self.roles
         if not self.options.onsets:
             return Reading({}, doubt=NEEDS_ONSETS)
-        found = {x: roles[x][0].name for x in ("time", "channel", "channel_group") if roles[x]}
-        reading = Reading(dict(found))
+        found = {x: [y.name for y in roles[x]] for x in ("time", "channel", "channel_group")}
+        reading = Reading(found, caveats=self.guess.caveats)
         values = [
             i for i in self.measured if _OF_VALUES - {"amplitude"} & set(words(table.header[i]))
         ]
         if any(not x.across for x in roles["channel"]) and len(values) == 1:
             reading.options["value"] = table.name(values[0])
         if not self.options.window:
-            reading.options["window"], reading.caveats = [0, 1], [EXAMPLE_WINDOW]
+            reading.options["window"] = [0, 1]
+            reading.caveats.append(EXAMPLE_WINDOW)
         return reading
 
     def _choose_value(self) -> None:
@@ -187,7 +216,8 @@ class Roles:
         ):
             if top:
                 self._take("time" if top[-1].numeric else "trial", top[-1:])
-                guess.caveats += ["Check this guess: the header gives times."] * top[-1].numeric
+                if top[-1].numeric:
+                    guess.caveats.append("Check this guess: the header gives times.")
             first, last = table.grid.places[[self.measured[0], self.measured[-1]]]
             guess.options["columns"] = f"#{first}-#{last}"
         elif len(likely) == 1:

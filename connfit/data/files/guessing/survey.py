@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from connfit.data.dataset import Dataset
+from connfit.data.dataset import LAYERS, Dataset
 from connfit.data.files.containers import CONTAINERS
 from connfit.data.files.guessing.arrays import survey_arrays
 from connfit.data.files.guessing.reading import EXAMPLE_WINDOW, ROWS_AS_STIMULI, Reading, try_out
 from connfit.data.files.guessing.tables import describe, survey_table
-from connfit.data.files.names import listed
 from connfit.data.files.opening import expanded, opened
-from connfit.data.files.options import Options
+from connfit.data.files.options import Doubt, Options
 from connfit.data.files.pairing import load_files
 from connfit.data.files.recordings.nwb import is_nwb, session
+from connfit.data.names import listed
 from connfit.errors import InputError
 
 _ORDERS = (["stimulus", "channel"], ["channel", "stimulus"])
@@ -69,7 +69,8 @@ def _survey_nwb(path: Path, options: Options) -> tuple[list[str], list[Reading]]
                 *describe(channels)[1:],
             ]
             reading = Reading({"variable": name, "window": window})
-            reading.caveats += [EXAMPLE_WINDOW] * (not options.window)
+            if not options.window:
+                reading.caveats.append(EXAMPLE_WINDOW)
             if "iscell" in channels.header and not options.where:
                 reading.options["where"] = "iscell=1"
                 reading.caveats.append("This keeps the ROIs that iscell marks as cells.")
@@ -97,16 +98,16 @@ class Pair:
 
 def paired(paths: list[Path], readings: list[Reading], settings: dict[str, Any]) -> Pair:
     """Try two readings together. If they fail, turn the files whose orientation was a guess."""
-    sides = ("input", "output")
-    settings = dict(zip(sides, map(str, paths), strict=True)) | settings
-    if readings[1].kind != "responses":
-        settings["output_kind"] = readings[1].kind
+    settings = dict(zip(LAYERS, map(str, paths), strict=True)) | settings
+    for side, reading in zip(LAYERS, readings, strict=True):
+        if reading.kind != "responses":
+            settings[f"{side}_kind"] = reading.kind
     caveats = [caveat for reading in readings for caveat in reading.caveats]
 
     def attempt(axes: tuple[Any, ...]) -> Pair:
         options = {
             f"{side}_options": reading.options | ({"axes": order} if order else {})
-            for side, reading, order in zip(sides, readings, axes, strict=True)
+            for side, reading, order in zip(LAYERS, readings, axes, strict=True)
         }
         return _loaded(Pair(settings | options, caveats=list(dict.fromkeys(caveats))))
 
@@ -128,15 +129,9 @@ def _loaded(pair: Pair) -> Pair:
         pair.data = load_files(**pair.settings)
     except InputError as error:
         pair.doubt = str(error)
-    if pair.data or "data.missing" not in pair.doubt or "missing" in pair.settings:
-        return pair
-    loaded = {}
-    for policy in ("drop_channels", "drop_stimuli"):
-        with suppress(InputError):
-            loaded[policy] = load_files(**pair.settings, missing=policy)
-    loaded = {policy: data for policy, data in loaded.items() if len(data.stimuli) > 2}
-    if loaded:
-        policy = max(loaded, key=lambda x: loaded[x].X.size + loaded[x].y.size)
-        pair.settings["missing"], pair.data, pair.doubt = policy, loaded[policy], ""
-        pair.caveats.append(f"Some responses have no trial. {policy} loses the fewest values.")
+        if isinstance(error, Doubt) and "missing" in error.remedy.keys() - pair.settings.keys():
+            caveats = [*pair.caveats, f"{error.finding} This drops the fewest values."]
+            other = _loaded(Pair(pair.settings | error.remedy, caveats=caveats))
+            if other.data and len(other.data.stimuli) > 2:
+                return other
     return pair

@@ -10,10 +10,10 @@ from connfit.data.files.grid import Grid, read_grid
 from connfit.data.files.guessing.reading import Reading
 from connfit.data.files.guessing.roles import KINDS, Roles, mostly_text
 from connfit.data.files.matrices import diagonal_kind
-from connfit.data.files.names import canonical, duplicates, is_plain, listed, suggests
 from connfit.data.files.options import Doubt, Options
 from connfit.data.files.sheets import EXCEL, sheet_names
 from connfit.data.files.table import Table
+from connfit.data.names import canonical, duplicates, is_plain, listed, suggests
 from connfit.errors import InputError
 
 _MOST = 12
@@ -21,10 +21,12 @@ _MOST = 12
 
 def survey_table(path: Path, options: Options) -> tuple[list[str], list[Reading]]:
     lines, base, caveats = [], dict[str, Any](), []
-    if path.suffix.lower() in EXCEL and len(sheets := sheet_names(path)) > 1:
-        base["sheet"] = options.sheet or sheets[0]
-        lines.append(f"Sheets: {listed(sheets, 30)}. Shown: {base['sheet']!r}.")
-        caveats += ["This takes the first sheet. Add sheet=NAME for another."] * (not options.sheet)
+    filled, tables = sheet_names(path) if path.suffix.lower() in EXCEL else ([], [])
+    if len(filled) > 1:
+        base["sheet"] = options.sheet or (tables or filled)[0]
+        lines.append(f"Sheets: {listed(filled, 30)}. Shown: {base['sheet']!r}.")
+        if len(tables) != 1 and not options.sheet:
+            caveats.append("This takes the first sheet. Add sheet=NAME for another.")
     if options.header is None:
         base["header"] = _header_rows(path, replace(options, **base))
     try:
@@ -33,7 +35,7 @@ def survey_table(path: Path, options: Options) -> tuple[list[str], list[Reading]
         if not doubt.remedy:
             raise
         base |= doubt.remedy
-        caveats.append("This takes the first row, which holds numbers, for the header.")
+        caveats.append(f"{doubt.finding} This takes it for the header.")
         table = Table(read_grid(path, replace(options, **base)))
     matrix = _as_matrix(table)
     lines += describe(table.tidied(matrix is not None))
@@ -58,10 +60,12 @@ def describe(table: Table) -> list[str]:
             )
         else:
             content = f"numbers from {np.nanmin(values):.3g} to {np.nanmax(values):.3g}"
-            content += f", {np.isnan(values).sum()} missing" if np.isnan(values).any() else ""
+            if missing := np.isnan(values).sum():
+                content += f", {missing} missing"
         lines.append(f"  #{table.grid.places[i]} {name or '(no name)'}: {content}")
-    more = len(table.header) - _MOST
-    return lines + [f"  and {more:,} more columns"] * (more > 0)
+    if len(table.header) > _MOST:
+        lines.append(f"  and {len(table.header) - _MOST:,} more columns")
+    return lines
 
 
 def _header_rows(path: Path, options: Options) -> int | None:

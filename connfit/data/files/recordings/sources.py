@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from connfit.data.files.arrays import chosen, clock_of, described, sliced
-from connfit.data.files.checks import Side, check_lines, kept_anyway
 from connfit.data.files.columns import leave_out, read_labels, response_columns, responses
 from connfit.data.files.containers import variables
 from connfit.data.files.layer import Layer
@@ -67,7 +66,7 @@ def _wide_recording(table: Table, roles: dict[str, list[int]], used: list[int]) 
         used = [*used, *roles["channel"]]
     columns = response_columns(table, used)
     timing = [table.header[i] for i in columns if suggests(table.header[i], "time", "onset")]
-    if timing and not kept_anyway(timing[0], options):
+    if timing and not options.keeps(timing[0]):
         raise InputError(
             f"Column {timing[0]!r} of {table.source} seems to be a time, not a channel. Name it as "
             f"{options.prefix}time, as {options.prefix}ignore, or as {options.prefix}keep."
@@ -78,16 +77,6 @@ def _wide_recording(table: Table, roles: dict[str, list[int]], used: list[int]) 
     names, groups, times = (
         x if x is None else x.ravel() for x in (labels.channel, labels.channel_group, labels.time)
     )
-    if not turned:
-        handles = [table.name(i) for i in columns]
-        side = Side(
-            "channel",
-            "column",
-            None if names is None else list(names),
-            table.grid.places[columns],
-            handles,
-        )
-        check_lines(table.source, values, (None, side), options, headed=table.named)
     steps = np.diff(table.lines)
     if times is None and not turned and len(set(steps)) > 1:
         raise InputError(
