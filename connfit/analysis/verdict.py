@@ -56,7 +56,9 @@ class Evidence:
 def judge_change(data: Dataset, plan: Plan, stage: Stage) -> Findings:
     """The same for every model, scheme and seed. It sees the data as given, but for centring."""
     replicates, center = plan.config.replicates, plan.validation.preprocessor.center
-    key = (data.digest(), data.stimulus_labels, replicates, center)
+    # Besides what the digest covers, it matters whether the channels' names are real ones.
+    named = (data.identities("input"), data.identities("output"), data.simulated)
+    key = (data.digest(), data.stimulus_labels, named, replicates, center)
     if (found := _LATEST.get(key)) is None:
         tick = stage("Tests of change", 1)
         found = describe_change(replace(data, warnings=()), replicates=replicates, center=center)
