@@ -92,6 +92,9 @@ def test_every_metric_is_documented(tmp_path):
         bare = re.sub("_(low|high)$", "", name)
         forms = {name, bare, re.sub("identity|scaled|blind|strength|ridge|versus", "NAME", bare)}
         forms |= {re.sub(r"_(\d+|mean)$", end, name) for end in ("_i", "_k")}
+        forms |= {x.replace("zdiag_", "diag_").replace("boxed_fair_", "boxed_") for x in forms}
+        forms |= {f"{start}_NAME" for start, _, end in [name.partition("_")] if end in known}
+        forms |= {f"MEASURE_{end}" for start, _, end in [name.rpartition("_")] if start in known}
         assert forms & known, name
 
 

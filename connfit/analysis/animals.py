@@ -16,6 +16,7 @@ from connfit.analysis.readouts import Readout
 from connfit.analysis.refit import refit
 from connfit.data import channels
 from connfit.data.dataset import LAYERS, Dataset
+from connfit.data.names import listed
 from connfit.errors import InputError
 from connfit.estimators.contract import circuit_of
 from connfit.evaluation.baselines import Baseline
@@ -135,7 +136,8 @@ def _animals_to_fit(data: Dataset) -> tuple[list[str], list[str]]:
     """Those that have both layers or, if none has, all that have an output; and notes on that."""
     if both := channels.animals_with_both(data):
         every = (name for layer in LAYERS for name in channels.animals_of(data, layer))
-        return both, [f"{x} has only one layer, and so no circuit." for x in every if x not in both]
+        notes = [f"{x} has only one layer, and so no circuit." for x in every if x not in both]
+        return both, [f"The layers were paired by the animals' names: {listed(both)}.", *notes]
     note = (
         "No animal has both layers, so each output animal was fitted against the same mean input. "
         "The intervals across animals leave out the uncertainty of that input."

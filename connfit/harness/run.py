@@ -14,7 +14,10 @@ from connfit.harness.settings import analysis_config, build, resolved
 
 
 def load_data(cfg: DictConfig) -> Dataset:
-    dataset = build(resolved(cfg)["data"])
+    with warnings.catch_warnings():
+        # A data set carries its reader's doubts, and the run shows them on its first screen.
+        warnings.simplefilter("ignore", ConnfitWarning)
+        dataset = build(resolved(cfg)["data"])
     if not isinstance(dataset, Dataset):
         raise InputError(
             f"{cfg.data._target_} returned a {type(dataset).__name__}. A data source must return "
