@@ -1,7 +1,11 @@
-"""A lab's own model and baseline, which know nothing of connfit's classes."""
+"""A lab's own models, baseline and data source, which inherit nothing from connfit."""
+
+import warnings
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
+
+from connfit import ConnfitWarning, simulate
 
 
 class Neighbour(TransformerMixin, BaseEstimator):
@@ -39,6 +43,11 @@ class Gain(TransformerMixin, BaseEstimator):
 
     def predict_similarity(self, X):
         return self.transform(X) @ self.transform(X).T
+
+
+def doubtful_recordings():
+    warnings.warn("The lamp flickered.", ConnfitWarning, stacklevel=1)
+    return simulate(6, 8)
 
 
 def nearest(known):

@@ -45,6 +45,11 @@ def test_a_model_with_two_searched_parameters_and_an_asymmetric_circuit(tmp_path
     assert load_run(tmp_path, [Neighbour]).model.predict(X) == pytest.approx(truth.transform(X))
 
 
+def test_a_warning_of_one_s_own_source_is_kept_with_the_run(tmp_path):
+    result = quick_run(tmp_path, "~data", "+data._target_=tests.lab.doubtful_recordings")
+    assert result.warnings[0] == "The lamp flickered."
+
+
 def test_a_baseline_of_one_s_own(tmp_path):
     result = quick_run(tmp_path, *SMALL, "+baselines.nearest._target_=tests.lab.nearest")
     m = result.metrics

@@ -14,16 +14,22 @@ from connfit.harness.settings import analysis_config, build, resolved
 
 
 def load_data(cfg: DictConfig) -> Dataset:
-    with warnings.catch_warnings():
-        # A data set carries its reader's doubts, and the run shows them on its first screen.
-        warnings.simplefilter("ignore", ConnfitWarning)
+    """The data set. It carries its source's warnings, which the run shows on its first screen."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConnfitWarning)
         dataset = build(resolved(cfg)["data"])
     if not isinstance(dataset, Dataset):
         raise InputError(
             f"{cfg.data._target_} returned a {type(dataset).__name__}. A data source must return "
             "a connfit.Dataset."
         )
-    return dataset
+    doubts = list(dataset.warnings)
+    for each in caught:
+        if each.category is not ConnfitWarning:
+            warnings.showwarning(each.message, each.category, each.filename, each.lineno)
+        elif str(each.message) not in doubts:
+            doubts.append(str(each.message))
+    return replace(dataset, warnings=doubts) if len(doubts) > len(dataset.warnings) else dataset
 
 
 def run_name(cfg: DictConfig, dataset: Dataset) -> str:
