@@ -1,9 +1,11 @@
 """Data whose answer is known, for the calibration of the verdict. Each is drawn from a seed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from connfit import Dataset, load_chae2019, load_pashkovski2020
 from connfit._arrays import Array
@@ -54,6 +56,31 @@ def regrouped_halves(sizes: tuple[int, int], rng: Rng) -> Dataset:
     return Dataset(
         values[:, :cut], values[:, cut:], input_groups=labels[:cut], output_groups=labels[cut:]
     )
+
+
+def animals_with_gaps(rng: Rng) -> Dataset:
+    """Nine animals against seven others. Two in each layer lack a quarter of the stimuli."""
+    data = regrouped_halves((9, 7), rng)
+    for values in (data.inputs, data.outputs):
+        for columns in (slice(0, 30), slice(30, 60)):
+            values[:, rng.permutation(values.shape[1])[:5], columns] = np.nan
+    return replace(data)
+
+
+def distance_matrices(rng: Rng) -> Dataset:
+    """The squared distances of six animals, against those of eight others."""
+    data = regrouped_halves((6, 8), rng)
+    inputs, outputs = (
+        np.array([cdist(x, x, "sqeuclidean") for x in np.hsplit(values, values.shape[1] // 30)])
+        for values in (data.X, data.y)
+    )
+    return Dataset(inputs, outputs, input_kind="dissimilarity", output_kind="dissimilarity")
+
+
+def repeated_rows(rng: Rng) -> Dataset:
+    """Sixteen unrelated stimuli, each given as three rows with 10% noise."""
+    X, y = (np.repeat(_signal(16, rng), 3, axis=0) for _ in range(2))
+    return Dataset(*(x + rng.normal(0, 0.1, x.shape) for x in (X, y)))
 
 
 def _signal(n_stimuli: int, rng: Rng) -> Array:

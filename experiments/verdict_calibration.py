@@ -25,8 +25,8 @@ Events = dict[str, bool]
 FIRST_SEED = 10_000
 
 
-def outcomes(data: Dataset, first: str | None = None) -> Events:
-    change = describe_change(data)
+def outcomes(data: Dataset, first: str | None = None, center: str = "none") -> Events:
+    change = describe_change(data, center=center)
     events = {
         "untested": change.outcome == "untested",
         "pattern": change.metrics.get("p_pattern", 1) <= 0.05,
@@ -70,6 +70,13 @@ def rows(visual: Path | None) -> Iterator[tuple[str, Callable[[Rng], Events]]]:
         yield "halves of V1, V2", lambda r: outcomes(controls.channel_halves(one_of(areas, r), r))
     for sizes in ((3, 4), (5, 5), (3, 12)):
         yield f"halves by simulated animal {sizes}", verdict_on(controls.regrouped_halves, sizes)
+    yield "halves with gaps", verdict_on(controls.animals_with_gaps)
+    yield "halves as distance matrices", verdict_on(controls.distance_matrices)
+    yield (
+        "halves, centred",
+        lambda r: outcomes(controls.channel_halves(one_of(layers, r)[0], r), center="both"),
+    )
+    yield "no pattern: repeated rows", verdict_on(controls.repeated_rows)
     for n in (20, 48):
         for n_trials, sizes in ((1, (0.3, 0.15, 0.45)), (4, (1, 0.5, 1.5))):
             usual, low, high = sizes

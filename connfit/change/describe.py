@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from connfit._arrays import Array
-from connfit._validation import check_choice, check_count
+from connfit._checks import check_choice, check_count
 from connfit.change import agreement, obstacles, pattern, wording
 from connfit.change.agreement import LEVEL, ROUNDING, across_halves, correlation
 from connfit.change.circuit import beyond_generic
 from connfit.change.layers import centring_for, choose_stimuli, layer_of
 from connfit.change.mechanisms import MECHANISMS, Setting, fit_mechanisms, transformed_halves
 from connfit.change.plain_numbers import plain_numbers
-from connfit.change.replicates import Splits, check_replicates, choose_units
+from connfit.change.replicates import Splits, choose_units
+from connfit.config import REPLICATES
 from connfit.data.dataset import LAYERS, Dataset
 from connfit.errors import ConnfitWarning, InputError
 from connfit.findings import Findings
@@ -56,7 +57,7 @@ def describe_change(
         center: ``"stimulus"`` removes each stimulus's mean, ``"channel"`` each channel's, and
             ``"both"`` both. Nothing is rescaled, since that turns unequal noise into a change.
     """
-    check_replicates(replicates)
+    check_choice("replicates", replicates, REPLICATES)
     check_choice("center", center, ("none", "stimulus", "channel", "both"))
     check_count("seed", seed, 0)
     if isinstance(X, Dataset) == (y is not None):

@@ -11,7 +11,7 @@ from connfit.change.replicates import FEWEST_SPLITS, Splits
 
 FEWEST_STIMULI = 8
 _FEWEST_CHANNELS = 4
-_WITHIN = "replicates=channels or trials gives an answer for these animals only"
+_WITHIN = "uncertainty.replicates=channels or trials gives an answer for these animals only"
 
 
 def in_the_layers(layers: Sequence[Layer]) -> str | None:

@@ -14,16 +14,10 @@ from connfit.change.layers import Layer, Moments, moments_of, ratio
 from connfit.data.dataset import Dataset, trial_mean
 from connfit.errors import InputError
 
-REPLICATES = ("auto", "groups", "channels", "trials")
 FEWEST_SPLITS = 19  # With the data counted as one more, p can then reach 0.05.
 _MOST_BLOCKS = 20
 ENOUGH_BLOCKS = 6  # for their splits alone to reach that p
 _BATCH = 25_000  # entries, so that a batch of halves stays in the processor's cache
-
-
-def check_replicates(value: object, name: str = "replicates") -> None:
-    if value not in list(REPLICATES):
-        raise InputError(f"{name} cannot be {value!r}. Choose from: {', '.join(REPLICATES)}.")
 
 
 def choose_units(data: Dataset, layers: Sequence[Layer], choice: str) -> list[str]:
