@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pooch
 
-from connfit._validation import check_choice
+from connfit._checks import check_choice
 from connfit.data.dataset import Dataset, Ordered
 from connfit.errors import InputError
 

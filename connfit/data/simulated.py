@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from connfit._arrays import Array, orientation, unit_rows
-from connfit._validation import check_count
+from connfit._checks import check_count
 from connfit.data.dataset import Dataset, Planted
 from connfit.errors import InputError
 from connfit.solvers.circuit import Circuit

@@ -191,3 +191,61 @@ def test_links_in_hdf5(tmp_path):
         np.testing.assert_array_equal(read_layer(path, variable=name).values[0], CUBE[trial])
     with pytest.raises(InputError, match="link to something that is not there"):
         read_layer(path, variable="gone")
+
+
+@pytest.mark.parametrize("variable", ["fly*", ["fly2", "fly10"], "fly2|fly1?"])
+def test_a_variable_for_each_animal(tmp_path, variable):
+    content = {"fly10": CUBE[:2, :, 3:], "fly2": CUBE[:, :, :3], "blank": CUBE}
+    scipy.io.savemat(path := tmp_path / "a.mat", content | {"odors": cell(ODOURS)})
+    layer = read_layer(path, variable=variable, axes=["trial", "stimulus", "channel"])
+    assert (layer.stimuli, layer.channel_groups) == (ODOURS, ["fly2"] * 3 + ["fly10"] * 4)
+    np.testing.assert_array_equal(layer.values[:2], CUBE[:2])
+    with pytest.raises(InputError, match="no variable 'fly3'"):
+        read_layer(path, variable=["fly3", "fly2"])
+
+
+def test_each_animal_may_have_its_own_names(tmp_path):
+    first = {"R": CUBE[0, :, :3], "odors": cell(ODOURS)}
+    second = {"R": CUBE[0, ::-1, 3:], "odors": cell(ODOURS[::-1])}
+    flat = {f"{x}_{fly}": own[x] for fly, own in (("a", first), ("b", second)) for x in own}
+    scipy.io.savemat(path := tmp_path / "a.mat", {"m1": first, "m2": second})
+    layer = read_layer(path, variable="m*.R")
+    assert (layer.values[0].tolist(), set(layer.channel_groups)) == (CUBE[0].tolist(), {"m1", "m2"})
+    scipy.io.savemat(path, flat)
+    np.testing.assert_array_equal(read_layer(path, variable="R_*").values[0], CUBE[0])
+
+
+def test_choosing_trials_by_a_list(tmp_path):
+    np.savez(path := tmp_path / "a.npz", R=CUBE, day=[1, 2, 2])
+    layer = read_layer(path, axes=["trial", "stimulus", "channel"], where="day=2")
+    np.testing.assert_array_equal(layer.values, CUBE[1:])
+
+
+@pytest.mark.parametrize("group", ["", "s/"])
+def test_what_is_large_or_damaged_hides_nothing_in_version_73(tmp_path, group):
+    def add(name, kind, **content):
+        item = file.create_dataset(name, **content)
+        item.attrs["MATLAB_class"] = np.bytes_(kind)
+        return item.ref
+
+    def add_cell(name, references):
+        add(name, "cell", data=np.array(references, dtype=h5py.ref_dtype)[:, None])
+
+    names = ["α-pinene", "x", *ODOURS[2:]]
+    with h5py.File(path := tmp_path / "a.mat", "w", userblock_size=512) as file:
+        add(group + "R", "double", data=CUBE[0].T)
+        letters = (np.array([[ord(c)] for c in name], "u2") for name in names)
+        add_cell(
+            group + "odors", [add(f"#refs#/{i}", "char", data=x) for i, x in enumerate(letters)]
+        )
+        add_cell(
+            group + "raw", [add("#refs#/m", "uint16", shape=(10**4, 10**3, 10**3), dtype="u2")]
+        )
+        add_cell(group + "broken", [h5py.Reference()])
+    layer = read_layer(path, variable=group.replace("/", ".") + "R")
+    assert (layer.stimuli, layer.values[0].tolist()) == (names, CUBE[0].tolist())
+    for name, message in (("broken", "unreadable"), ("raw", "over the limit")):
+        with pytest.raises(InputError, match=message):
+            read_layer(
+                path, variable=group.replace("/", ".") + name, axes=["trial", "stimulus", "channel"]
+            )

@@ -165,8 +165,8 @@ def test_onsets_in_frames_and_a_choice_of_trials(read):
 @pytest.mark.parametrize(
     ("message", "options"),
     [
-        (r"window=\[0,9\] lies outside the recording", {"window": [0, 9]}),
-        (r"baseline=\[-3,0\] lies outside", {"window": [0, 1], "baseline": [-3, 0]}),
+        (r"window=\[0,90\] lies outside the recording", {"window": [0, 90]}),
+        (r"baseline=\[-50,0\] lies outside", {"window": [0, 1], "baseline": [-50, 0]}),
         (r"window=\[1,1\] is empty", {"window": [1, 1]}),
         (r"window=\[0.01,0.05\] is empty.*every 0.1 s", {"window": [0.01, 0.05]}),
         ("must be a start and an end", {"window": 2}),
@@ -260,7 +260,7 @@ def test_spike_times_give_their_counts(read, tmp_path):
             read(window=[0, 0.5], baseline=[-1, 0], **options).values, 2 * COUNTS - 1
         )
         with pytest.raises(InputError, match="outside the recording"):
-            read(window=[0, 30], **options)
+            read(window=[0, 90], **options)
 
 
 def test_units_in_nwb(tmp_path):
@@ -284,8 +284,7 @@ def test_units_in_nwb(tmp_path):
     np.testing.assert_array_equal(np.dstack([data.inputs, data.outputs]), expected)
     assert data.identities("input") is None
     assert "where=location=OB" in inspect_command([str(path)])
-    with pytest.raises(InputError, match="outside the recording"):
-        read_layer(path, window=[0, 2])
+    assert "1 of 12 trials are missing" in " ".join(read_layer(path, window=[0, 2]).notes)
 
 
 def test_nwb_applies_its_conversion_and_is_never_read_as_stimuli(imaging):
@@ -294,7 +293,7 @@ def test_nwb_applies_its_conversion_and_is_never_read_as_stimuli(imaging):
     for message, options in (
         ("Set window", {}),
         ("more than one series", WINDOWS),
-        ("outside the recording", {"variable": "even", "window": [-2, 0]}),
+        ("outside the recording", {"variable": "even", "window": [-50, 0]}),
         ("'iscell', 'layer', 'location'", {"variable": "even", "where": "area=V1", **WINDOWS}),
     ):
         with pytest.raises(InputError, match=message):

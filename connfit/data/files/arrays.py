@@ -1,64 +1,67 @@
 """A layer from a variable of a NumPy, MATLAB or HDF5 file."""
 
-import math
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.distance import squareform
 
 from connfit._arrays import Array
-from connfit.data.files.layer import Layer
-from connfit.data.files.lists import (
-    Content,
-    descriptor,
-    evident_stimuli,
-    found_names,
-    labelled,
-    listed_names,
-    readable,
-    vector,
-)
-from connfit.data.files.names import listed
-from connfit.data.files.options import MAX_STIMULI, TIMING, Options, check_size
+from connfit.data.files import lists, matrices
+from connfit.data.files.lists import Content, descriptor
+from connfit.data.files.options import TIMING, Options, check_size
 from connfit.data.files.recordings.windows import Clock, trial_responses
 from connfit.data.files.variable import Variable
+from connfit.data.layer import Layer
+from connfit.data.names import listed
 from connfit.errors import InputError
 
 
 def read_array(path: Path, content: Content, options: Options, kind: str) -> Layer:
     options.refuse(("sheet", "value", "columns"), f"a {path.suffix} file")
-    name = chosen(path, content, options)
-    source, variable, notes = described(path, content, name), content[name], list[str]()
-    if kind == "dissimilarity" and not options.axes and _is_condensed(name, content):
-        variable = _from_condensed(source, variable, notes)
+    name = chosen(path, content, options, kind)
+    source, variable, matrix = described(path, content, name), content[name], kind != "responses"
+    if is_condensed(name, content, kind) and not options.axes:
+        if kind != "dissimilarity":
+            setting = matrices.kind_option(options)
+            raise InputError(f"{source} lists distances. Set {setting}=dissimilarity.")
+        variable = matrices.from_condensed(source, variable)
         options = replace(options, axes=("trial", "stimulus", "stimulus"))
-    lists = {role: listed_names(role, content, options) for role in ("stimulus", "channel")}
-    stimuli = lists["stimulus"] or evident_stimuli(content)
+    stimuli, channels = (lists.listed_names(x, content, options) for x in ("stimulus", "channel"))
     axes = options.axes or implied_axes(name, content, stimuli, kind)
-    layer = Layer(source, np.empty(0), oriented=bool(axes), notes=notes)
-    axes = _with_roles(axes or ("stimulus", "channel") * (len(variable.shape) == 2))
+    layer = Layer(source, np.empty(0), oriented=bool(axes), matrix=matrix)
+    axes = _with_roles(axes or ("stimulus", "channel"))
     order = ("trial", "stimulus", "channel")
     if "time" in axes:
         read = sliced(source, variable, axes, ("time", *order), options)
         clock = clock_of(source, variable.shape[axes.index("time")], content, options)
-        layer.values = trial_responses(read, clock, options, notes)
+        layer.values = trial_responses(read, clock, options, layer.notes)
     else:
         options.refuse(TIMING, f"an array without time among its {options.prefix}axes, or onsets")
-        check_size(source, variable.size)
         whole = sliced(source, replace(variable, on_disk=None), axes, order, options)
         layer.values = whole(slice(None))
-    layer.stimuli = lists["stimulus"] or found_names("stimulus", layer, content, options)
-    if kind == "responses":
-        layer.channels = lists["channel"] or found_names("channel", layer, content, options)
+    layer.stimuli = stimuli or lists.found_names("stimulus", layer, content, options)
+    if not matrix:
+        layer.channels = channels or lists.found_names("channel", layer, content, options)
     if "trial" in options.axes and "stimulus" not in options.axes and not layer.stimuli:
         raise InputError(
             f"{source} has trials but no stimuli. Set {options.prefix}stimulus_names to the "
             "variable or text file that names the stimulus of each trial."
         )
-    layer = labelled(layer, content, options, kind != "responses")
-    return layer
+    if kind == "dissimilarity" and not options.measure and (measure := _measure(content)):
+        matrices.square_distances(layer, measure, options.prefix)
+    return lists.labelled(layer, content, options)
+
+
+def _measure(content: Content) -> str:
+    """The distance that rsatoolbox names. Its movies and unbalanced RDMs omit "squared"."""
+    if "dissimilarity_measure" not in content:
+        return ""
+    measure = str(np.ravel(content["dissimilarity_measure"].load())[0])
+    if {"rdm_descriptors/time", "descriptors/cv_descriptor"} & content.keys():
+        return re.sub("(?<!squared )(euclidean|mahalanobis)", r"squared \1", measure)
+    return measure
 
 
 def described(path: Path, content: Content, name: str) -> str:
@@ -110,7 +113,7 @@ def clock_of(source: str, count: int, content: Content, options: Options) -> Clo
     name = options.time
     if name is None and options.rate is None and "time_descriptors/time" in content:
         name = "time_descriptors/time"
-    times = None if name is None else vector(name, "time", content, options).astype(float)
+    times = None if name is None else lists.vector(name, "time", content, options).astype(float)
     return Clock.of(source, count, options, times)
 
 
@@ -119,34 +122,33 @@ def implied_axes(
 ) -> tuple[str, ...]:
     """The axes, where the names or the file's form leave only one reading; else nothing."""
     shape, uneven = content[name].shape, content[name].uneven
-    if name == "measurements" and any(map(descriptor, content)):
+    stimuli = stimuli or lists.evident_stimuli(content)
+    if name == "measurements" and _from_rsatoolbox(name, content):
         return ("stimulus", "channel", "time")[: len(shape)]
     if uneven and len(shape) == 3 and stimuli and shape[0] == len(stimuli) != shape[3 - uneven]:
         return ("stimulus", "trial", "channel") if uneven == 1 else ("stimulus", "channel", "trial")
-    if kind != "responses" and len(shape) == 2:
-        return "stimulus", "stimulus"
-    if kind != "responses" and len(shape) == 3 and len(set(shape)) == 2:
+    if kind != "responses" and len(shape) in (2, 3) and len(set(shape)) == len(shape) - 1:
         return tuple("stimulus" if shape.count(size) == 2 else "trial" for size in shape)
     if stimuli and len(shape) == 2 and shape.count(len(stimuli)) == 1:
         return tuple("stimulus" if size == len(stimuli) else "channel" for size in shape)
     return ()
 
 
-def chosen(path: Path, content: Content, options: Options) -> str:
+def chosen(path: Path, content: Content, options: Options, kind: str = "responses") -> str:
     """The variable that the options name, or else the file's only array."""
-    arrays = [
-        name
-        for name, v in content.items()
-        if v.kind == "numbers" and sum(n > 1 for n in v.shape) > 1
-    ]
+    arrays = [name for name, x in content.items() if x.is_array]
+    if kind != "responses":
+        arrays = [
+            x for x in arrays if implied_axes(x, content, None, kind).count("stimulus") == 2
+        ] or arrays
     stored = [name for name in arrays if not content[name].derived]
     # The elements of a cell array count as one with the padded whole.
     whole = [x for x in arrays if x.rpartition(".")[0] not in arrays]
-    saved: list[str] = [x for x in ("dissimilarities", "measurements") if x in content]
-    saved *= any(map(descriptor, content))
+    saved = [x for x in ("dissimilarities", "measurements") if _from_rsatoolbox(x, content)]
     cells = [x for x in whole if content[x].uneven and len(content[x].shape) > 2]
     name: str | None = options.variable and options.variable.lstrip("/")
-    for choices in (saved, whole if cells else stored, stored or whole, list(content)):
+    numbers = [name for name, x in content.items() if x.kind == "numbers"]
+    for choices in (saved, whole if cells else stored, stored or whole, numbers, list(content)):
         if name is None and len(choices) == 1:
             name = choices[0]
     if name not in content:
@@ -155,41 +157,21 @@ def chosen(path: Path, content: Content, options: Options) -> str:
             f"{path} has {found}. Set {options.prefix}variable to one of: "
             f"{listed(arrays or content, 20)}. `connfit inspect` shows them all."
         )
-    if readable(name, content[name]).kind == "text":
+    if lists.readable(name, content[name]).kind == "text":
         raise InputError(
             f"{name!r} in {path} holds text. Set {options.prefix}variable to the responses."
         )
     return name
 
 
-def n_from_pairs(count: int) -> int | None:
-    """The number of stimuli that have so many pairs, if there is one."""
-    n = math.isqrt(2 * count) + 1
-    return n if n * (n - 1) == 2 * count else None
+def _from_rsatoolbox(name: str, content: Content) -> bool:
+    return name in content and any(descriptor(x) or x == "dissimilarity_measure" for x in content)
 
 
-def _is_condensed(name: str, content: Content) -> bool:
+def is_condensed(name: str, content: Content, kind: str) -> bool:
+    """Whether a variable lists pairs of stimuli, in one row for each repeat."""
     shape = content[name].shape
-    if len(shape) != 2:
-        return len(shape) == 1
-    saved = name == "dissimilarities" and any(map(descriptor, content))
-    return saved or (shape[0] != shape[1] and n_from_pairs(shape[1]) is not None)
-
-
-def _from_condensed(source: str, variable: Variable, notes: list[str]) -> Variable:
-    """Square matrices from rows that list each pair once, in the order of SciPy's pdist."""
-    count = variable.size if variable.is_vector else variable.shape[-1]
-    n = n_from_pairs(count)
-    if n is None:
-        raise InputError(
-            f"{source} has {count} values, which is no number of pairs. Give the square matrix."
-        )
-    check_size(source, n, MAX_STIMULI, "stimuli")
-    shape = (variable.size // count, n, n)
-    if shape[0] > 1:
-        notes.append(f"{source}: read as {shape[0]} repeats of the {count} pairs of {n} stimuli.")
-    return Variable(
-        shape,
-        "numbers",
-        lambda: np.stack([squareform(row) for row in np.reshape(variable.load(), (-1, count))]),
-    )
+    rows = len(shape) == 2 and shape[0] != shape[1] and matrices.n_from_pairs(shape[1])
+    if kind == "dissimilarity" and (rows or content[name].is_vector):
+        return True
+    return name == "dissimilarities" and len(shape) == 2 and _from_rsatoolbox(name, content)

@@ -8,9 +8,10 @@ from typing import Any
 
 import h5py
 import numpy as np
+from numpy.lib import format as npy
 
 from connfit.data.files.matlab import matlab_variables
-from connfit.data.files.variable import Variable, datasets, kind_of
+from connfit.data.files.variable import Variable, kind_of
 
 CONTAINERS = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf", ".nwb")
 
@@ -21,13 +22,8 @@ def variables(path: Path) -> dict[str, Variable]:
 
 
 def _header(file: Any) -> tuple[tuple[int, ...], str]:
-    formats = np.lib.format
-    read = (
-        formats.read_array_header_1_0
-        if formats.read_magic(file) == (1, 0)
-        else formats.read_array_header_2_0
-    )
-    shape, _, dtype = read(file)
+    old = npy.read_magic(file) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
     return shape, kind_of(dtype)
 
 
@@ -58,21 +54,26 @@ def _hdf5(path: Path) -> Iterator[tuple[str, Variable]]:
                 return data[()] * float(data.attrs["conversion"]) + data.attrs.get("offset", 0.0)
             return data[()]
 
-    def on_disk(name: str) -> Any:
-        return h5py.File(path)[name]
+    def walk(group: Any, prefix: str, linked: bool, above: set[Any]) -> Iterator[Any]:
+        # rsatoolbox keeps single texts and tuples of names as attributes.
+        for key in group.attrs:
+            if prefix.endswith("descriptors/") or key == "dissimilarity_measure":
+                texts = (
+                    np.char.decode(x) if (x := np.array(group.attrs[key])).dtype.kind == "S" else x
+                )
+                yield prefix + key, Variable(texts.shape, "text", partial(texts.astype, str))
+        for key in group:
+            item, name = group.get(key), prefix + key
+            link = linked or not isinstance(group.get(key, getlink=True), h5py.HardLink)
+            if item is None:
+                yield name, Variable((), "a link to something that is not there")
+            elif isinstance(item, h5py.Group) and item not in above:
+                yield from walk(item, f"{name}/", link, above | {item})
+            elif isinstance(item, h5py.Dataset) and item.shape is not None:
+                text = h5py.check_string_dtype(item.dtype) is not None
+                kind = "text" if text else kind_of(item.dtype).replace("pickled ", "")
+                on_disk = partial(lambda name: h5py.File(path)[name], name)
+                yield name, Variable(item.shape, kind, partial(load, name, text), on_disk, link)
 
     with h5py.File(path) as file:
-        for name, data, linked in datasets(file):
-            if data is None:
-                yield name, Variable((), "a link to something that is not there")
-                continue
-            text = h5py.check_string_dtype(data.dtype) is not None
-            kind = (
-                "text" if text else "references" if data.dtype.kind == "O" else kind_of(data.dtype)
-            )
-            yield (
-                name,
-                Variable(
-                    data.shape, kind, partial(load, name, text), partial(on_disk, name), linked
-                ),
-            )
+        yield from walk(file, "", False, {file["/"]})

@@ -1,5 +1,6 @@
 """The lists in a file of arrays that name, group or select the places on an axis."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,11 @@ from connfit.data.files.assembly import (
     real_names,
     renamed,
 )
-from connfit.data.files.layer import Layer
-from connfit.data.files.names import canonical, clean, duplicates, listed, suggests
 from connfit.data.files.options import Options
 from connfit.data.files.table import Table
 from connfit.data.files.variable import Variable
+from connfit.data.layer import Layer
+from connfit.data.names import canonical, clean, duplicates, listed, suggests, words
 from connfit.errors import InputError
 
 Content = dict[str, Variable]
@@ -32,6 +33,8 @@ _DESCRIPTORS = {
     "rdm_descriptors": "trial",
     "time_descriptors": "time",
 }
+_AREAS = {"roi", "rois", "area", "areas", "region", "regions", "layer", "mask", "parcel", "time"}
+_REPEATS = {"subj", "subject", "subjects", "sub", "sess", "index"}
 
 
 def descriptor(name: str) -> str | None:
@@ -41,12 +44,13 @@ def descriptor(name: str) -> str | None:
 
 def name_lists(content: Content) -> Content:
     """The variables that may name an axis: text, or numbers under a name such as stimulus_id."""
+    stored = {(x.shape, x.kind) for x in content.values() if not x.derived}
     return {
         name: variable
         for name, variable in content.items()
         if variable.is_vector
         and not name.endswith("_descriptors/index")
-        and not (variable.derived and _has_twin(name, content))
+        and not (variable.derived and (variable.shape, variable.kind) in stored)
         and (
             variable.kind == "text"
             or suggests(name.rpartition("/")[2], "stimulus")
@@ -55,16 +59,9 @@ def name_lists(content: Content) -> Content:
     }
 
 
-def _has_twin(name: str, content: Content) -> bool:
-    form = content[name].shape, content[name].kind
-    return any((x.shape, x.kind) == form for x in content.values() if not x.derived)
-
-
 def evident_stimuli(content: Content) -> list[str] | None:
     lists = [
-        v
-        for name, v in name_lists(content).items()
-        if v.kind == "text" and suggests(name, "stimulus")
+        v for x, v in name_lists(content).items() if v.kind == "text" and suggests(x, "stimulus")
     ]
     return _names(lists[0].load(), "stimulus") if len(lists) == 1 else None
 
@@ -80,14 +77,10 @@ def found_names(role: str, layer: Layer, content: Content, options: Options) -> 
         and descriptor(name) in (None, role)
         and (suggests(name, role) or not suggests(name, other))
     ]
-    likely = [
-        x for x in fitting if suggests(x, role) or x.endswith("_descriptors/conds")
-    ] or fitting
-    if (
-        len(likely) == 1
-        and content[likely[0]].kind in ("text", "numbers")
-        and (suggests(likely[0], role) or descriptor(likely[0]) or n_stimuli != n_channels)
-    ):
+    likely = [x for x in fitting if suggests(x, role) or x.endswith("descriptors/conds")] or fitting
+    one_axis = layer.matrix or n_stimuli != n_channels
+    evident = likely and (one_axis or suggests(likely[0], role) or descriptor(likely[0]))
+    if len(likely) == 1 and evident and content[likely[0]].is_plain:
         names = _names(content[likely[0]].load(), role)
         # Repeated names are trials only if the list is clearly one of stimuli.
         clear = descriptor(likely[0]) or suggests(likely[0], "stimulus", "label")
@@ -101,12 +94,7 @@ def found_names(role: str, layer: Layer, content: Content, options: Options) -> 
             f"{options.prefix}stimulus_names to the variable that does, or to a list."
         )
     for name, variable in content.items():
-        if (
-            role == "stimulus"
-            and not variable.shape
-            and "MATLAB" in variable.kind
-            and suggests(name, role)
-        ):
+        if role == "stimulus" and "MATLAB" in variable.kind and suggests(name, role):
             layer.notes.append(
                 f"{layer.source}: {name!r} may name the stimuli, but is {variable.kind}, which "
                 "connfit cannot read. Save it with cellstr to match the stimuli by name."
@@ -122,9 +110,7 @@ def given_names(role: str, content: Content, options: Options) -> list[str] | No
     if isinstance(given, str) and given in content:
         return _names(readable(given, content[given]).load(), role)
     if isinstance(given, str) and Path(given).is_file():
-        return _names(
-            [x for x in Path(given).read_text(options.encoding).splitlines() if x.strip()], role
-        )
+        given = [x for x in Path(given).read_text(options.encoding).splitlines() if x.strip()]
     if isinstance(given, str) or not np.iterable(given):
         raise InputError(
             f"{options.prefix}{role}_names is {given!r}, which is neither a text file, a list, nor "
@@ -142,28 +128,26 @@ def _joined_lists(option: str, content: Content, options: Options) -> Any:
     """A name for each place, from the variables that an option names; None if it names none."""
     role = "channel" if option == "channel" else "stimulus"
     lists = (vector(name, option, content, options) for name in getattr(options, option))
-    parts = (np.array(_names(values, role), dtype=object) for values in lists)
-    return joined(parts)
+    return joined(np.array(_names(values, role), dtype=object) for values in lists)
 
 
-def vectors(content: Content, count: int) -> dict[str, Any]:
-    """The variables that have one number or one text for each of so many things."""
-    return {
-        name: np.ravel(variable.load())
-        for name, variable in content.items()
-        if variable.is_vector and variable.size == count and variable.kind in ("numbers", "text")
-    }
+def _list_name(name: str, option: str, content: Content, options: Options) -> str:
+    """The list with this path, or else the only one whose path ends so."""
+    choices = [x for x, v in content.items() if v.size == max(v.shape, default=1)]
+    found = [x for x in choices if x == name.lstrip("/")] or [
+        x for x in choices if re.split("[./]", x)[-1].lower() == name.lower()
+    ]
+    if len(found) != 1:
+        raise InputError(
+            f"{options.prefix}{option} is {name!r}, which must be one of the file's lists: "
+            f"{listed(found or choices, 20) or 'there are none'}."
+        )
+    return found[0]
 
 
 def vector(name: str, option: str, content: Content, options: Options) -> Any:
-    name = name.lstrip("/")
-    if name not in content or not readable(name, content[name]).is_vector:
-        choices = [other for other, variable in content.items() if variable.is_vector]
-        raise InputError(
-            f"{options.prefix}{option} is {name!r}, which is none of the file's lists: "
-            f"{listed(choices, 20) or 'there are none'}."
-        )
-    return np.ravel(content[name].load())
+    name = _list_name(name, option, content, options)
+    return np.ravel(readable(name, content[name]).load())
 
 
 def _names(values: Any, role: str) -> list[str]:
@@ -175,7 +159,7 @@ def _names(values: Any, role: str) -> list[str]:
 
 
 def readable(name: str, variable: Variable) -> Variable:
-    if variable.kind not in ("numbers", "text"):
+    if not variable.is_plain:
         raise InputError(
             f"{name!r} holds {variable.kind}, which connfit does not load. Save it as a plain "
             "array of real numbers or of text: np.array(names, dtype=str), or cellstr in MATLAB."
@@ -200,14 +184,17 @@ def check_names(layer: Layer, options: Options, unique: bool = True) -> None:
             )
 
 
-def labelled(layer: Layer, content: Content, options: Options, matrix: bool) -> Layer:
+def labelled(layer: Layer, content: Content, options: Options) -> Layer:
     """Apply the options that name lists in the file. Rows that share a stimulus are its trials."""
     check_names(layer, options, unique=False)
     _, n_rows, n_columns = layer.values.shape
-    rows, columns = _kept(layer, content, options)
-    columns = rows if matrix and n_rows == n_columns else columns
-    if not (rows.all() and columns.all()):
-        layer.values = layer.values[:, rows][:, :, columns]
+    content = _with_rdm_names(content, len(layer.values)) if layer.matrix else content
+    repeats, rows, columns = _kept(layer, content, options)
+    columns = rows if layer.matrix and n_rows == n_columns else columns
+    if layer.matrix:
+        _check_repeats(layer, repeats, content, options)
+    if not (repeats.all() and rows.all() and columns.all()):
+        layer.values = layer.values[np.ix_(repeats, rows, columns)]
     stimuli, channels = (
         names and list(renamed(np.array(names, dtype=object)[kept], options.aliases, layer.notes))
         for names, kept in ((layer.stimuli, rows), (layer.channels, columns))
@@ -218,7 +205,7 @@ def labelled(layer: Layer, content: Content, options: Options, matrix: bool) -> 
     )
     if stimuli and classes is not None:
         layer.stimulus_groups = one_group_each(layer.source, np.array(stimuli, object), classes)
-    if stimuli and duplicates(stimuli) and len(layer.values) == 1 and not matrix:
+    if stimuli and duplicates(stimuli) and len(layer.values) == 1 and not layer.matrix:
         labels = Labels(np.array(stimuli, dtype=object)[:, None])
         labels.trial = None if trials is None else trials[:, None]
         stacked = assembled(layer.source, layer.values[0], labels, options, None)
@@ -235,36 +222,76 @@ def labelled(layer: Layer, content: Content, options: Options, matrix: bool) -> 
 
 def _label(option: str, kept: Mask, content: Content, options: Options) -> Any:
     names = _joined_lists(option, content, options)
-    if names is None:
-        return None
-    if len(names) != len(kept):
+    if names is not None and len(names) != len(kept):
         raise InputError(
             f"{options.prefix}{option} names a list of {len(names)}, where its axis has "
             f"{len(kept)} places. Check it and {options.prefix}axes."
         )
-    return names[kept]
+    return None if names is None else names[kept]
+
+
+def _with_rdm_names(content: Content, count: int) -> Content:
+    """With the parts of names such as "hIT | BE | Session: 1", as the MATLAB toolbox joins them."""
+    for name, variable in content.items():
+        if name.endswith("name") and variable.is_list_of(count):
+            parts = [str(x).replace("Session:", "").split(" | ") for x in np.ravel(variable.load())]
+            if {len(x) for x in parts} in ({2}, {3}):
+                columns = zip(("roi", "subject", "session"), np.transpose(parts), strict=False)
+                own = {
+                    f"rdm_descriptors/{x}": Variable(v.shape, "text", v.copy) for x, v in columns
+                }
+                return own | content | {name: replace(variable, derived=True)}
+    return content
+
+
+def _check_repeats(layer: Layer, kept: Mask, content: Content, options: Options) -> None:
+    """Matrices are averaged as repeats, which those of different brain areas are not."""
+    asked = [_list_name(name, "where", content, options) for name in options.conditions()]
+    for name, variable in content.items():
+        axis = descriptor(name) or ("stimulus" if len(kept) == layer.values.shape[1] else "trial")
+        if (
+            axis != "trial"
+            or name in asked
+            or variable.derived
+            or not variable.is_list_of(len(kept))
+        ):
+            continue
+        found = list(dict.fromkeys(_names(np.ravel(variable.load())[kept], "stimulus")))
+        short = re.split("[./]", name)[-1]
+        if len(found) < 2 or _REPEATS & set(words(short)) or suggests(short, "trial", "animal"):
+            continue
+        differ = f"The matrices of {layer.source} differ in {short} ({listed(found)})"
+        remedy = f"Choose among them, as in {options.prefix}where={short}={found[0]}"
+        if _AREAS & set(words(short)):
+            raise InputError(f"{differ}, so they are no repeats. {remedy}, or join several with |.")
+        if variable.kind == "text" or descriptor(name):
+            layer.warnings.append(
+                f"{differ}, and were taken for repeats. {remedy}, if they are not."
+            )
+    if len(kept) > 1:
+        layer.notes.append(f"{layer.source}: took {kept.sum()} of {len(kept)} matrices as repeats.")
 
 
 def _kept(layer: Layer, content: Content, options: Options) -> list[Mask]:
-    """The stimuli and the channels that ``where`` and ``ignore`` leave."""
-    sizes = layer.values.shape[1:]
-    kept = [np.ones(size, dtype=bool) for size in sizes]
+    """The trials, stimuli and channels that ``where`` and ``ignore`` leave."""
+    sizes = dict(zip(("trial", "stimulus", "channel"), layer.values.shape, strict=True))
+    kept = {axis: np.ones(size, dtype=bool) for axis, size in sizes.items()}
     for name, wanted in options.conditions().items():
         table = Table.of(layer.source, {name: vector(name, "where", content, options)}, options)
-        if sizes.count(len(table.cells)) != 1:
+        own = descriptor(_list_name(name, "where", content, options))
+        axes = [x for x, size in sizes.items() if size == len(table.cells) and own in (None, x)]
+        axes = [x for x in axes if x != ("channel" if layer.matrix else "trial")] or axes
+        if len(axes) != 1:
             raise InputError(
                 f"{options.prefix}where needs a list that fits just one axis of {layer.source}, "
-                f"which is {sizes[0]} × {sizes[1]}, and {name!r} has {len(table.cells)} entries."
+                f"whose shape is {layer.values.shape}, and {name!r} has {len(table.cells)} entries."
             )
-        mask = kept[sizes.index(len(table.cells))]
         table.select({name: wanted})
-        mask &= np.isin(np.arange(len(mask)), table.rows)
-    for mask, names in zip(kept, (layer.stimuli, layer.channels), strict=True):
+        kept[axes[0]] &= np.isin(np.arange(sizes[axes[0]]), table.rows)
+    for mask, names in zip(kept.values(), (None, layer.stimuli, layer.channels), strict=True):
         if names and options.ignore:
             layer.ignored |= set(names) & set(options.ignore)
             mask &= ~np.isin(names, options.ignore)
         if not mask.any():
-            raise InputError(
-                f"The options leave nothing of {layer.source}. Check where and ignore."
-            )
-    return kept
+            raise InputError(f"Nothing is left of {layer.source}. Check where and ignore.")
+    return list(kept.values())

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from connfit.data.files import names
+from connfit.data import names
 from connfit.data.files.containers import CONTAINERS
 from connfit.data.files.grid import TEXT
 from connfit.data.files.sheets import EXCEL
@@ -19,20 +19,14 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 def opened(path: Path, tables_only: bool = False) -> Iterator[None]:
     """Check that a file can be read, and name it in any complaint of the library that reads it."""
     if not path.is_file():
-        remedy = (
-            f"Name files in it, as in {path}/*.csv."
-            if path.is_dir()
-            else f"Paths start from {Path.cwd()}."
-        )
-        raise InputError(f"There is no file {path}. {remedy}")
+        remedy = f"Name files, as in {path}/*.csv." if path.is_dir() else ""
+        raise InputError(f"There is no file {path}. {remedy or f'Paths start from {Path.cwd()}.'}")
     endings = TEXT + EXCEL + (() if tables_only else CONTAINERS)
     if path.suffix.lower() not in endings:
-        raise InputError(
-            f"connfit does not read files like {path}. Save it as one of: "
-            f"{' '.join(endings)}."
-            + " It never opens a pickle; rsatoolbox also saves with file_type='hdf5'."
-            * (path.suffix.lower() in (".pkl", ".pickle"))
-        )
+        remedy = f"Save it as one of: {' '.join(endings)}."
+        if path.suffix.lower() in (".pkl", ".pickle"):
+            remedy += " It never opens a pickle; rsatoolbox also saves with file_type='hdf5'."
+        raise InputError(f"connfit does not read files like {path}. {remedy}")
     try:
         yield
     except InputError:
@@ -44,12 +38,18 @@ def opened(path: Path, tables_only: bool = False) -> Iterator[None]:
         ) from error
 
 
+def _main_file(path: Path) -> Path:
+    """A folder from Kilosort or suite2p stands for its file of spike times or traces."""
+    inside = (path / name for name in ("spike_times.npy", "Fall.mat", "F.npy"))
+    return next((file for file in inside if file.is_file()), path)
+
+
 def expanded(paths: Paths) -> list[Path]:
     found = []
     for given in paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]:
         path = os.path.expanduser(str(given))
         matches = [] if os.path.exists(path) else sorted(glob.glob(path), key=names.natural)
-        found += [Path(match) for match in matches or [path]]
+        found += [_main_file(Path(match)) for match in matches or [path]]
     if not found or names.duplicates(str(path.resolve()) for path in found):
         raise InputError(
             "A layer's files must each be listed once, and it has: "

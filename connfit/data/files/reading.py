@@ -10,10 +10,9 @@ from typing import Any
 from connfit._checks import check_choice
 from connfit.data import names
 from connfit.data.dataset import OUTPUT_KINDS
-from connfit.data.files.arrays import read_array
 from connfit.data.files.assembly import grouped_names, renamed
 from connfit.data.files.checks import check_lines
-from connfit.data.files.containers import CONTAINERS, variables
+from connfit.data.files.containers import CONTAINERS
 from connfit.data.files.grid import read_grid
 from connfit.data.files.layouts import read_table
 from connfit.data.files.lists import check_names, given_names
@@ -22,8 +21,8 @@ from connfit.data.files.matrices import squared
 from connfit.data.files.opening import Paths, expanded, opened
 from connfit.data.files.options import MAX_STIMULI, Options, check_size
 from connfit.data.files.population import combined
-from connfit.data.files.recordings.nwb import is_nwb, read_nwb
-from connfit.data.files.recordings.sources import array_recording, table_recording
+from connfit.data.files.recordings.dispatch import read_container
+from connfit.data.files.recordings.sources import table_recording
 from connfit.data.files.table import Table
 from connfit.data.layer import Layer
 from connfit.errors import ConnfitWarning, InputError
@@ -132,7 +131,7 @@ def _read_file(path: Path, options: Options, kind: str) -> dict[str, Layer]:
     else:
         options.refuse(("window", "onsets"), f"a {kind} matrix")
     if path.suffix.lower() in CONTAINERS:
-        return {"": _read_container(path, options, kind)}
+        return read_container(path, options, kind)
     options.refuse(("variable",), "a table")
     table = Table(read_grid(path, options)).tidied(kind != "responses")
     if options.onsets is not None:
@@ -159,17 +158,6 @@ def _checked(layer: Layer, options: Options, kind: str) -> Layer:
     check_lines(layer, options)
     layer.notes = list(dict.fromkeys(layer.notes))
     return layer if kind == "responses" else squared(layer, kind, options)
-
-
-def _read_container(path: Path, options: Options, kind: str) -> Layer:
-    # Without a window, a dataset of an NWB file can be read by its path, as in any HDF5 file.
-    if is_nwb(path) and kind == "responses":
-        plain = options.window is None and options.variable
-        if not (plain and plain.lstrip("/") in variables(path)):
-            return read_nwb(path, options)
-    if options.onsets is None:
-        return read_array(path, variables(path), options, kind)
-    return array_recording(path, variables(path), options)
 
 
 def _with_given_names(layer: Layer, options: Options) -> Layer:

@@ -1,11 +1,11 @@
 """One variable of a file of arrays, described without being read."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import h5py
+import numpy as np
 
 _KINDS = {"O": "pickled objects", "c": "complex numbers"}
 _KINDS |= dict.fromkeys("biuf", "numbers") | dict.fromkeys("US", "text")
@@ -36,23 +36,25 @@ class Variable:
     def is_vector(self) -> bool:
         return self.size == max(self.shape, default=0) > 1
 
+    @property
+    def is_array(self) -> bool:
+        return self.kind == "numbers" and sum(n > 1 for n in self.shape) > 1
+
+    @property
+    def is_plain(self) -> bool:
+        return self.kind in ("numbers", "text")
+
+    def is_list_of(self, count: int) -> bool:
+        return self.is_plain and self.size == max(self.shape, default=1) == count
+
 
 def kind_of(dtype: Any) -> str:
     return _KINDS.get(dtype.kind, "records")
 
 
-def datasets(
-    group: Any, prefix: str = "", linked: bool = False, seen: set[Any] | None = None
-) -> Iterator[tuple[str, Any, bool]]:
-    """Each dataset below an HDF5 group: its path, itself, and whether a link led to it.
-
-    A broken link gives None. A link back to a group above it is not followed.
-    """
-    seen = (seen or set()) | {group}
-    for name in group:
-        item = group.get(name)
-        link = linked or not isinstance(group.get(name, getlink=True), h5py.HardLink)
-        if isinstance(item, h5py.Group) and item not in seen:
-            yield from datasets(item, f"{prefix}{name}/", link, seen)
-        elif item is None or (isinstance(item, h5py.Dataset) and item.shape is not None):
-            yield prefix + name, item, link
+def stacked(members: Sequence[Variable]) -> Variable | None:
+    """Variables of one shape and kind, along a new first axis."""
+    if len({(x.shape, x.kind) for x in members}) != 1 or not members[0].is_plain:
+        return None
+    shape = (len(members), *members[0].shape)
+    return Variable(shape, members[0].kind, lambda: np.stack([x.load() for x in members]))

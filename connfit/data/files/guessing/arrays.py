@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from connfit.data.files.arrays import implied_axes, n_from_pairs
+from connfit.data.files.arrays import implied_axes, is_condensed
 from connfit.data.files.containers import variables
 from connfit.data.files.guessing.reading import (
     EXAMPLE_WINDOW,
@@ -13,12 +13,16 @@ from connfit.data.files.guessing.reading import (
     Reading,
 )
 from connfit.data.files.lists import Content, name_lists
-from connfit.data.files.matrices import diagonal_kind
-from connfit.data.files.names import suggests
+from connfit.data.files.matrices import diagonal_kind, n_from_pairs
 from connfit.data.files.options import Options
-from connfit.data.files.recordings.sources import with_suite2p
+from connfit.data.files.recordings.dispatch import matching
+from connfit.data.files.recordings.sources import is_suite2p, kilosort_units
+from connfit.data.names import suggests, words
 
 _MOST = 40
+_SQUARED = (
+    "Check this guess: these are squared distances of pairs. If plain, add measure=euclidean."
+)
 _LONG = 1000  # an axis longer than this, and far longer than the other, is probably time
 
 
@@ -28,26 +32,31 @@ def survey_arrays(path: Path, options: Options) -> tuple[list[str], list[Reading
         f"  {name}: {' × '.join(map(str, v.shape)) or 'one value'}, {v.kind}"
         for name, v in content.items()
     ]
-    lines[_MOST:] = [f"  and {len(lines) - _MOST:,} more"] * (len(lines) > _MOST)
-    if with_suite2p(path, content):
-        return [*lines, "It is suite2p's output."], [_timed(Reading({}), options)]
-    arrays = [
-        name
-        for name, v in content.items()
-        if v.kind == "numbers" and (sum(n > 1 for n in v.shape) > 1 or _is_pairs(name, content))
-    ]
-    arrays = [name for name in arrays if name.rpartition(".")[0] not in arrays]
-    arrays = [name for name in arrays if "descriptors/" not in name]
+    if len(lines) > _MOST:
+        lines[_MOST:] = [f"  and {len(lines) - _MOST:,} more"]
+    if is_suite2p(path, content) or kilosort_units(path):
+        program = "Kilosort" if kilosort_units(path) else "suite2p"
+        return [*lines, f"It is {program}'s output."], [_timed(Reading({}), options)]
+    arrays = [name for name, x in content.items() if x.is_array or _is_pairs(name, content)]
+    arrays = [x for x in arrays if x.rpartition(".")[0] not in arrays and "descriptors/" not in x]
     arrays.sort(key=lambda name: -content[name].size)
-    chosen = (options.variable or "").lstrip("/")
-    arrays = [chosen] if chosen in content else arrays[:6]
-    return lines, [_reading(name, content, options) for name in arrays]
+    if options.variable:
+        arrays = matching(options.variable, content)[:1]
+    return lines, [
+        _reading(x, content, options) if x in content else Reading({}) for x in arrays[:6]
+    ]
 
 
 def _is_pairs(name: str, content: Content) -> bool:
+    """Whether its form fits a condensed matrix, and its name or the names beside it agree."""
     variable = content[name]
-    alone = len(content) == 1 and variable.is_vector and n_from_pairs(variable.size) is not None
-    return alone or name == "dissimilarities"
+    if variable.kind != "numbers" or not is_condensed(name, content, "dissimilarity"):
+        return False
+    n = n_from_pairs(variable.size if variable.is_vector else variable.shape[1])
+    named = any(word.startswith(("rdm", "dist", "pdist", "dissim")) for word in words(name))
+    sizes = {x.size for x in name_lists(content).values()}
+    fitting = n in sizes and not any(x in sizes for x in variable.shape[-1:])
+    return bool(n) and (named or fitting or (variable.is_vector and len(content) == 1))
 
 
 def _timed(reading: Reading, options: Options, continuous: bool = True) -> Reading:
@@ -64,7 +73,8 @@ def _reading(name: str, content: Content, options: Options) -> Reading:
     reading, shape = Reading({"variable": name} if len(content) > 1 else {}), variable.shape
     if _is_pairs(name, content):
         reading.kind = "dissimilarity"
-        reading.caveats.append("Check this guess: the values are squared distances between pairs.")
+        if "dissimilarity_measure" not in content and not options.measure:
+            reading.caveats.append(_SQUARED)
         return reading
     if options.onsets or "time" in options.axes:
         if len(shape) == 2 and not options.axes:
@@ -72,7 +82,7 @@ def _reading(name: str, content: Content, options: Options) -> Reading:
             reading.caveats.append("Check this guess: the longer axis is time.")
         return _timed(reading, options, continuous=False)
     square = implied_axes(name, content, None, "similarity")
-    if square.count("stimulus") == 2 and len(set(shape)) < len(shape) and variable.size < 10**8:
+    if square.count("stimulus") == 2 and variable.size < 10**8:
         places = [i for i, axis in enumerate(square) if axis == "stimulus"]
         matrices = np.moveaxis(variable.load(), places, [-2, -1])
         if np.allclose(matrices, matrices.swapaxes(-1, -2), equal_nan=True):
@@ -92,7 +102,7 @@ def _with_axes(reading: Reading, name: str, content: Content) -> Reading:
     for role in ("stimulus", "channel"):
         for other, names in name_lists(content).items():
             fits = [
-                i for i, n in enumerate(shape) if n == names.size and i != uneven and not axes[i]
+                i for i, n in enumerate(shape) if (n, axes[i]) == (names.size, "") and i != uneven
             ]
             if suggests(other, role) and len(fits) == 1 and role not in axes:
                 axes[fits[0]], reading.options[f"{role}_names"] = role, other
@@ -107,12 +117,9 @@ def _with_axes(reading: Reading, name: str, content: Content) -> Reading:
             "it is channels, add axes=[stimulus,channel] or axes=[channel,stimulus]."
         )
     elif len(shape) == 3:
-        open_axes = [i for i, axis in enumerate(axes) if not axis]
-        axes[
-            uneven
-            if uneven in open_axes and "stimulus" in axes
-            else min(open_axes, key=shape.__getitem__)
-        ] = "trial"
+        free = [i for i, axis in enumerate(axes) if not axis]
+        shortest = min(free, key=shape.__getitem__)
+        axes[uneven if uneven in free and "stimulus" in axes else shortest] = "trial"
         if not uneven or "stimulus" not in axes:
             reading.caveats.append(
                 "Check the axes: the file does not say what they all are. If the one called trial "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,12 @@ import h5py
 import numpy as np
 
 from connfit._arrays import Array, Index
-from connfit.data.files.layer import Layer
-from connfit.data.files.names import listed
 from connfit.data.files.options import Options
 from connfit.data.files.recordings.onsets import Recording, cut, onsets_table
-from connfit.data.files.recordings.windows import Clock, require_window
+from connfit.data.files.recordings.windows import Clock, Trials
 from connfit.data.files.table import Table
+from connfit.data.layer import Layer
+from connfit.data.names import listed
 from connfit.errors import InputError
 
 
@@ -31,21 +32,21 @@ class Session:
     def __init__(self, path: Path, io: Any) -> None:
         from pynwb import TimeSeries
         from pynwb.core import DynamicTable
-        from pynwb.epoch import TimeIntervals
-        from pynwb.misc import Units
 
         self.path = path
         self.recordings: dict[str, Any] = {}
         self.tables: dict[str, Any] = {}
+        self.invalid: Any = ()
         for item in io.read().objects.values():
             name = io.manager.get_builder(item).path.removeprefix("root/")
-            presented = isinstance(item, DynamicTable) and name.startswith("stimulus/")
-            spikes = isinstance(item, Units) and "spike_times" in item.colnames and len(item)
+            columns = item.colnames if isinstance(item, DynamicTable) and len(item) else ()
             shape = getattr(item.data, "shape", ()) if isinstance(item, TimeSeries) else ()
-            if (presented or isinstance(item, TimeIntervals)) and len(item):
-                self.tables[name] = item
-            elif spikes or len(shape) in (1, 2):
+            if columns and name == "intervals/invalid_times":
+                self.invalid = np.c_[item["start_time"][:], item["stop_time"][:]]
+            elif "spike_times" in columns or len(shape) in (1, 2):
                 self.recordings[name] = item
+            elif {"start_time", "timestamp"} & set(columns) or (columns and "stimulus/" in name):
+                self.tables[name] = item
         self.recordings = dict(sorted(self.recordings.items()))
 
     def populations(self) -> list[str]:
@@ -55,33 +56,22 @@ class Session:
         return found or list(self.recordings)
 
     def events(self, options: Options) -> Table:
-        if options.onsets is not None and (
-            Path(options.onsets).expanduser().is_file() or Path(options.onsets).suffix
-        ):
+        if options.onsets and Path(options.onsets).suffix:
             return onsets_table(options)
         usual = ["intervals/trials"] if "intervals/trials" in self.tables else list(self.tables)
-        name = self._chosen(
-            self.tables, options.onsets, usual, "table of onsets", options.prefix + "onsets"
-        )
+        name = self._chosen(self.tables, options.onsets, usual, options.prefix + "onsets")
         return Table.of(f"{self.path}, {name}", _columns(self.tables[name]), options)
 
     def recording(self, options: Options) -> Recording:
         given = options.variable and options.variable.strip("/").removesuffix("/data")
-        name = self._chosen(
-            self.recordings,
-            given,
-            self.populations(),
-            "series or units",
-            options.prefix + "variable",
-        )
+        name = self._chosen(self.recordings, given, self.populations(), options.prefix + "variable")
         item, source = self.recordings[name], f"{self.path}, {name}"
-        return (_units if hasattr(item, "spike_times") else _series)(source, item, options)
+        recording = (_units if hasattr(item, "spike_times") else _series)(source, item, options)
+        return replace(recording, invalid=self.invalid)
 
-    def _chosen(
-        self, items: dict[str, Any], given: Any, usual: list[str], what: str, option: str
-    ) -> str:
+    def _chosen(self, items: dict[str, Any], given: Any, usual: list[str], option: str) -> str:
         """The item with this path, or else the only one that has this name as part of its path."""
-        found = usual
+        found, what = usual, "table of onsets" if items is self.tables else "series or units"
         if given is not None:
             found = [given] if given in items else [x for x in items if f"/{given}/" in f"/{x}/"]
         if len(found) != 1:
@@ -111,7 +101,7 @@ def read_nwb(path: Path, options: Options) -> Layer:
         ("value", "columns", "axes", "time", "rate", "start", "channel_names"), "an NWB file"
     )
     with session(path) as file:
-        require_window(str(path), options)
+        Trials(str(path), np.zeros(0), options)  # asks for a window before anything else
         recording = file.recording(options)
         if "iscell" in recording.channels.header and "iscell" not in options.conditions():
             recording.notes.append(
@@ -122,20 +112,27 @@ def read_nwb(path: Path, options: Options) -> Layer:
 
 
 def _columns(table: Any) -> dict[str, Any]:
-    """The columns of an NWB table that hold one number or one text in each row."""
+    """The columns of an NWB table that hold a number, a text or a list of texts in each row."""
     columns = {"id": table.id.data[:]}
     for name in table.colnames:
         column = table[name]
-        # Other columns hold a list in each row, or refer to another table.
-        if hasattr(column, "target") or hasattr(column, "table"):
+        flat = getattr(column, "target", column)
+        # Other columns refer to another table, or hold lists of lists.
+        if hasattr(flat, "table") or hasattr(flat, "target") or not len(flat.data):
             continue
-        shape = column.data.shape
-        if len(shape) == 1 and np.isscalar(column[0]):
+        if flat is not column:
+            if isinstance(flat.data[0], str | bytes):
+                columns[name] = ["+".join(map(_text, row)) for row in column[:]]
+        elif np.isscalar(column[0]):
             columns[name] = column[:]
-        elif name == "iscell" and len(shape) == 2:
+        elif name == "iscell":
             # suite2p stores its verdict and then its probability.
             columns[name] = column.data[:, 0]
     return columns
+
+
+def _text(value: str | bytes) -> str:
+    return value.decode() if isinstance(value, bytes) else value
 
 
 def _series(source: str, series: Any, options: Options) -> Recording:
@@ -176,13 +173,13 @@ def _series(source: str, series: Any, options: Options) -> Recording:
 def _units(source: str, units: Any, options: Options) -> Recording:
     columns = _columns(units)
     if "location" not in columns and "electrodes" in units.colnames:
-        places = units.electrodes.table["location"][:]
+        places = list(map(_text, units.electrodes.table["location"][:]))
         rows = (units["electrodes"].get(i, index=True) for i in range(len(units)))
         columns["location"] = ["+".join(sorted({places[j] for j in np.ravel(x)})) for x in rows]
     elif "location" not in columns and "electrode_group" in units.colnames:
         columns["location"] = [group.location for group in units["electrode_group"][:]]
 
-    def trains(wanted: Index) -> Iterator[tuple[Array, Array | None]]:
+    def trains(wanted: Index) -> Iterator[tuple[Array, Any]]:
         for i in wanted.tolist():
             intervals = units["obs_intervals"][i] if "obs_intervals" in units.colnames else None
             yield np.asarray(units["spike_times"][i], dtype=float), intervals

@@ -11,13 +11,16 @@ from connfit._arrays import Array, Index
 from connfit.data.files.assembly import Labels, assembled, joined
 from connfit.data.files.columns import leave_out
 from connfit.data.files.grid import read_grid
-from connfit.data.files.layer import Layer
-from connfit.data.files.names import duplicates, listed, suggests, words
 from connfit.data.files.opening import opened
 from connfit.data.files.options import Options
-from connfit.data.files.recordings.windows import Clock, spike_responses, trace_responses
+from connfit.data.files.recordings.windows import Clock, Trials, spike_responses, trace_responses
 from connfit.data.files.table import Table
+from connfit.data.layer import Layer
+from connfit.data.names import duplicates, listed, suggests, words
 from connfit.errors import InputError
+
+_STARTS = {"onset", "onsets", "start", "on", "open", "opens", "opened", "opening", "delivery"}
+_ENDS = {"stop", "end", "off", "offset", "duration", "close", "closed"}
 
 
 @dataclass
@@ -25,19 +28,21 @@ class Recording:
     """A trace, which has a clock, or spike times.
 
     Attributes:
-        channels: a table made by ``Table.of``, with a row for each channel.
-        names: the columns of that table that name the channels, unless ``channel`` says otherwise.
+        channels: a table made by ``Table.of``, with a row for each channel. Its first column
+            holds their names if ``named``, and else the numbers by which ``ignore`` knows them.
         read: for a trace, samples × channels from a slice of the samples and the channels wanted.
         units: for spikes, the times and observed intervals of each channel wanted.
+        invalid: intervals of time in which nothing counts.
     """
 
     source: str
     channels: Table
-    names: list[int] = field(default_factory=list)
+    named: bool = False
     clock: Clock | None = None
     read: Callable[[slice, Index], Any] | None = None
-    units: Callable[[Index], Iterable[tuple[Array, Array | None]]] | None = None
+    units: Callable[[Index], Iterable[tuple[Array, Any]]] | None = None
     notes: list[str] = field(default_factory=list)
+    invalid: Any = ()
 
 
 def onsets_table(options: Options) -> Table:
@@ -53,24 +58,29 @@ def onsets_table(options: Options) -> Table:
 
 def cut(recording: Recording, events: Table, options: Options) -> Layer:
     """The response of each channel to each onset, as trials × stimuli × channels."""
-    channels, notes = recording.channels, recording.notes
+    source, channels, notes = recording.source, recording.channels, recording.notes
     options.refuse(("value", "repeats", "stimulus_names"), "a recording with onsets")
-    count = len(channels.cells)
     _select(events, channels, options)
-    onset = onset_column(events)
-    stimulus = events.places("stimulus") or [stimulus_column(events, onset)]
-    names = channels.places("channel") or recording.names
-    ignored = _leave_out(events, "stimulus", stimulus) | _leave_out(channels, "channel", names)
-    if len(channels.cells) < count:
-        notes.append(f"{recording.source}: kept {len(channels.cells)} of {count} channels.")
-    onsets, wanted, read = _onsets(events, onset, recording.clock), channels.rows, recording.read
+    onset = _onset_column(events)
+    stimulus = events.places("stimulus") or [_stimulus_column(events, onset)]
+    names = channels.places("channel") or ([0] if recording.named else [])
+    ignored = _leave_out(events, "stimulus", stimulus, options.ignore)
+    # A number that names a stimulus does not also number a channel.
+    rest = [x for x in options.ignore if names or x not in ignored]
+    ignored |= _leave_out(channels, "channel", names or [0], rest)
+    if len(channels.cells) < (count := len(channels.grid.cells) - 1):
+        notes.append(f"{source}: kept {len(channels.cells)} of {count} channels.")
+    clock, read, onsets = recording.clock, recording.read, _onsets(events, onset, recording.clock)
+    # A trial that was given up may have neither an onset nor a stimulus.
+    known = np.isfinite(onsets) | ~np.isin(events.texts(stimulus[0]), ["", "nan"])
+    events.keep(0, known)
+    trials = Trials(source, onsets, options, clock.unit if clock else "s", recording.invalid)
     if recording.units:
-        values = spike_responses(recording.source, recording.units(wanted), onsets, options, notes)
+        values = spike_responses(recording.units(channels.rows), trials, notes)
     else:
-        assert read and recording.clock
-        values = trace_responses(
-            lambda part: read(part, wanted), recording.clock, onsets, options, notes
-        )
+        assert read and clock
+        handles, wanted = channels.texts([*names, 0][0], False), channels.rows
+        values = trace_responses(lambda part: read(part, wanted), clock, trials, notes, handles)
 
     def label(table: Table, places: list[int], role: str) -> Any:
         aliases = None if role == "trial" else options.aliases
@@ -84,13 +94,14 @@ def cut(recording: Recording, events: Table, options: Options) -> Layer:
         group=label(events, events.places("group"), "group"),
         channel_group=label(channels, channels.places("channel_group"), "channel_group"),
     )
-    _check_unique(recording.source, labels, options)
-    layer = assembled(recording.source, values, labels, options, None)
-    notes.append(
-        f"{events.source}: {len(onsets)} onsets from {events.name(onset)!r}, with the stimuli in "
-        f"{listed(events.name(i) for i in stimulus)}."
-    )
-    notes += _mixed_conditions(events, onset, stimulus, labels.stimulus[:, 0])
+    full = joined(x for x in (labels.channel_group, labels.channel) if x is not None)
+    if names and (repeated := duplicates(full.flat)):
+        raise InputError(
+            f"{source} has duplicate channel names: {listed(repeated)}. Give each its own, or set "
+            f"{options.prefix}channel_group to their animal."
+        )
+    layer = assembled(source, values[known], labels, options, None)
+    notes += _column_notes(events, onset, stimulus, labels.stimulus[:, 0])
     layer.notes, layer.ignored = [*events.notes, *channels.notes, *notes], ignored
     return layer
 
@@ -108,50 +119,59 @@ def _select(events: Table, channels: Table, options: Options) -> None:
         tables[0].select({name: wanted})
 
 
-def _leave_out(table: Table, role: str, places: list[int]) -> set[str]:
+def _leave_out(table: Table, role: str, places: list[int], ignore: Iterable[str]) -> set[str]:
     """Only labels count here: ``ignore`` never means a column of these tables."""
-    present = {x for place in places[:1] for x in table.texts(place, role == "stimulus")}
-    own = tuple(x for x in table.options.ignore if x in present or " / " in x)
+    present = set(table.texts(places[0], role == "stimulus"))
+    own = tuple(x for x in ignore if x in present or " / " in x)
     table.options = replace(table.options, ignore=own)
     return leave_out(table, {role: places})
 
 
-def onset_column(events: Table) -> int:
-    if events.options.onset:
-        return events.places("onset")[0]
-    header = events.header
-    timed = [i for i, name in enumerate(header) if suggests(name, "onset") and not _is_an_end(name)]
-    starts = [
-        i
-        for i in timed
-        if {"onset", "onsets", "start"} & set(words(header[i])) or suggests(header[i], "stimulus")
-    ]
+def _time_columns(events: Table) -> dict[int, Array]:
+    """The columns of numbers that are named like a time, or fall inside their trials."""
+    found = {i: events.grid.numbers(events.cells[:, i]) for i in range(len(events.header))}
+    numeric = {events.header[i]: x for i, x in found.items() if x is not None}
+    start, stop = (numeric.get(name, np.inf) for name in ("start_time", "stop_time"))
+    return {
+        i: x
+        for (i, x), name in zip(found.items(), events.header, strict=True)
+        if x is not None
+        and not _ENDS & set(words(name))
+        and (_is_a_time(name) or np.mean((start <= x) & (x <= stop)) > 0.5)
+    }
+
+
+def _onset_column(events: Table) -> int:
+    header, timed = events.header, _time_columns(events)
+    varied = [i for i, x in timed.items() if 2 * len(np.unique(x)) > np.isfinite(x).sum()]
+    starts = [i for i in varied if _STARTS & {*words(header[i])} or suggests(header[i], "stimulus")]
+    # A lone column that is named like a time has its faults named when it is read.
+    named = [i for i, x in enumerate(header) if _is_a_time(x) and not _ENDS & set(words(x))]
     numeric = (i for i in range(len(header)) if events.grid.numbers(events.cells[:, i]) is not None)
     only = list(numeric) if len(header) == 2 else []
-    return _the_one(events, starts or timed or only, "onset", "the times of the onsets")
+    found = events.places("onset") or starts or named or only
+    return _the_one(events, found, "onset", "the times of the onsets")
 
 
-def stimulus_column(events: Table, onset: int) -> int:
+def _stimulus_column(events: Table, onset: int) -> int:
     headings = {i: name for i, name in enumerate(events.header) if i != onset}
-    others = [i for i, x in headings.items() if x not in ("", "id") and not _is_a_time(x)]
+    others = [i for i, x in headings.items() if x not in ("", "id", "tags") and not _is_a_time(x)]
     named = [i for i in others if suggests(headings[i], "stimulus")]
     others = [i for i in others if not suggests(headings[i], "trial") or "type" in headings[i]]
-    return _the_one(events, named or others, "stimulus", "the names of the stimuli")
-
-
-def _is_an_end(name: str) -> bool:
-    return bool({"stop", "end", "off", "offset", "duration"} & set(words(name)))
+    found = named or others or events.find("tags")
+    return _the_one(events, found, "stimulus", "the names of the stimuli")
 
 
 def _is_a_time(name: str) -> bool:
-    return suggests(name, "onset") or _is_an_end(name)
+    return suggests(name, "onset", "time") or bool((_STARTS | _ENDS) & set(words(name)))
 
 
 def _the_one(events: Table, found: list[int], option: str, what: str) -> int:
     if len(found) != 1:
+        choices = [events.name(i) for i in found] or events.header
         raise InputError(
             f"It is unclear which column of {events.source} holds {what}. Set "
-            f"{events.options.prefix}{option} to one of: {listed(events.header, 20)}."
+            f"{events.options.prefix}{option} to one of: {listed(choices, 20)}."
         )
     return found[0]
 
@@ -160,18 +180,12 @@ def _onsets(events: Table, column: int, clock: Clock | None) -> Array:
     """The onsets, on the recording's clock."""
     name, prefix = events.name(column), events.options.prefix
     onsets = events.values(column, "Give every onset as a number of seconds.")
-    if not np.isfinite(onsets).all():
-        line = events.lines[np.isfinite(onsets).argmin()]
-        raise InputError(
-            f"{events.source}, line {line} has no onset. Fill it in, or remove the row."
-        )
-    if suggests(name, "other unit"):
+    if np.isinf(onsets).any() or np.isnan(onsets).all() or suggests(name, "other unit"):
         raise InputError(f"{events.source} seems not to give {name!r} in seconds. Convert it.")
-    if len(np.unique(onsets)) < len(onsets):
+    if repeated := duplicates(map(str, onsets[~np.isnan(onsets)])):
         raise InputError(
-            f"{events.source} has several onsets at {duplicates(map(str, onsets))[0]}. Give each "
-            f"trial once, in time from the start of the recording, or choose rows with "
-            f"{prefix}where."
+            f"{events.source} has several onsets at {repeated[0]}. Give each trial once, in time "
+            f"from the start of the recording, or choose rows with {prefix}where."
         )
     if suggests(name, "ticks"):
         if clock is None and events.options.rate is None:
@@ -185,24 +199,16 @@ def _onsets(events: Table, column: int, clock: Clock | None) -> Array:
     return onsets
 
 
-def _check_unique(source: str, labels: Labels, options: Options) -> None:
-    if labels.channel is None:
-        return
-    names = (
-        labels.channel
-        if labels.channel_group is None
-        else labels.channel_group + "/" + labels.channel
-    )
-    if repeated := duplicates(names.flat):
-        raise InputError(
-            f"{source} has duplicate channel names: {listed(repeated)}. Give each its own, or set "
-            f"{options.prefix}channel_group to their animal."
-        )
-
-
-def _mixed_conditions(events: Table, onset: int, stimulus: list[int], names: Any) -> list[str]:
-    """A warning about columns, such as a concentration, that differ between a stimulus's trials."""
-    used = {onset, *stimulus, *events.places("trial")}
+def _column_notes(events: Table, onset: int, stimulus: list[int], names: Any) -> list[str]:
+    """Which columns were used, and which others, such as a concentration, may have been meant."""
+    prefix, used = events.options.prefix, {onset, *stimulus, *events.places("trial")}
+    notes = [
+        f"{len(names)} onsets from {events.name(onset)!r}, with the stimuli in "
+        f"{listed(map(events.name, stimulus))}"
+    ]
+    times = [events.name(i) for i in _time_columns(events) if i not in used]
+    if times and not events.options.onset:
+        notes.append(f"if the stimulus came at {listed(times)} instead, set {prefix}onset to it")
     mixed = [
         name
         for i, name in enumerate(events.header)
@@ -211,8 +217,9 @@ def _mixed_conditions(events: Table, onset: int, stimulus: list[int], names: Any
         and 2 * len(set(texts := events.texts(i))) <= len(names)
         and len(set(zip(names, texts, strict=True))) > len(set(names))
     ]
-    note = (
-        f"{events.source}: trials that differ in {listed(mixed)} were taken for repeats of one "
-        f"stimulus. To keep them apart, add such a column to {events.options.prefix}stimulus."
-    )
-    return [note] if mixed else []
+    if mixed:
+        notes.append(
+            f"trials that differ in {listed(mixed)} were taken for repeats of one stimulus. To "
+            f"keep them apart, add such a column to {prefix}stimulus"
+        )
+    return [f"{events.source}: {note}." for note in notes]

@@ -1,5 +1,6 @@
-"""Continuous recordings in tables and in files of arrays, among them suite2p's."""
+"""Continuous recordings in tables and in files of arrays, among them suite2p's and Kilosort's."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,13 @@ import pandas as pd
 from connfit.data.files.arrays import chosen, clock_of, described, sliced
 from connfit.data.files.columns import leave_out, read_labels, response_columns, responses
 from connfit.data.files.containers import variables
-from connfit.data.files.layer import Layer
-from connfit.data.files.lists import Content, given_names, vectors
-from connfit.data.files.names import canonical, natural, suggests
+from connfit.data.files.lists import Content, given_names
 from connfit.data.files.options import Options, check_size
 from connfit.data.files.recordings.onsets import Recording, cut, onsets_table
 from connfit.data.files.recordings.windows import Clock
 from connfit.data.files.table import Table
+from connfit.data.layer import Layer
+from connfit.data.names import canonical, natural, suggests
 from connfit.errors import InputError
 
 _SUITE2P = ("F", "Fneu", "spks", "F_chan2", "Fneu_chan2")
@@ -25,6 +26,7 @@ _SUITE2P = ("F", "Fneu", "spks", "F_chan2", "Fneu_chan2")
 def table_recording(table: Table) -> Layer:
     """A row for each sample or, if ``channel`` names a column, for each spike or each value."""
     options = table.options
+    table.options = replace(options, aliases=None)
     own = {name: wanted for name, wanted in options.conditions().items() if table.find(name, False)}
     rest = {name: wanted for name, wanted in options.conditions().items() if name not in own}
     filters = table.select(own)
@@ -33,15 +35,14 @@ def table_recording(table: Table) -> Layer:
         timed = [i for i, name in enumerate(table.header) if suggests(name, "time")]
         roles["time"] = timed if len(timed) == 1 else []
     by_row = bool(roles["channel"]) and roles["channel"][0] >= 0
-    if not by_row:
+    if not by_row and not roles["channel"]:
         levels = range(-len(table.top.levels), 0)
-        roles["channel"] = roles["channel"] or [
-            i for i in levels if i not in roles["channel_group"]
-        ]
+        roles["channel"] = [i for i in levels if i not in roles["channel_group"]]
     ignored = leave_out(table, roles)
-    used = [*filters, *(place for places in roles.values() for place in places)]
-    reading = _long_recording if by_row and options.axes[-1:] != ("time",) else _wide_recording
-    recording = reading(table, roles, used)
+    if by_row and options.axes[-1:] != ("time",):
+        recording = _long_recording(table, roles)
+    else:
+        recording = _wide_recording(table, roles, filters)
     groups = ("group",) if roles["channel_group"] else ()
     left = replace(options, where=rest or None, channel=(), channel_group=groups, value=None)
     left = replace(left, sheet=None, ignore=tuple(x for x in options.ignore if x not in ignored))
@@ -51,27 +52,34 @@ def table_recording(table: Table) -> Layer:
     return layer
 
 
-def _channel_table(source: str, count: int, names: Any, groups: Any, options: Options) -> Table:
-    columns = {"name": names, "group": groups, "position": range(1, count + 1)}
-    return Table.of(source, {name: x for name, x in columns.items() if x is not None}, options)
+def _recording(source: str, count: int, options: Options, columns: dict[str, Any]) -> Recording:
+    """A recording of so many channels. The column ``name`` names them, or ``id`` numbers them."""
+    columns = {name: x for name, x in columns.items() if x is not None}
+    columns["position"] = range(1, count + 1)
+    for name, values in columns.items():
+        if len(values) != count:
+            raise InputError(
+                f"{source} has {count:,} channels, and {len(values):,} entries for their {name}. "
+                f"Check {options.prefix}axes, and that all files come from one run."
+            )
+    first = next(name for name in ("name", "id", "position") if name in columns)
+    table = Table.of(source, {first: columns[first]} | columns, options)
+    return Recording(source, table, first == "name")
 
 
-def _wide_recording(table: Table, roles: dict[str, list[int]], used: list[int]) -> Recording:
-    options = replace(table.options, aliases=None)
-    turned = options.axes == ("channel", "time")
+def _wide_recording(table: Table, roles: dict[str, list[int]], filters: list[int]) -> Recording:
+    options, turned = table.options, table.options.axes == ("channel", "time")
     if options.axes not in ((), ("time", "channel"), ("channel", "time")):
         raise InputError(f"For a trace, {options.prefix}axes is [time,channel] or [channel,time].")
     if turned and not options.channel:
         roles["channel"] = [0] if table.grid.numbers(table.cells[:, 0]) is None else []
-        used = [*used, *roles["channel"]]
-    columns = response_columns(table, used)
+    columns = response_columns(table, [*filters, *(i for x in roles.values() for i in x)])
     timing = [table.header[i] for i in columns if suggests(table.header[i], "time", "onset")]
     if timing and not options.keeps(timing[0]):
         raise InputError(
             f"Column {timing[0]!r} of {table.source} seems to be a time, not a channel. Name it as "
             f"{options.prefix}time, as {options.prefix}ignore, or as {options.prefix}keep."
         )
-    table.options = options
     values, labels = responses(table, columns), read_labels(table, roles, columns)
     values = values.T if turned else values
     names, groups, times = (
@@ -83,133 +91,103 @@ def _wide_recording(table: Table, roles: dict[str, list[int]], used: list[int]) 
             f"{table.source} has no sample at line {table.lines[steps.argmax()] + 1}, which would "
             "shift all later times. Write NaN for a missing sample, or add a column of times."
         )
-    given = given_names("channel", {}, options)
-    names = names if given is None else _fitting(table.source, given, values.shape[1], options)
-    return Recording(
-        table.source,
-        _channel_table(table.source, values.shape[1], names, groups, options),
-        [] if names is None else [0],
-        Clock.of(table.source, len(values), options, times),
-        lambda part, wanted: values[part, wanted],
-    )
+    names = given_names("channel", {}, options) or names
+    recording = _recording(table.source, values.shape[1], options, {"name": names, "group": groups})
+    clock = Clock.of(table.source, len(values), options, times)
+    return replace(recording, clock=clock, read=lambda part, wanted: values[part, wanted])
 
 
-def _long_recording(table: Table, roles: dict[str, list[int]], used: list[int]) -> Recording:
-    options = table.options = replace(table.options, aliases=None)
+def _long_recording(table: Table, roles: dict[str, list[int]]) -> Recording:
+    source, options = table.source, table.options
     if not roles["time"]:
-        raise InputError(
-            f"Set {options.prefix}time to the column of {table.source} that holds times."
-        )
+        raise InputError(f"Set {options.prefix}time to the column of {source} that holds times.")
     labels = read_labels(table, roles, [])
-    codes, spellings = pd.factorize(labels.channel[:, 0])
-    names, times = np.array(list(map(canonical, spellings)), object)[codes], labels.time[:, 0]
-    groups = names if labels.channel_group is None else labels.channel_group[:, 0]
-    codes, pairs = _in_natural_order(groups, names)
-    groups = None if labels.channel_group is None else [group for group, _ in pairs]
-    channels = _channel_table(
-        table.source, len(pairs), [name for _, name in pairs], groups, options
-    )
+    groups = None if labels.channel_group is None else labels.channel_group[:, 0]
+    recording, codes = _channels_by_row(source, labels.channel[:, 0], groups, options)
+    stamps, moments = np.unique(times := labels.time[:, 0], return_inverse=True)
+    count = len(recording.channels.cells)
     if options.value is None:
-        shared = len(np.unique(times)) * len(pairs) == len(times) and len(pairs) > 1
-        if shared:
+        if len(stamps) * count == len(times) and count > 1:
             raise InputError(
-                f"Every channel of {table.source} has the same times, so its rows are samples and "
-                f"not spikes. Set {options.prefix}value to the column of values."
+                f"Every channel of {source} has the same times, so its rows are samples and not "
+                f"spikes. Set {options.prefix}value to the column of values."
             )
-        return _spikes(table.source, channels, [0], times, codes)
-    stamps, moments = np.unique(times, return_inverse=True)
-    check_size(f"{table.source}, as times × channels,", len(stamps) * len(pairs))
-    if len(np.unique(moments * len(pairs) + codes)) < len(codes):
+        return _with_spikes(recording, times, codes)
+    check_size(f"{source}, as times × channels,", len(stamps) * count)
+    if len(np.unique(moments * count + codes)) < len(codes):
         raise InputError(
-            f"{table.source} has two values for one channel and time. Choose rows with "
+            f"{source} has two values for one channel and time. Choose rows with "
             f"{options.prefix}where, or set {options.prefix}channel_group."
         )
-    values = np.full((len(stamps), len(pairs)), np.nan)
+    values = np.full((len(stamps), count), np.nan)
     values[moments, codes] = responses(table, table.places("value"))[:, 0]
-    clock = Clock.of(table.source, len(stamps), options, stamps)
-    return Recording(table.source, channels, [0], clock, lambda part, wanted: values[part, wanted])
+    clock = Clock.of(source, len(stamps), options, stamps)
+    return replace(recording, clock=clock, read=lambda part, wanted: values[part, wanted])
 
 
-def _in_natural_order(groups: Any, names: Any) -> tuple[Any, list[tuple[str, str]]]:
-    """Codes for the channels that do not depend on which of them happened to fire first."""
-    codes, found = pd.MultiIndex.from_arrays([groups, names]).factorize()
-    order = sorted(range(len(found)), key=lambda i: tuple(map(natural, found[i])))
-    return np.argsort(order)[codes], [found[i] for i in order]
+def _channels_by_row(source: str, names: Any, groups: Any, options: Options) -> Any:
+    """The channels in natural order, whichever happened to fire first, and the code of each row."""
+    codes, spellings = pd.factorize(np.asarray(names, dtype=object))
+    names = np.array(list(map(canonical, spellings)), object)[codes]
+    codes, pairs = pd.MultiIndex.from_arrays(
+        [names if groups is None else groups, names]
+    ).factorize()
+    order = sorted(range(len(pairs)), key=lambda i: tuple(map(natural, pairs[i])))
+    own, names = zip(*pairs[order], strict=True)
+    columns = {"name": names, "group": None if groups is None else own}
+    return _recording(source, len(pairs), options, columns), np.argsort(order)[codes]
 
 
-def _spikes(source: str, channels: Table, names: list[int], times: Any, codes: Any) -> Recording:
-    trains = np.split(times[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])
-    return Recording(
-        source, channels, names, units=lambda wanted: ((trains[i], None) for i in wanted)
-    )
-
-
-def _fitting(source: str, names: list[str], count: int, options: Options) -> list[str]:
-    if len(names) != count:
+def _with_spikes(recording: Recording, times: Any, codes: Any) -> Recording:
+    if len(times) != len(codes):
         raise InputError(
-            f"{source} needs {count:,} channel names, and has {len(names):,}. Check "
-            f"{options.prefix}axes and {options.prefix}channel_names."
+            f"{recording.source} has {len(times):,} spikes, and units for {len(codes):,}. Give the "
+            "unit of each spike."
         )
-    return names
+    trains = np.split(times[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])
+    return replace(recording, units=lambda wanted: ((trains[i], None) for i in wanted))
 
 
-def with_suite2p(path: Path, content: Content) -> Content | None:
-    """The variables of a file from suite2p, with its marks for cells; None for any other file."""
-    beside = path.with_name("iscell.npy")
-    if path.suffix == ".npy" and path.stem in _SUITE2P and beside.is_file():
-        return content | variables(beside)
-    return content if {"F", "iscell"} <= content.keys() else None
+def is_suite2p(path: Path, content: Content) -> bool:
+    beside = path.suffix == ".npy" and path.with_name("iscell.npy").is_file()
+    return (beside and path.stem in _SUITE2P) or {"F", "iscell"} <= content.keys()
+
+
+def kilosort_units(path: Path) -> Path | None:
+    """The file with each spike's unit, if this is Kilosort's file of spike times."""
+    beside = (path.with_name(f"spike_{name}.npy") for name in ("clusters", "templates"))
+    return next((x for x in beside if x.is_file() and path.name == "spike_times.npy"), None)
 
 
 def array_recording(path: Path, content: Content, options: Options) -> Layer:
     """An array whose axes are channel and time, or channel and spike; or a list of spikes."""
     options.refuse(("value", "columns"), f"a {path.suffix} file")
-    notes, suite2p = list[str](), with_suite2p(path, content)
-    if suite2p:
-        options, notes = _as_suite2p(path, suite2p, options)
+    notes, columns = list[str](), dict[str, Any]()
+    if is_suite2p(path, content):
+        options, columns, notes = _as_suite2p(path, content, options)
     elif path.stem in _SUITE2P:
+        options = replace(options, axes=options.axes or ("channel", "time"))
         notes.append(f"{path} has no iscell.npy beside it, so all its ROIs were kept.")
-    content = suite2p or content
-    name = chosen(path, content, options)
+    name, axes = chosen(path, content, options), options.axes
     source, variable = described(path, content, name), content[name]
-    axes = options.axes or ("channel", "time") * (path.stem in _SUITE2P)
     roles = sorted(axis for axis in axes if not axis.isdigit())
-    if len(axes) != len(variable.shape) or roles not in (
-        ["channel", "time"],
-        ["channel", "spike"],
-        ["spike"],
-    ):
+    given = given_names("channel", content, options)
+    if roles == ["spike"] and given:
+        recording, codes = _channels_by_row(source, given, None, options)
+        recording = _with_spikes(recording, np.ravel(variable.load()).astype(float), codes)
+        return cut(recording, onsets_table(options), options)
+    if len(axes) != len(variable.shape) or roles not in (["channel", "time"], ["channel", "spike"]):
         raise InputError(
             f"{source} has shape {variable.shape}. With onsets, set {options.prefix}axes to "
-            "[channel,time] or [time,channel] for a trace, or to [channel,spike] for spike times."
+            "[channel,time] or [time,channel] for a trace. For spike times, set it to "
+            f"[channel,spike], or to spike with each spike's unit in {options.prefix}channel_names."
         )
-    given = given_names("channel", content, options)
-    if roles == ["spike"]:
-        units = _fitting(source, [canonical(x) for x in given or ()], variable.size, options)
-        codes, pairs = _in_natural_order(units, units)
-        channels = _channel_table(source, len(pairs), [x for x, _ in pairs], None, options)
-        times = np.ravel(variable.load()).astype(float)
-        return cut(_spikes(source, channels, [0], times, codes), onsets_table(options), options)
     count = variable.shape[axes.index("channel")]
-    columns: dict[str, Any] = (
-        {} if given is None else {"name": _fitting(source, given, count, options)}
-    )
-    columns |= vectors(content, count) | {"position": range(1, count + 1)}
-    if suite2p:
-        marks = np.asarray(content["iscell"].load())
-        marks = (marks[:, 0] if marks.ndim == 2 else marks).astype(int)
-        if len(marks) != count:
-            raise InputError(
-                f"{source} has {count} ROIs, but its iscell has {len(marks)}. "
-                "Use both from one run."
-            )
-        columns["iscell"] = marks
-    recording = Recording(
-        source, Table.of(source, columns, options), [0] * bool(given), notes=notes
-    )
-    along = "time" if "time" in axes else "spike"
-    read = sliced(source, variable, axes, (along, "channel"), options)
-    if along == "time":
+    lists = {key: np.ravel(x.load()) for key, x in content.items() if x.is_list_of(count)}
+    columns = lists | columns | ({"name": given} if given else {})
+    recording = replace(_recording(source, count, options, columns), named=bool(given), notes=notes)
+    read = sliced(source, variable, axes, (roles[1], "channel"), options)
+    if "time" in axes:
         recording.clock = clock_of(source, variable.shape[axes.index("time")], content, options)
         recording.read = lambda part, wanted: read(part)[:, wanted]
     else:
@@ -218,14 +196,47 @@ def array_recording(path: Path, content: Content, options: Options) -> Layer:
     return cut(recording, onsets_table(options), options)
 
 
-def _as_suite2p(path: Path, content: Content, options: Options) -> tuple[Options, list[str]]:
+def _as_suite2p(path: Path, content: Content, options: Options) -> Any:
+    """The options, the columns of the ROIs, and notes. Curation rewrites iscell.npy alone."""
     name = options.variable or (path.stem if path.suffix == ".npy" else "F")
-    conditions, rate = options.conditions(), options.rate
+    conditions, rate, beside = options.conditions(), options.rate, path.with_name("iscell.npy")
+    marks = np.asarray((variables(beside) if beside.is_file() else content)["iscell"].load())
+    marks = (marks[:, 0] if marks.ndim == 2 else marks).astype(int)
     notes = [f"{path}: read suite2p's {name} as it is, with no neuropil subtracted."]
-    if "iscell" not in conditions:
-        notes.append(f"{path}: kept the ROIs that iscell marks as cells.")
+    origin = "the iscell.npy beside it" if beside.is_file() else "its iscell"
+    kept = "took the marks for cells from" if "iscell" in conditions else "kept the cells marked in"
+    notes.append(f"{path}: {kept} {origin}.")
     if rate is None and options.time is None and "ops.fs" in content:
         rate = float(content["ops.fs"].load())
         notes.append(f"{path}: took the rate of {rate:g} frames per second from ops.fs.")
     axes, where = options.axes or ("channel", "time"), {"iscell": ["1"]} | conditions
-    return replace(options, variable=name, axes=axes, rate=rate, where=where), notes
+    options = replace(options, variable=name, axes=axes, rate=rate, where=where)
+    return options, {"iscell": marks, "id": range(len(marks))}, notes
+
+
+def kilosort_recording(path: Path, units: Path, options: Options) -> Layer:
+    """Spike times in samples, with the columns of phy's tables. params.py is only read as text."""
+    params = path.with_name("params.py")
+    text = params.read_text("utf-8", errors="replace") if params.is_file() else ""
+    stated = re.findall(r"(?m)^[^#\w]*sample_rate\s*=\s*([\d.eE+_]+)\s*(?:#.*)?$", text)
+    rate = options.rate or (float(stated[-1]) if stated else None)
+    if not rate or options.onsets is None:
+        raise InputError(
+            f"{path} holds Kilosort's spike times. They need {options.prefix}onsets, and a line "
+            f"such as `sample_rate = 30000.0` in params.py beside it, or else {options.prefix}rate."
+        )
+    options = replace(options, rate=rate)
+    ids, codes = np.unique(np.load(units, allow_pickle=False).ravel(), return_inverse=True)
+    columns: dict[str, Any] = {"name": ids, "cluster_id": ids}
+    # Of the tables that have a column, cluster_group counts, since phy curates it.
+    for table in sorted(path.parent.glob("cluster_*.[tc]sv"), key=lambda x: "group" in x.name):
+        frame = pd.read_csv(table, sep=r"[\t,]", engine="python", index_col=0, dtype=object)
+        columns |= frame.rename(index=int).reindex(ids).fillna("").to_dict("list")
+    recording = _recording(str(path), len(ids), options, columns)
+    recording.notes.append(f"{path}: {rate:g} samples a second, with the units in {units.name}.")
+    noise = np.array([x.strip().lower() == "noise" for x in columns.get("group", ())])
+    if noise.any() and "group" not in options.conditions():
+        recording.channels.keep(0, ~noise)
+        recording.notes.append(f"{path}: left out {noise.sum()} units that are marked as noise.")
+    times = np.load(path, allow_pickle=False).ravel().astype(float)
+    return cut(_with_spikes(recording, times, codes), onsets_table(options), options)

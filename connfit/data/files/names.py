@@ -1,1 +1,0 @@
-from connfit.data.names import *  # noqa: F403

@@ -1,0 +1,159 @@
+"""Matrices as rsatoolbox writes them, chosen by their descriptors."""
+
+import numpy as np
+import pytest
+import scipy.io
+from scipy.spatial.distance import pdist, squareform
+
+from connfit import InputError, load_files, read_layer
+from connfit.harness.inspection import inspect_command
+
+rsa = pytest.importorskip("rsatoolbox")
+
+NAMES = list("abcdef")
+AREAS = ["V1", "V4", "IT"]
+PATTERNS = np.random.default_rng(0).normal(size=(3, 2, 6, 9))  # area, subject, stimulus, voxel
+# rsatoolbox divides by the number of channels.
+SQUARES = np.array([[squareform(pdist(x, "sqeuclidean")) / 9 for x in area] for area in PATTERNS])
+ONE = rsa.data.Dataset(PATTERNS[0, 0], obs_descriptors={"conds": NAMES})
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def read(rdms, **options):
+    rdms.save("a.h5", overwrite=True)
+    return read_layer("a.h5", "dissimilarity", **options)
+
+
+def study(key="roi"):
+    sets = [
+        rsa.data.Dataset(x, {key: area, "subj": i}, {"conds": NAMES})
+        for area, own in zip(AREAS, PATTERNS, strict=True)
+        for i, x in enumerate(own)
+    ]
+    return rsa.rdm.calc_rdm(sets, descriptor="conds")
+
+
+def test_choosing_by_descriptors():
+    np.testing.assert_allclose(read(study(), where="roi=IT").values, SQUARES[2])
+    np.testing.assert_allclose(read(study(), where="roi=V1|IT;subj=1").values, SQUARES[::2, 1])
+    layer = read(study(), where="roi=V4;conds=a|c|d")
+    np.testing.assert_allclose(layer.values, SQUARES[1][:, [0, 2, 3]][:, :, [0, 2, 3]])
+    assert (layer.stimuli, layer.warnings) == (list("acd"), [])
+    with pytest.raises(InputError, match="roi holds: 'V1', 'V4', 'IT'"):
+        read(study(), where="roi=MT")
+
+
+@pytest.mark.parametrize("key", ["roi", "ROI_name", "brainArea"])
+def test_areas_are_no_repeats(key):
+    with pytest.raises(InputError, match=f"where={key}=V1"):
+        read(study(key), where="subj=0")
+
+
+def test_another_descriptor_that_differs_is_named():
+    assert "differ in name ('V1', 'V4', 'IT')" in read(study("name")).warnings[0]
+
+
+def test_both_layers_from_one_file():
+    study().save("a.h5")
+    data = load_files(
+        "a.h5",
+        "a.h5",
+        input_kind="dissimilarity",
+        output_kind="dissimilarity",
+        input_options={"where": "roi=V1"},
+        output_options={"where": "roi=IT"},
+    )
+    np.testing.assert_allclose([data.inputs, data.outputs], SQUARES[::2])
+    assert list(data.stimuli) == NAMES
+    with pytest.raises(InputError, match=r"data\.input_kind=dissimilarity"):
+        load_files("a.h5", "a.h5", output_kind="dissimilarity")
+
+
+def test_names_that_are_stored_as_attributes():
+    rdms = rsa.rdm.RDMs(SQUARES[:, 0])
+    rdms.pattern_descriptors["conds"], rdms.rdm_descriptors["roi"] = tuple("fédcba"), tuple(AREAS)
+    layer = read(rdms, where="roi=V4")
+    assert layer.stimuli == list("fédcba")
+    np.testing.assert_allclose(layer.values[0], SQUARES[1, 0])
+
+
+def movie():
+    over_time = rsa.data.TemporalDataset(
+        PATTERNS[0, 0][..., None], obs_descriptors={"conds": NAMES}, time_descriptors={"time": [0]}
+    )
+    return rsa.rdm.calc_rdm_movie(over_time, descriptor="conds")
+
+
+SQUARED_OR_NOT = {
+    "squared": lambda: rsa.rdm.calc_rdm(ONE),
+    "plain": lambda: rsa.rdm.sqrt_transform(rsa.rdm.calc_rdm(ONE)),
+    "by hand": lambda: rsa.rdm.RDMs(np.sqrt(SQUARES[0, :1]), "Euclidean"),
+    "mahalanobis": lambda: rsa.rdm.sqrt_transform(
+        rsa.rdm.calc_rdm(ONE, "mahalanobis", noise=np.eye(9))
+    ),
+    "unbalanced": lambda: rsa.rdm.calc_rdm_unbalanced(ONE, descriptor="conds"),
+    "movie": movie,
+}
+
+
+@pytest.mark.parametrize("form", SQUARED_OR_NOT)
+def test_distances_are_squared_once(form):
+    layer = read(SQUARED_OR_NOT[form]())
+    np.testing.assert_allclose(layer.values[0], SQUARES[0, 0])
+    assert layer.warnings == []
+
+
+def test_the_option_overrides_the_file():
+    mislabelled = rsa.rdm.RDMs(SQUARES[0], "euclidean")
+    np.testing.assert_allclose(read(mislabelled, measure="squared euclidean").values, SQUARES[0])
+    np.savetxt("a.csv", np.sqrt(SQUARES[0, 0]), delimiter=",")
+    layer = read_layer("a.csv", "dissimilarity", measure="euclidean")
+    np.testing.assert_allclose(layer.values[0], SQUARES[0, 0])
+
+
+def test_other_measures():
+    correlation = rsa.rdm.calc_rdm(ONE, "correlation")
+    for rdms in (correlation, rsa.rdm.sqrt_transform(correlation.copy())):
+        np.testing.assert_allclose(
+            read(rdms).values[0], 1 - np.corrcoef(PATTERNS[0, 0]), atol=1e-12
+        )
+    runs = {"conds": NAMES * 2, "run": [0] * 6 + [1] * 6}
+    both = rsa.data.Dataset(np.vstack(PATTERNS[0]), obs_descriptors=runs)
+    crossnobis = rsa.rdm.calc_rdm(both, "crossnobis", "conds", cv_descriptor="run")
+    assert crossnobis.dissimilarities.min() < 0
+    np.testing.assert_allclose(read(crossnobis).values, crossnobis.get_matrices())
+    assert "not known" in read(rsa.rdm.RDMs(SQUARES[0], "cityblock")).warnings[0]
+    for transform in (rsa.rdm.rank_transform, rsa.rdm.minmax_transform):
+        with pytest.raises(InputError, match="Ranks and other transforms"):
+            read(transform(correlation))
+
+
+def test_a_variable_for_each_subject():
+    np.savez("a.npz", it_s1=SQUARES[2, 0], it_s2=SQUARES[2, 1], v1_s1=SQUARES[0, 0], conds=NAMES)
+    layer = read_layer("a.npz", "dissimilarity", variable="it_*")
+    assert (layer.values.tolist(), layer.stimuli) == (SQUARES[2].tolist(), NAMES)
+
+
+def test_inspect_recognises_condensed_matrices():
+    pairs = np.array([squareform(x) for x in SQUARES[0]])
+    np.save("vector.npy", pairs[0])
+    np.save("rdms.npy", pairs)
+    np.savez("named.npz", d=pairs, images=NAMES)
+    scipy.io.savemat("row.mat", {"D": pairs[0], "images": np.array(NAMES, object), "n": 6})
+    study().subset("roi", "IT").save("toolbox.h5")
+    for name in ("vector.npy", "rdms.npy", "named.npz", "row.mat", "toolbox.h5"):
+        assert "kind=dissimilarity" in inspect_command([name]), name
+    np.save("responses.npy", pairs.repeat(3, axis=0))
+    assert "dissimilarity" not in inspect_command(["responses.npy"])
+
+
+def test_the_names_of_the_matlab_toolbox(samples):
+    path = samples / "kriegeskorte_92_brainRDMs.mat"
+    layer = read_layer(path, "dissimilarity", where="roi=hIT;subject=KO|TI;session=2")
+    expected = scipy.io.loadmat(path)["RDMs"][0, [1, 3], 1]["RDM"]
+    np.testing.assert_array_equal(layer.values, np.stack(expected))
+    assert read_layer(path, "dissimilarity").warnings == []
