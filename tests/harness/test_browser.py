@@ -36,7 +36,6 @@ def page():
         page.set_default_timeout(90_000)
         expect.set_options(timeout=90_000)
         yield page
-        page.screenshot(path="/tmp/scratch/harness/last.png")
         browser.close()
 
 
@@ -64,6 +63,9 @@ def test_the_link_shows_the_runs_which_can_be_compared_and_their_reports_read(pa
         page.goto(link)
         expect_columns(page, ["lam_grid"])
         expect(page.get_by_text(str(runs[0].data.metrics["r2_test"])[:5]).first).to_be_visible()
+        # MLflow opens this panel on a browser's first visit.
+        page.get_by_role("button", name="Close", exact=True).last.click()
+        expect(page.get_by_text("Welcome to MLflow Assistant")).to_be_hidden()
 
         page.goto(link + "&compareRunsMode=CHART")
         expect(page.locator(".parcoords").get_by_text("lam_grid").first).to_be_visible()
@@ -82,7 +84,6 @@ def test_the_link_shows_the_runs_which_can_be_compared_and_their_reports_read(pa
         expect(page.get_by_text("Simulated data.", exact=True)).to_be_visible()
         expect(page.get_by_text("About this run")).to_be_in_viewport(ratio=1)
         expect(page.get_by_role("link", name=re.compile("bulb")).first).to_be_attached()
-        page.screenshot(path="/tmp/scratch/harness/run.png")
         page.go_back()
         expect_columns(page, ["lam_grid"])
 
@@ -108,14 +109,12 @@ def test_the_link_shows_the_runs_which_can_be_compared_and_their_reports_read(pa
 
         page.goto(f"{link.partition('#')[0]}#/experiments/{info.experiment_id}/models/{model_id}")
         expect(page.get_by_role("link", name=re.compile("bulb")).first).to_be_attached()
-        page.screenshot(path="/tmp/scratch/harness/model.png")
 
         # A sweep that is made while the UI is open has its own names and columns.
         connfit(moved, "-m", *TINY, "data.noise=0.1,0.2", "seed=1,2", "model=posterior,diagonal")
         page.goto(link)
         page.reload()
         expect(page.get_by_role("link", name="data.noise=0.2 seed=1 model=diag")).to_be_visible()
-        page.screenshot(path="/tmp/scratch/harness/runs.png")
         expect_columns(page, ["data.noise", "seed", "model"])
 
         children = psutil.Process(ui.pid).children(recursive=True)

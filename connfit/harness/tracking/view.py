@@ -73,7 +73,7 @@ def _view(runs: Sequence[Run]) -> dict[str, Any]:
     charts: list[dict[str, Any]] = [parallel, _CURVES, _BARS]
     section = {"uuid": _KEY, "name": "Overview", "display": True, "isReordered": True, "columns": 1}
     # Narrow columns keep the results on a laptop's screen.
-    widths = {"attributes.`Run Name`": 230, "runDateAndNestInfo": 130} | dict.fromkeys(columns, 95)
+    widths = {"attributes.`Run Name`": 210, "runDateAndNestInfo": 130} | dict.fromkeys(columns, 90)
     return {
         "selectedColumns": columns,
         "columnOrder": list(widths),
