@@ -111,9 +111,9 @@ def _intervals(layout: Layout, found: Findings) -> list[str]:
     config, m, sentences = layout.plan.config, found.metrics, []
     if "r2_test_low" in m:
         unit = "groups of stimuli" if layout.plan.validation.scheme.name == "groups" else "stimuli"
-        factors = f"{intervals._WIDENING['pairs']}"
+        factors = f"{intervals.WIDENING['pairs']}"
         if "r2_responses" in m:
-            factors += f" ({intervals._WIDENING['responses']} for responses)"
+            factors += f" ({intervals.WIDENING['responses']} for responses)"
         sentences.append(
             f"The scores' 95% intervals came from {config.bootstrap:,} bootstrap resamples of the "
             f"{unit}. Each spans the percentile and Student intervals, with the latter widened by "
@@ -122,7 +122,7 @@ def _intervals(layout: Layout, found: Findings) -> list[str]:
     if "animals_r2_low" in m:
         widening = "with Nadeau and Bengio's correction, since each was held out in turn"
         if found.texts["animals"] == "separate":
-            widening = f"widened by {intervals._WIDENING_FOR_SKEW}, with each animal fitted alone"
+            widening = f"widened by {intervals.WIDENING_FOR_SKEW}, with each animal fitted alone"
         sentences.append(
             f"Intervals across the {m['n_animals']:.0f} animals are Student's, {widening}."
         )

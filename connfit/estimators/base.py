@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from connfit import _validation as checks
 from connfit._arrays import Array, Index
+from connfit._checks import check_choice, check_count, check_flag, check_positive
 from connfit.errors import InputError
 from connfit.estimators.circuit_model import CircuitModel
 from connfit.estimators.contract import Equations
@@ -20,9 +21,6 @@ from connfit.solvers.subspace import Problem, reduce
 
 SOLVERS = ("newton", "lbfgs", "linear")
 AUTO_LAM = 0.01
-# A fit that is only to be scored stops after a Newton step that gains less than this share of the
-# loss. Its R² is then right to about four decimals.
-SCORED = 1e-4
 # The solvers square and multiply their numbers, which must stay within the range of a float.
 _RANGE = 1e60
 
@@ -44,6 +42,9 @@ class BaseConnectivity(CircuitModel):
     # Also the value for a model that has no such parameter, or was stored before it had.
     center_output = False
     _tolerances = (1e-10, 1e-8)  # for newton and for lbfgs
+    # A fit that is only to be scored stops after a Newton step that gains less than this share of
+    # the loss.
+    _scored = 1e-4
 
     def __init__(
         self,
@@ -97,7 +98,7 @@ class BaseConnectivity(CircuitModel):
         data = template._prepare(X, y, blocks)
         start = None
         for lam in lams:
-            checks.check_positive("Each λ", lam)
+            check_positive("Each λ", lam)
             model = copy.copy(template)
             model.lam = float(lam)
             start = model._fit_at(data, float(lam), start, template._path_tol())
@@ -110,7 +111,7 @@ class BaseConnectivity(CircuitModel):
         return self._scored_path(self._prepare(X, y, blocks), lams, X_test)
 
     def _scored_path(self, data: Training, lams: Iterable[float], X_test: Array) -> Iterator[Array]:
-        start, tol, enough = None, self._path_tol(), 0.0 if self.tol else SCORED
+        start, tol, enough = None, self._path_tol(), 0.0 if self.tol else self._scored
         for lam in lams:
             solution, start = self._solve(data, _relative(lam, data), start, tol, enough)
             if solution.n_iter >= self._max_iter():
@@ -165,16 +166,16 @@ class BaseConnectivity(CircuitModel):
 
     def _check_params(self) -> None:
         if not (isinstance(self.lam, str) and self.lam == "auto"):
-            checks.check_positive("lam (λ)", self.lam, " or 'auto'")
-        checks.check_choice("solver", self.solver, SOLVERS)
-        checks.check_choice("target", self.target, checks.TARGETS)
-        checks.check_flag("scale_target", self.scale_target)
-        checks.check_flag("warm_start", self.warm_start)
-        checks.check_flag("center_output", self.center_output)
+            check_positive("lam (λ)", self.lam, " or 'auto'")
+        check_choice("solver", self.solver, SOLVERS)
+        check_choice("target", self.target, checks.TARGETS)
+        check_flag("scale_target", self.scale_target)
+        check_flag("warm_start", self.warm_start)
+        check_flag("center_output", self.center_output)
         if self.tol is not None:
-            checks.check_positive("tol", self.tol, " or None")
+            check_positive("tol", self.tol, " or None")
         if self.max_iter is not None:
-            checks.check_count("max_iter", self.max_iter, 1, " or None")
+            check_count("max_iter", self.max_iter, 1, " or None")
 
     def _tol(self) -> float:
         return self.tol or self._tolerances[self.solver == "lbfgs"]
@@ -194,9 +195,7 @@ class BaseConnectivity(CircuitModel):
                 f"{inputs.shape[1]}) are all alike, so centring leaves nothing. Turn it off."
             )
         problem = reduce(inputs, similarities, rows)
-        unchanged = self.target == "responses" and self.target_scale_ == 1
-        unchanged = unchanged and not self.center_output and np.array_equal(inputs, y)
-        if unchanged and self.solver == "newton":
+        if self.solver == "newton" and not self.center_output and problem.is_at_rest():
             # A loss of zero is otherwise beyond certifying, as it cannot be told from rounding.
             problem = problem.at_rest()
         return Training(inputs, y, rows, similarities, problem)

@@ -203,23 +203,12 @@ def _fits_like(parent: type, model: Any, X: Any, y: Any, blocks: Any) -> bool:
             return False
 
 
-def declared(model: Any, name: str) -> Any:
-    return getattr(capabilities_of(model), name)
-
-
-offers = declared
-
-
 def has_parameter(model: Any, name: str) -> bool:
     return name in model.get_params(deep=False)
 
 
 def fits_responses(model: Any) -> bool:
     return capabilities_of(model).predicts == "responses"
-
-
-def lam_power(model: Any) -> int:
-    return capabilities_of(model).lam_power
 
 
 def target_of(model: Any) -> str:

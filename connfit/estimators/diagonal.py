@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from connfit import _validation as checks
 from connfit._arrays import Array
+from connfit._checks import check_flag
 from connfit.estimators.base import BaseConnectivity, Training
 from connfit.estimators.contract import Capabilities, Theory
 from connfit.solvers.circuit import Circuit
@@ -80,7 +80,7 @@ class DiagonalConnectivity(BaseConnectivity):
 
     def _check_params(self) -> None:
         super()._check_params()
-        checks.check_flag("inhibition_only", self.inhibition_only)
+        check_flag("inhibition_only", self.inhibition_only)
 
     def _solve(
         self, data: Training, lam: float, start: Any, tol: float, enough: float = 0.0

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from connfit import _validation as checks
 from connfit._arrays import Array, orientation
 from connfit.errors import InputError
-from connfit.estimators.base import SCORED, BaseConnectivity, Training
+from connfit.estimators.base import BaseConnectivity, Training
 from connfit.estimators.contract import Capabilities, Theory
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.dense import solve_dense
@@ -162,7 +162,7 @@ class FreeConnectivity(BaseConnectivity):
         problem, remaining = data.problem, list(lams)
         if self.solver == "newton" and not self.center_output:
             costly = problem.rank >= LARGE_RANK and not self.tol
-            tol, enough = (self._tol(), SCORED) if costly else (self.tol or 1e-13, 0.0)
+            tol, enough = (self._tol(), self._scored) if costly else (self.tol or 1e-13, 0.0)
             with threads_for(problem.rank):
                 inside, ascent = problem.basis.coordinates(X_test), None
                 outside = X_test @ X_test.T - inside @ inside.T

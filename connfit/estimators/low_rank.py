@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from connfit import _validation as checks
 from connfit._arrays import Array, orientation, unit_rows
+from connfit._checks import check_count, check_flag, check_positive
 from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators.base import BaseConnectivity, Training
 from connfit.estimators.contract import Capabilities, Theory
@@ -16,6 +17,10 @@ from connfit.solvers.boxed import BoxedLoss
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.iteration import Solution
 from connfit.solvers.low_rank import LowRankSolution, sign_counts, signs_of, solve_low_rank
+
+_PATH_TOL = 1e-3
+# A path fits every count of signs roughly, and finishes those within this factor of the best loss.
+_CLOSE = 1.05
 
 
 class LowRankConnectivity(BaseConnectivity):
@@ -34,7 +39,9 @@ class LowRankConnectivity(BaseConnectivity):
         mode_penalty: w. At 1/4 a mode costs as much as it does in the free model.
         random_state: seeds the nudge that lets the literal loss leave an orthogonal start.
         tol: the largest residual of the eigenvalue equation (relative) and the diagonal law:
-            1e-7 by default, or 1e-3 for ``lbfgs`` and along a ``path``, which serves to score λ.
+            1e-7 by default, or 1e-3 for ``lbfgs`` and along a ``path``. A search over λ stops its
+            fits earlier still, and both stop early on a count of signs that trails. Setting
+            ``tol`` fits every count at every λ to that tolerance.
 
     Attributes:
         components_: k × N, the u. The largest change of gain comes first, and each has its
@@ -50,6 +57,7 @@ class LowRankConnectivity(BaseConnectivity):
         "stimuli, try model=posterior."
     )
     _tolerances = (1e-7, 1e-3)
+    _scored = 1e-2
     diagonal_: Array
     components_: Array
 
@@ -124,9 +132,9 @@ class LowRankConnectivity(BaseConnectivity):
 
     def _check_params(self) -> None:
         super()._check_params()
-        checks.check_count("n_components", self.n_components, 0)
-        checks.check_positive("mode_penalty", self.mode_penalty)
-        checks.check_flag("orthogonal", self.orthogonal)
+        check_count("n_components", self.n_components, 0)
+        check_positive("mode_penalty", self.mode_penalty)
+        check_flag("orthogonal", self.orthogonal)
         self._sign_counts()
 
     def _sign_counts(self) -> list[str]:
@@ -151,7 +159,7 @@ class LowRankConnectivity(BaseConnectivity):
         return "stationarity residual" if self.n_components else super()._error_name()
 
     def _path_tol(self) -> float:
-        return self.tol or (1e-3 if self.n_components else self._tol())
+        return self.tol or (_PATH_TOL if self.n_components else self._tol())
 
     def circuit(self) -> Circuit:
         weights = _mode_weights(self.components_, self.signs_)
@@ -164,15 +172,22 @@ class LowRankConnectivity(BaseConnectivity):
         self, data: Training, lam: float, start: Any, tol: float, enough: float = 0.0
     ) -> tuple[Solution, Any]:
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        # ``enough`` is not used. A path that stops early on this loss, which has several minima,
-        # can end in another one, and so choose another λ.
-        fits: dict[str, LowRankSolution] = {}
-        counts, start = self._sign_counts(), start or {}
-        for count in counts:
+
+        def solve(count: str, last: LowRankSolution | None, *stops: float) -> LowRankSolution:
             loss = BoxedLoss(data.problem, lam, signs_of(count), self.mode_penalty, self.orthogonal)
-            fits[count] = solve_low_rank(
-                loss, self.solver, tol, self._max_iter(), rng, start.get(count)
-            )
+            return solve_low_rank(loss, self.solver, tol, self._max_iter(), rng, last, *stops)
+
+        start, counts, on_path = start or {}, self._sign_counts(), self._tol() < tol == _PATH_TOL
+        fits: dict[str, LowRankSolution] = {}
+        for count in sorted(counts, key=lambda c: start[c].loss) if on_path and start else counts:
+            rival = min((fit.loss for fit in fits.values()), default=np.inf)
+            stops = (self._scored, rival) if on_path else ()
+            fits[count] = solve(count, start.get(count), *stops)
+        if on_path and not enough:
+            close = _CLOSE * min(fit.loss for fit in fits.values())
+            for count, fit in fits.items():
+                if fit.loss <= close:
+                    fits[count] = replace(solve(count, fit), earlier=fit.earlier)
         best = min(fits.values(), key=lambda fit: fit.loss)
         u = data.problem.basis.vectors(best.components)
         order = np.argsort(-np.abs(_mode_weights(u, best.signs)), kind="stable")

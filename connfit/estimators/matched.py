@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from connfit import _validation as checks
 from connfit._arrays import Array
+from connfit._checks import check_choice, check_flag, check_positive
 from connfit.errors import InputError
 from connfit.estimators.circuit_model import CircuitModel
 from connfit.estimators.contract import Capabilities, Theory
@@ -89,7 +90,7 @@ class MatchedConnectivity(CircuitModel):
         template._check_params()
         problem = template._prepare(X, y, blocks)
         for lam in lams:
-            checks.check_positive("Each λ", lam)
+            check_positive("Each λ", lam)
             model = copy.copy(template)
             model.lam = float(lam)
             model._fit_at(problem, float(lam))
@@ -140,10 +141,10 @@ class MatchedConnectivity(CircuitModel):
         return X * self._base + ((X @ self._basis.T) @ self._change.T) @ self._basis
 
     def _check_params(self) -> None:
-        checks.check_choice("structure", self.structure, STRUCTURES)
+        check_choice("structure", self.structure, STRUCTURES)
         if not (isinstance(self.lam, str) and self.lam == "auto"):
-            checks.check_positive("lam (λ)", self.lam, " or 'auto'")
-        checks.check_flag("scale_target", self.scale_target)
+            check_positive("lam (λ)", self.lam, " or 'auto'")
+        check_flag("scale_target", self.scale_target)
 
     def _prepare(self, X: Any, y: Any, blocks: Any) -> MatchedProblem:
         inputs, outputs, rows, _ = self._checked(X, checks.in_column_order(X, y), blocks)

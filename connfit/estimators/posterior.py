@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from connfit import _validation as checks
 from connfit._arrays import Array, Index, orientation
+from connfit._checks import check_choice, check_flag
 from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators.circuit_model import CircuitModel
 from connfit.estimators.contract import Capabilities, Equations, Theory
@@ -188,9 +189,9 @@ class PosteriorConnectivity(CircuitModel):
         number = isinstance(q, Real) and not isinstance(q, bool)
         if not (0 <= q <= 1 if number else isinstance(q, str) and q == "auto"):
             raise InputError(f"compression must be a number from 0 to 1, or 'auto', not {q!r}.")
-        checks.check_flag("offset", self.offset)
-        checks.check_choice("target", self.target, checks.TARGETS)
-        checks.check_flag("scale_target", self.scale_target)
+        check_flag("offset", self.offset)
+        check_choice("target", self.target, checks.TARGETS)
+        check_flag("scale_target", self.scale_target)
 
     def _log_sizes(self, X: Array) -> Array:
         sizes = np.sqrt(np.einsum("mn,mn->m", X, X)) / self._typical_norm

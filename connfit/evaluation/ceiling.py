@@ -10,7 +10,6 @@ from connfit.evaluation.nested import CrossValidation
 from connfit.evaluation.preparation import Prepared, matrix_similarity, prepare
 from connfit.evaluation.schemes import Panel
 
-SOURCES = ("auto", "channels", "none")
 FEWEST_CHANNELS = 4
 _HALVINGS = 20
 _FLIPS = 199

@@ -14,9 +14,9 @@ FEWEST_ANIMALS = 3
 # Resampling fixed predictions misses how the fits themselves would vary. These factors on the width
 # make up for that, and experiments/calibration.py tests them. Resampled pairs vary more than real
 # ones, which makes up for a part of it; responses have no such margin.
-_WIDENING = {"pairs": 1.25, "responses": 2.25}
+WIDENING = {"pairs": 1.25, "responses": 2.25}
 # Scores are skewed across animals, which leaves Student's interval a little short.
-_WIDENING_FOR_SKEW = 1.25
+WIDENING_FOR_SKEW = 1.25
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Bootstrap:
 
     def _reach(self, totals: Totals) -> float:
         """Half an interval's width, in standard errors."""
-        factor = _WIDENING["pairs" if totals.count.ndim == 2 else "responses"]
+        factor = WIDENING["pairs" if totals.count.ndim == 2 else "responses"]
         return self.t * factor if self.widened else self.t
 
     def _spanning(self, values: Array, limits: Array, tail: float) -> Interval:
@@ -120,6 +120,6 @@ def across_animals(values: Array, n_folds: int | None = None) -> Interval:
     n, mean = len(values), float(np.mean(values))
     if n < FEWEST_ANIMALS:
         return Interval(mean)
-    share = 1 / n + 1 / (n_folds - 1) if n_folds else _WIDENING_FOR_SKEW**2 / n
+    share = 1 / n + 1 / (n_folds - 1) if n_folds else WIDENING_FOR_SKEW**2 / n
     reach = float(special.stdtrit(n - 1, 0.975) * np.std(values, ddof=1) * np.sqrt(share))
     return Interval(mean, mean - reach, mean + reach)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from connfit._arrays import Array
-from connfit._validation import check_choice, check_fittable, check_positive
+from connfit._checks import check_choice, check_positive
+from connfit._validation import check_fittable
 from connfit.errors import InputError
 from connfit.solvers.subspace import leading_singular_values
 

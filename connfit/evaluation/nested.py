@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from connfit._progress import Tick, no_tick
-from connfit._validation import check_choice, check_count
 from connfit.data.preprocessing import Preprocessor
 from connfit.evaluation.folds import Fold
 from connfit.evaluation.preparation import Prepared, fold_of, prepare
@@ -23,11 +22,6 @@ class CrossValidation:
     preprocessor: Preprocessor = field(default_factory=Preprocessor)
     trials: str = "average"
     seed: int = 0
-
-    def __post_init__(self) -> None:
-        check_choice("trials", self.trials, ("average", "joint"))
-        check_count("seed", self.seed, 0)
-        self.preprocessor._check_params()
 
     @property
     def joint(self) -> bool:

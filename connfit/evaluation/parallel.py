@@ -22,6 +22,3 @@ def parallel_map(
             results.append(result)
             tick()
     return results
-
-
-side_by_side = parallel_map

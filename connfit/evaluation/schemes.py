@@ -8,11 +8,10 @@ from typing import Self
 import numpy as np
 
 from connfit._arrays import Array, Index, Mask
-from connfit._validation import check_choice, check_count, check_flag
+from connfit.config import SCHEMES, Folds
 from connfit.data.dataset import Dataset, trial_mean
 from connfit.errors import InputError
 
-SCHEMES = ("stimuli", "groups", "trials", "channels", "channel_groups")
 _FEWEST_STIMULI = 3
 
 
@@ -87,29 +86,8 @@ class Split:
 
 
 @dataclass(frozen=True)
-class Scheme:
-    """Nested K-fold cross-validation over one kind of unit.
-
-    Without ``shuffle``, unit i is in fold i mod K. If there are fewer than K trials or groups,
-    each is a fold of its own.
-    """
-
-    name: str = "stimuli"
-    n_splits: int = 5
-    n_inner: int = 5
-    n_repeats: int = 1
-    shuffle: bool = True
-
-    def __post_init__(self) -> None:
-        check_choice("cv.name", self.name, SCHEMES)
-        check_count("cv.n_splits", self.n_splits, 2)
-        check_count("cv.n_inner", self.n_inner, 2)
-        check_count("cv.n_repeats", self.n_repeats, 1)
-        check_flag("cv.shuffle", self.shuffle)
-        if self.n_repeats > 1 and not self.shuffle:
-            raise InputError(
-                "Unshuffled repeats are all alike. Set cv.shuffle=true or cv.n_repeats=1."
-            )
+class Scheme(Folds):
+    """The folds themselves. If there are fewer than K trials or groups, each is a fold."""
 
     @property
     def unit(self) -> str:

@@ -13,8 +13,8 @@ import numpy as np
 from sklearn.base import clone
 
 from connfit._arrays import Array
+from connfit._checks import check_choice, check_positive
 from connfit._progress import Tick, no_tick
-from connfit._validation import check_choice, check_positive
 from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators import contract
 from connfit.evaluation.folds import Fold, Sample

@@ -171,7 +171,9 @@ class BoxedInverse:
 
     def __init__(self, point: BoxedPoint, b: Array) -> None:
         problem, objective, u = point.problem, point.objective, point.u
-        self.gains = GainInverse(problem.gain_curvature, point.d, objective.lam * b)
+        # More rows than these cost more to invert than they save in Hessian products.
+        most = max(130, 3 * problem.inputs.shape[1])
+        self.gains = GainInverse(problem.gain_curvature, point.d, objective.lam * b, most)
         squares, pull = problem.s**2, problem.pull_back(point.residual)
         stiffness = objective.ridge * (np.einsum("kr,kr->k", u, u) + point.negligible**2)
         reach = u**2 @ squares

@@ -25,7 +25,7 @@ class Precision:
         inputs: the norm of the error with which X is represented.
         cut: the norm of the part of X that was left out, as below its numerical rank.
         weakest: the smallest singular value kept, if X was factorised.
-        at_rest: the output is the input itself, so that Z = I is exactly optimal. The solver must
+        at_rest: the output's similarity is the input's, so that Z = I is optimal. The solver must
             then start there.
     """
 

@@ -72,12 +72,14 @@ class GainInverse:
     by their diagonal. An infinite penalty holds a gain still.
     """
 
-    def __init__(self, curvature: GainCurvature, d: Array, penalty: Array) -> None:
+    def __init__(
+        self, curvature: GainCurvature, d: Array, penalty: Array, most: int = _MAX_ROWS
+    ) -> None:
         n = len(d)
         n_moving = int(np.isfinite(penalty).sum())
         # A row adds about its strength over N to the spectrum; the weak ones are not worth it.
         worth = 0.5 * n / np.mean(d * d / penalty)
-        self.count = count = max(1, min(int(np.sum(curvature.strengths > worth)), n - 1))
+        self.count = count = max(1, min(int(np.sum(curvature.strengths > worth)), n - 1, most))
         rows = curvature.strongest(count)
         rest = np.maximum(curvature.diagonal - np.einsum("qn,qn->n", rows, rows), 0)
         # With more channels than rows left, those rows fill only that share of the directions.

@@ -15,6 +15,9 @@ from connfit.solvers.iteration import ROUGH, newton, quasi_newton, waypoints
 from connfit.solvers.linear import linear_change
 from connfit.solvers.threads import threads_for
 
+# A descent is losing once a step closes less than this share of what it trails by.
+_PACE = 0.2
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LowRankSolution(DiagonalSolution):
@@ -56,8 +59,14 @@ def solve_low_rank(
     max_iter: int,
     rng: np.random.Generator,
     start: LowRankSolution | None = None,
+    enough: float = 0.0,
+    rival: float = np.inf,
 ) -> LowRankSolution:
-    """Minimise by ``newton`` or ``lbfgs``, or take the closed form with D = I (``linear``)."""
+    """Minimise by ``newton`` or ``lbfgs``, or take the closed form with D = I (``linear``).
+
+    Newton's method stops short after a step that gains less than ``enough`` of the loss, or too
+    little to catch up with a ``rival`` loss.
+    """
     problem = objective.problem
     if not len(objective.signs) and solver != "linear":
         gains = GainLoss(problem, objective.lam)
@@ -71,16 +80,20 @@ def solve_low_rank(
 
         fits: list[tuple[BoxedPoint, int]] = []
 
-        def known(point: BoxedPoint) -> bool:
-            return any(_leads_to(point, fit) for fit, _ in fits)
-
         def descend(point: BoxedPoint) -> tuple[BoxedPoint, int]:
+            losses = [np.inf]
+
+            def futile(point: BoxedPoint) -> bool:
+                losses.append(point.loss)
+                lost = rival < point.loss and losses[-2] - point.loss < _PACE * (point.loss - rival)
+                return lost or any(_leads_to(point, fit) for fit, _ in fits)
+
             if solver == "newton":
-                point, used = newton(point, tol, max_iter, futile=known)
+                point, used = newton(point, tol, max_iter, enough, futile)
                 if (np.linalg.norm(point.u, axis=1) > point.negligible).all():
                     return point, used
                 # Now that the gains have moved, there may be a use for a component that had none.
-                again, more = newton(_moved_off_saddles(point, rng), tol, max_iter - used)
+                again, more = newton(_moved_off_saddles(point, rng), tol, max_iter - used, enough)
                 return (again, used + more) if again.loss < point.loss else (point, used)
             # It aims past tol, though the loss's rounding may stall it on the way.
             unknowns, n_iter = quasi_newton(objective.at, point.unknowns, tol / 10, max_iter)

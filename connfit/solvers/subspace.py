@@ -15,6 +15,7 @@ from connfit.solvers.threads import threads_for
 # gives would be orthogonal to no better than about 1e-9.
 _GRAM_CUT = 1e-7
 _RANK_CUT = 1e-12
+_ROUNDING = 1e-14
 # Data that were once held in float32, or printed to six digits, have singular values up to about
 # this share of the top one in directions where they should have none.
 _NOISE_CUT = 1e-5
@@ -127,8 +128,12 @@ class Problem:
     def gain_curvature(self) -> GainCurvature:
         return GainCurvature(self.channels)
 
+    def is_at_rest(self) -> bool:
+        """Whether the output's similarity is the input's, but for rounding."""
+        return self.data_term(self.identity_residual) <= (_ROUNDING * self.precision.target) ** 2
+
     def at_rest(self) -> "Problem":
-        """This problem for an output that is the input itself, so that Z = I fits exactly."""
+        """This problem without that rounding, so that Z = I fits exactly."""
         exact = replace(self.precision, at_rest=True)
         return replace(self, targets=self.inputs @ self.inputs.mT, offset=0.0, precision=exact)
 

@@ -3,13 +3,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from connfit import FreeConnectivity, InputError, PosteriorConnectivity, Preprocessor, simulate
+from connfit import (
+    FreeConnectivity,
+    InputError,
+    LowRankConnectivity,
+    PosteriorConnectivity,
+    Preprocessor,
+    simulate,
+)
+from connfit.config import SCHEMES
 from connfit.evaluation.baselines import Baseline
 from connfit.evaluation.held_out import cross_validate
 from connfit.evaluation.lam_grid import LamGrid
 from connfit.evaluation.nested import CrossValidation, outer_fits
-from connfit.evaluation.schemes import SCHEMES, Panel, Scheme
-from connfit.evaluation.selection import Search
+from connfit.evaluation.schemes import Panel, Scheme
+from connfit.evaluation.selection import Search, select
 
 FREE = Search(FreeConnectivity(), LamGrid([1, 0.1, 0.01], relative=True))
 POSTERIOR = Search(PosteriorConnectivity())
@@ -53,6 +61,30 @@ def assert_no_leak(panel, validation, search):
 def test_held_out_data_change_neither_scalers_nor_lambda_nor_circuit(scheme, scaler, trials):
     for search in (FREE, POSTERIOR):
         assert_no_leak(PANEL, CrossValidation(Scheme(scheme, 3, 2), scaler, trials), search)
+
+
+def test_the_quick_low_rank_search_lets_no_held_out_stimulus_reach_a_fit():
+    predicted = []
+
+    class Watched(LowRankConnectivity):
+        def capabilities(self):
+            return replace(super().capabilities(), similarity_path=self.watched_path)
+
+        def watched_path(self, X, y, lams, blocks, X_test):
+            for similarity in self._similarity_path(X, y, lams, blocks, X_test):
+                predicted.append(similarity)
+                yield similarity
+
+    search, validation = replace(FREE, model=Watched()), CrossValidation(Scheme(n_splits=3))
+    assert_no_leak(PANEL, validation, search)
+    # Each fold's stimuli are in the training of the folds before and after it.
+    grid, middle = search.grid(validation.prepare(PANEL).sample), list(validation.outer(PANEL))[1]
+    changed = replace(PANEL, outputs=spoiled(PANEL, middle).outputs)
+    predicted.clear()
+    for panel in (PANEL, changed):
+        select(search.model, grid, validation.folds(validation.outer(panel)))
+    before, after = np.reshape(predicted, (2, 3, -1))
+    assert (before == after).all(axis=1).tolist() == [False, True, False]
 
 
 @pytest.mark.parametrize("scaler", SCALERS, ids=str)

@@ -5,11 +5,12 @@ import pytest
 from scipy import stats
 
 from connfit import Dataset, DiagonalConnectivity, FreeConnectivity, PosteriorConnectivity, simulate
+from connfit.config import SCHEMES
 from connfit.evaluation.ceiling import noise_ceiling
 from connfit.evaluation.intervals import Bootstrap, across_animals
 from connfit.evaluation.nested import CrossValidation
 from connfit.evaluation.permutation import p_value
-from connfit.evaluation.schemes import SCHEMES, Panel, Scheme
+from connfit.evaluation.schemes import Panel, Scheme
 from connfit.evaluation.scores import Totals, weighted
 from tests.problems import THREE_FOLDS, planted, quick, random_pair
 

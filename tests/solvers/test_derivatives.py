@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from connfit import FreeConnectivity
-from connfit.solvers.boxed import BoxedLoss, join
-from connfit.solvers.boxed_inverse import BoxedInverse
+from connfit.solvers.boxed import BoxedInverse, BoxedLoss, join
 from connfit.solvers.dense import loss_and_gradient
 from connfit.solvers.free import solve_free
 from connfit.solvers.free_factor import FactorLoss, FactorPoint

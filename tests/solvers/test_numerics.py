@@ -124,9 +124,9 @@ def test_channels_at_rounding_level_leave_the_score_as_it_is():
 def test_float32_data_of_low_rank_get_the_search_of_float64_data():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(20, 2)) @ rng.normal(size=(2, 10)), rng.normal(size=(20, 10))
+    model = LowRankConnectivity(n_components=1, tol=1e-3)
     (single, warned), (double, _) = (
-        fit_and_warnings(ConnectivityCV(LowRankConnectivity(n_components=1), cv=3), inputs, y)
-        for inputs in (X.astype("f4"), X)
+        fit_and_warnings(ConnectivityCV(model, cv=3), inputs, y) for inputs in (X.astype("f4"), X)
     )
     assert not warned
     for column in ("lam", "r2_test"):
@@ -163,12 +163,13 @@ def test_a_direction_that_was_cut_counts_against_the_certificate():
 
 
 @pytest.mark.parametrize("cls", CONVEX)
-def test_a_loss_of_zero_is_certified_only_where_it_is_exact(cls):
+def test_a_loss_of_zero_is_certified_only_where_it_is_zero_but_for_rounding(cls):
     X = random_pair()[0]
-    model, warned = fit_and_warnings(cls(), X, X)
-    assert (model.dual_gap_, warned) == (0, [])
-    assert model.connectivity_ == pytest.approx(np.eye(14), abs=1e-14)
-    model, warned = fit_and_warnings(cls(), X, X[:, ::-1])
+    for model, y in ((cls(), X), (cls(), X[:, ::-1]), (cls(scale_target=True), 3 * X)):
+        model, warned = fit_and_warnings(model, X, y)
+        assert (model.dual_gap_, warned) == (0, [])
+        assert model.connectivity_ == pytest.approx(np.eye(14), abs=1e-14)
+    model, warned = fit_and_warnings(cls(), X, X * (1 + 1e-12))
     assert model.connectivity_ == pytest.approx(np.eye(14), abs=1e-10)
     assert "almost to rounding error" in warned[0]
 

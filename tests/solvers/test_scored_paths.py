@@ -40,7 +40,8 @@ def by_separate_fits(model, y=y):
         (FreeConnectivity(center_output=True), 1e-5),
         (DiagonalConnectivity(), 5e-4),
         (DiagonalConnectivity(inhibition_only=True), 5e-4),
-        (LowRankConnectivity(), 5e-4),
+        (LowRankConnectivity(tol=1e-7), 1e-6),
+        (LowRankConnectivity(), 0.02),
     ],
 )
 def test_a_search_scores_as_separate_fits_do(model, accuracy):
