@@ -15,6 +15,7 @@ from connfit.errors import InputError
 
 OUTPUT_KINDS = ("responses", "similarity", "dissimilarity")
 LAYERS = ("input", "output")
+_OF_CHANNELS = ("channels", "groups", "identities")
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,29 +99,16 @@ class Dataset:
             vars(self).update(unpacked(self))
         self.inputs = _with_trials(self.inputs, "input", self.input_kind)
         self.outputs = _with_trials(self.outputs, "output", self.output_kind)
-        _, n_stimuli, n_inputs = self.inputs.shape
-        _, n_rows, n_outputs = self.outputs.shape
+        n_stimuli, n_rows = self.inputs.shape[1], self.outputs.shape[1]
         if n_rows != n_stimuli:
             raise InputError(
                 f"The input has {n_stimuli} stimuli and the output has {n_rows}. "
                 "Give both layers the same stimuli, one per row."
             )
-        self.stimuli = _names(self.stimuli, n_stimuli, "stimuli")
-        self.input_channels = _names(self.input_channels, n_inputs, "input_channels")
-        self.output_channels = _names(self.output_channels, n_outputs, "output_channels")
-        optional = {
-            n: count
-            for count, names in (
-                (n_stimuli, ("stimulus_groups", "stimulus_labels")),
-                (n_inputs, ("input_groups", "input_identities")),
-                (n_outputs, ("output_groups", "output_identities")),
-            )
-            for n in names
-        }
-        for field, count in optional.items():
-            if (labels := getattr(self, field)) is not None:
-                setattr(self, field, _names(labels, count, field))
+        self._set_names(n_stimuli, "stimuli", "stimulus_groups", "stimulus_labels")
         for layer in LAYERS:
+            fields = (f"{layer}_{field}" for field in _OF_CHANNELS)
+            self._set_names(getattr(self, f"{layer}s").shape[2], *fields)
             self._check_values(layer)
             if (kind := getattr(self, f"{layer}_kind")) != "responses":
                 matrix = symmetrised(getattr(self, f"{layer}s"), f"The {layer} {kind} matrix")
@@ -152,7 +140,7 @@ class Dataset:
             values = getattr(self, f"{layer}s")[:, rows]
             if getattr(self, f"{layer}_kind") != "responses":
                 values = values[:, :, rows]
-                for field in ("channels", "groups", "identities"):
+                for field in _OF_CHANNELS:
                     changes[f"{layer}_{field}"] = taken(getattr(self, f"{layer}_{field}"), rows)
             changes[f"{layer}s"] = values
         for field in ("stimuli", "stimulus_groups", "stimulus_labels"):
@@ -182,6 +170,11 @@ class Dataset:
         if self.input_kind != "responses":
             digest.update(self.input_kind.encode())
         return digest.hexdigest()
+
+    def _set_names(self, count: int, *fields: str) -> None:
+        for field in fields:
+            if (labels := getattr(self, field)) is not None:
+                setattr(self, field, _names(labels, count, field))
 
     def _check_values(self, layer: str) -> None:
         values, channels = getattr(self, f"{layer}s"), getattr(self, f"{layer}_channels")

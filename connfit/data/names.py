@@ -158,7 +158,7 @@ def lookalikes(names: Iterable[str]) -> list[str]:
     """Different names that are alike but for letter case, letter width or a closing mark."""
     keys = {x: unicodedata.normalize("NFKC", x).casefold().rstrip(".,;:") for x in names}
     twins = set(duplicates(keys.values()))
-    return [name for name, key in keys.items() if key in twins]
+    return [name for name, key in keys.items() if key in twins and not _is_smiles(name)]
 
 
 def near_misses(ours: Iterable[str], theirs: Iterable[str]) -> list[str]:

@@ -108,7 +108,8 @@ def test_aliases_join_stimuli_and_channels(tmp_path):
 
 def test_two_spellings_in_one_file_are_pointed_out(tmp_path):
     MEANS.rename({"anisole": "Acetone."}).to_csv(tmp_path / "a.csv")
-    assert "'acetone', 'Acetone.' differ only by" in read_layer(tmp_path / "a.csv").notes[0]
+    with pytest.warns(ConnfitWarning, match=r"'acetone', 'Acetone.' differ only by"):
+        read_layer(tmp_path / "a.csv")
 
 
 @pytest.mark.parametrize("index", [False, True])
@@ -237,3 +238,10 @@ def test_a_sheet_of_notes_needs_no_option_but_a_second_table_does(tmp_path, titl
         MEANS.to_excel(book, sheet_name="more notes")
     with pytest.raises(InputError, match="several sheets"):
         read_layer(path)
+
+
+def test_words_that_may_tell_conditions_apart_are_not_taken_for_remarks(tmp_path):
+    table = pd.concat([MEANS.assign(dose="low", trial=1), MEANS.assign(dose="high", trial=2)])
+    table.to_csv(tmp_path / "a.csv")
+    with pytest.raises(InputError, match="'low' is not a number"):
+        read_layer(tmp_path / "a.csv", trial="trial")

@@ -184,9 +184,10 @@ def _odd_values(lines: Array) -> Signs:
     whole = (sizes == np.round(sizes)) & (sizes > 0)
     counts = whole.all(axis=1) & (np.ptp(sizes, axis=1) > 0)
     if lines.shape[1] > 3 and whole[~counts].sum() < 0.03 * np.count_nonzero(sizes[~counts]):
-        yield from ((i, "alone holds whole numbers", False) for i in np.flatnonzero(counts))
+        for i in np.flatnonzero(counts).tolist():
+            yield i, "alone holds whole numbers", False
     peaks, power = sizes.max(axis=1), (sizes**2).sum(axis=1)
     large = np.quantile(sizes, 0.25, axis=1) > 5 * np.median(peaks[peaks > 0])
     if power[large].sum() > power[~large].sum():
-        for i in np.flatnonzero(large):
+        for i in np.flatnonzero(large).tolist():
             yield i, "is far larger than the rest, and dominates the similarities", False

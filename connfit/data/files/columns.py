@@ -79,6 +79,9 @@ def _is_spare_text(table: Table, column: int) -> bool:
         return False
     if suggests(table.header[column], "stimulus", "channel", "animal", "label"):
         return False
+    # Words on every trial may tell conditions apart, which would be averaged without them.
+    if options.trial and all(cells) and len(set(cells)) > 1:
+        return False
     # Numbers with a unit, and a spreadsheet's errors, are responses that need mending.
     return not any(re.match(r"\s*[-+−#(.\d]", cell) for cell in cells)
 

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,6 @@ from connfit.data.files.sheets import EXCEL, UNCALCULATED, Row, chosen_sheet, sh
 from connfit.data.names import NUMBER, clean
 from connfit.errors import InputError
 
-TEXT = (".csv", ".tsv", ".txt", ".tab")
 MISSING = frozenset(("", "nan", "na", "n/a", "#n/a", "null", "none", "<na>"))
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "semicolon": ";", "comma": ",", "space": " "}
 _WITH_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
@@ -88,14 +87,8 @@ class Grid:
 
 def read_grid(path: Path, options: Options, names_first: bool = True) -> Grid:
     """With ``names_first``, the first column is no evidence of a decimal comma."""
-    source, sep, notes = str(path), None, list[str]()
-    if path.suffix.lower() in EXCEL:
-        sheet = chosen_sheet(path, options, notes)
-        rows = _collected(source, sheet_rows(path, sheet), options)
-        source += f", sheet {sheet!r}"
-    else:
-        options.refuse(("sheet",), "a text file")
-        rows, sep = _text_rows(path, options)
+    notes: list[str] = []
+    source, rows, sep = TABLES[path.suffix.lower()](path, options, notes)
     titles = _count_titles(rows, 1 if options.header is None else int(options.header))
     if titles:
         notes.append(f"{path.name}: skipped the title above line {rows[titles][0]}.")
@@ -128,7 +121,13 @@ def _collected(source: str, rows: Iterable[Row], options: Options) -> list[Row]:
     return kept
 
 
-def _text_rows(path: Path, options: Options) -> tuple[list[Row], str]:
+def _excel_rows(path: Path, options: Options, notes: list[str]) -> tuple[str, list[Row], None]:
+    sheet = chosen_sheet(path, options, notes)
+    return f"{path}, sheet {sheet!r}", _collected(str(path), sheet_rows(path, sheet), options), None
+
+
+def _text_rows(path: Path, options: Options, notes: list[str]) -> tuple[str, list[Row], str]:
+    options.refuse(("sheet",), "a text file")
     check_size(str(path), path.stat().st_size, MAX_TABLE_BYTES, "bytes")
     try:
         with path.open(encoding=options.encoding, newline="") as file:
@@ -138,7 +137,8 @@ def _text_rows(path: Path, options: Options) -> tuple[list[Row], str]:
             )
             file.seek(0)
             reader = csv.reader(file, delimiter=sep, skipinitialspace=True, strict=True)
-            return _collected(str(path), ((reader.line_num, row) for row in reader), options), sep
+            rows = ((reader.line_num, row) for row in reader)
+            return str(path), _collected(str(path), rows, options), sep
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"{path} cannot be read as {options.encoding.removesuffix('-sig')} text ({error}). "
@@ -149,6 +149,13 @@ def _text_rows(path: Path, options: Options) -> tuple[list[Row], str]:
         raise InputError(
             f"{path}, line {reader.line_num}: {error}. Check its quotation marks."
         ) from error
+
+
+# For each ending, what gives a file's name for messages, its rows, and any separator of its cells.
+TABLES: dict[str, Callable[[Path, Options, list[str]], tuple[str, list[Row], str | None]]] = {
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".tab"), _text_rows),
+    **dict.fromkeys(EXCEL, _excel_rows),
+}
 
 
 def _separator(sample: Sequence[str], options: Options) -> str:

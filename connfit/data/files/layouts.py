@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from connfit.data.files.assembly import Labels, assembled
+from connfit.data.files.assembly import Labels, assembled, joined
 from connfit.data.files.columns import (
     NO_HEADING,
     Roles,
@@ -27,13 +27,7 @@ from connfit.data.files.columns import (
 from connfit.data.files.options import TIMING, Doubt
 from connfit.data.files.table import Table
 from connfit.data.layer import Layer
-from connfit.data.names import (
-    are_row_numbers,
-    duplicates,
-    is_plain,
-    listed,
-    suggests,
-)
+from connfit.data.names import are_row_numbers, duplicates, is_plain, listed, suggests
 from connfit.errors import InputError
 
 _ORDERS = (("stimulus", "channel"), ("channel", "stimulus"), ("stimulus", "stimulus"))
@@ -192,7 +186,7 @@ def _check_filled_names(table: Table, roles: Roles, columns: list[int]) -> None:
     for level, filled in table.top.filled.items():
         if level not in (*roles["channel"], *roles["channel_group"]):
             continue
-        names = list(zip(*(table.top.levels[i] for i in {level, *telling}), strict=True))
+        names = joined(table.top.levels[i] for i in {level, *telling})
         shared = set(duplicates(names[i] for i in columns))
         if twins := [i for i in columns if i in filled and names[i] in shared]:
             table.warnings.append(

@@ -8,8 +8,6 @@ from connfit.data import names
 from connfit.data.layer import Layer, align
 from connfit.errors import InputError
 
-_TURN = "data.{}_options.axes=[channel,stimulus]"
-
 
 def without_row_numbers(layers: Sequence[Layer]) -> list[Layer]:
     """The layers, without names that only number the rows and disagree with the other layers."""
@@ -80,57 +78,49 @@ def with_names(layer: Layer, stimuli: list[str]) -> Layer:
     return replace(layer, stimuli=stimuli, stimulus_groups=groups)
 
 
+def _turnings(first: Layer, second: Layer) -> dict[str, tuple[bool, bool]]:
+    """The settings that would turn layers whose orientation is unsaid, and which each turns."""
+    scopes = {"input_": (True, False), "output_": (False, True), "": (True, True)}
+    return {
+        f"data.{scope}options.axes=[channel,stimulus]": turned
+        for scope, turned in scopes.items()
+        if not ((turned[0] and first.oriented) or (turned[1] and second.oriented))
+    }
+
+
 def _check_orientation(first: Layer, second: Layer) -> list[str]:
     """Rows are stimuli, unless the names point the other way."""
 
-    def common(ours: Sequence[str] | None, theirs: Sequence[str] | None) -> int:
-        folded = ({names.unpadded(x.casefold()) for x in own or ()} for own in (ours, theirs))
-        return len(set.intersection(*folded))
+    def count_shared(turned: tuple[bool, bool]) -> int:
+        ours, theirs = (
+            {names.unpadded(name.casefold()) for name in (x.channels if t else x.stimuli) or ()}
+            for x, t in zip((first, second), turned, strict=True)
+        )
+        return 0 if all(turned) and _all_like(first.channels, "channel") else len(ours & theirs)
 
-    def like_channels(labels: Sequence[str] | None) -> bool:
-        return all(names.suggests(label, "channel") for label in labels or ["none"])
-
-    shared = common(first.stimuli, second.stimuli)
-    both = not (first.oriented or second.oriented)
-    columns = (
-        common(first.channels, second.channels) if both and not like_channels(first.channels) else 0
-    )
-    readings = {
-        _TURN.format("input"): 0 if first.oriented else common(first.channels, second.stimuli),
-        _TURN.format("output"): 0 if second.oriented else common(first.stimuli, second.channels),
-        "data.options.axes=[channel,stimulus]": columns,
-    }
-    turn, count = max(readings.items(), key=lambda reading: reading[1])
-    # Channels are usually numbered, and stimuli named.
-    numbered = (
-        columns >= 3
-        and _stem(first.stimuli) not in (None, "s", "o")
-        and _stem(first.channels) is None
-    )
-    named_like_stimuli = all(names.suggests(name, "stimulus") for name in first.stimuli or ())
-    doubtful = like_channels(first.stimuli) or (
-        both and all(names.suggests(n, "stimulus") for n in first.channels or ["none"])
-    )
-    unequal = (
-        len(first.stimuli or ()) != len(second.stimuli or ())
-        and len(first.channels or ()) == len(second.channels or ()) == columns
-    )
-    if (
-        count >= 3
-        and not named_like_stimuli
-        and (shared < 3 or doubtful or numbered or (unequal and columns > shared))
-    ):
+    turnings = _turnings(first, second)
+    turn = max(turnings, key=lambda x: count_shared(turnings[x]), default=None)
+    if not turn or count_shared(turnings[turn]) < 3 or _all_like(first.stimuli, "stimulus"):
+        return []
+    shared, count = count_shared((False, False)), count_shared(turnings[turn])
+    doubtful = shared < 3 or _all_like(first.stimuli, "channel")
+    if all(turnings[turn]):
+        # Channels are usually numbered, and stimuli named and the same in both layers.
+        (n, width), (m, other_width) = first.values.shape[1:], second.values.shape[1:]
+        doubtful |= _stem(first.stimuli) not in (None, "s", "o") and _stem(first.channels) is None
+        doubtful |= _all_like(first.channels, "stimulus")
+        doubtful |= n != m and width == other_width == count > shared
+    if doubtful:
         raise InputError(
             f"The orientation is ambiguous: {shared} row names of {first.source} and "
             f"{second.source} match, and {count} names match if stimuli are in columns. If they "
             f"are, set {turn}; if they are in rows, set data.options.axes=[stimulus,channel]."
         )
-    if columns >= 3 and not named_like_stimuli:
-        return [
-            "The layers share their column names as well as their row names. Rows were read as "
-            "stimuli; data.options.axes=[channel,stimulus] reads the columns as stimuli."
-        ]
-    return []
+    return [f"Rows were read as stimuli, though {count} names would match with {turn}."]
+
+
+def _all_like(labels: Sequence[str] | None, kind: str) -> bool:
+    return all(names.suggests(label, kind) for label in labels or ["none"])
 
 
 def _stem(labels: Sequence[str] | None) -> str | None:
@@ -143,19 +133,9 @@ def _check_shapes(first: Layer, second: Layer) -> None:
     """Rows can be paired by position only if no other axes could be."""
     a, b = first.values.shape[1:], second.values.shape[1:]
     shapes = f"{first.source} is {a[0]} × {a[1]}, and {second.source} is {b[0]} × {b[1]}."
-    turns = {
-        _TURN.format("input"): not first.oriented and a[1] == b[0],
-        _TURN.format("output"): not second.oriented and a[0] == b[1],
-        "data.options.axes=[channel,stimulus]": not (first.oriented or second.oriented)
-        and a[1] == b[1],
-    }
-    hint = " or ".join(turn for turn, possible in turns.items() if possible)
+    hint = " or ".join(turn for turn, (i, j) in _turnings(first, second).items() if a[i] == b[j])
     if a[0] != b[0]:
-        remedy = (
-            f"If stimuli are in columns, set {hint}."
-            if hint
-            else "Name the stimuli, so that they can be matched."
-        )
+        remedy = f"If stimuli are in columns, set {hint}." if hint else "Name the stimuli in both."
         raise InputError(
             f"The input has {a[0]} stimuli (rows) and the output has {b[0]}: {shapes} {remedy}"
         )

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from connfit.data import names
 from connfit.data.files.containers import CONTAINERS
-from connfit.data.files.grid import TEXT
-from connfit.data.files.sheets import EXCEL
+from connfit.data.files.grid import TABLES
 from connfit.errors import InputError
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -21,7 +20,7 @@ def opened(path: Path, tables_only: bool = False) -> Iterator[None]:
     if not path.is_file():
         remedy = f"Name files, as in {path}/*.csv." if path.is_dir() else ""
         raise InputError(f"There is no file {path}. {remedy or f'Paths start from {Path.cwd()}.'}")
-    endings = TEXT + EXCEL + (() if tables_only else CONTAINERS)
+    endings = tuple(TABLES) + (() if tables_only else CONTAINERS)
     if path.suffix.lower() not in endings:
         remedy = f"Save it as one of: {' '.join(endings)}."
         if path.suffix.lower() in (".pkl", ".pickle"):

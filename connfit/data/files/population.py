@@ -65,7 +65,7 @@ def _joined_values(parts: Sequence[Layer], rows: list[list[int]], n_stimuli: int
     values = np.full(shape, np.nan)
     for i, (part, places) in enumerate(zip(parts, rows, strict=True)):
         if matrix:
-            values[np.ix_(sum(trials[:i]) + np.arange(trials[i]), places, places)] = part.values
+            values[sum(trials[:i]) : sum(trials[: i + 1]), np.c_[places], places] = part.values
         else:
             values[: trials[i], places, sum(channels[:i]) : sum(channels[: i + 1])] = part.values
     return values

@@ -147,7 +147,7 @@ def _checked(layer: Layer, options: Options, kind: str) -> Layer:
     check_names(layer, options)
     for found in (layer.stimuli, layer.identities or layer.channels, layer.channel_groups):
         if twins := names.lookalikes(found or ()):
-            layer.notes.append(
+            layer.warnings.append(
                 f"{layer.source}: {names.listed(twins)} differ only by case or punctuation, and "
                 "were kept apart. If they are the same, list them in data.aliases."
             )

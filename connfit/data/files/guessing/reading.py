@@ -74,10 +74,4 @@ def try_out(path: Path, reading: Reading, given: dict[str, Any]) -> None:
             reading.caveats.append(
                 f"This leaves out {listed(left_out, 20)}. If any holds responses, move it to keep."
             )
-            across = layer.stimuli if reading.options.get("axes") == _TURNED else layer.channels
-            if len(left_out) > 2 and across:
-                reading.caveats.append(
-                    f"More metadata may remain. Check that these are all responses, or pick them "
-                    f"with columns: {listed(across, 30)}."
-                )
     reading.caveats = list(dict.fromkeys(reading.caveats))
