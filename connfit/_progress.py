@@ -1,9 +1,8 @@
-"""Progress of long work: bars with the time left on a terminal, and a line per stage in a log."""
+"""Progress of long work: bars on a terminal, and a line per stage in a log."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 # What to call after each step of a stage.
 Tick = Callable[[], None]
@@ -26,19 +25,16 @@ def stages(shown: bool) -> Iterator[Stage]:
         yield announce
         return
     from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-    columns: Any = (*Progress.get_default_columns(), "left", MofNCompleteColumn())
-    # A step may take minutes, and the time left is estimated from the steps within this period.
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, speed_estimate_period=86_400
-    ) as bars:
+    # Steps differ too much in length for the time left to be estimated.
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bars:
 
         def add_bar(name: str, steps: int) -> Tick:
             for earlier in bars.tasks:
                 bars.update(earlier.id, completed=earlier.total)
             task = bars.add_task(name, total=steps)
-            bars.advance(task, 0)
             return lambda: bars.advance(task)
 
         yield add_bar

@@ -149,10 +149,13 @@ class PosteriorConnectivity(CircuitModel):
         The other modes are at the resting gain. The constant's share is not a mode, and is kept.
         """
         inputs, features = self._features(X)
-        whole = self.gain_ * inputs @ inputs.T + self.offset_ + features @ self._change @ features.T
+        modal = np.diag(np.r_[self._change.diagonal()[:-1], 0])
+        at_rest = self.gain_ * inputs @ inputs.T + self.offset_
+        at_rest += features @ (self._change - modal) @ features.T
         for k in counts:
-            dropped = features[:, k:-1]
-            yield whole - (dropped * self._change.diagonal()[k:-1]) @ dropped.T
+            predicted = (features[:, :k] * modal.diagonal()[:k]) @ features[:, :k].T
+            predicted += at_rest
+            yield predicted
 
     def reported(self) -> dict[str, float]:
         return {name: getattr(self, f"{name}_") for name in _REPORTED}
@@ -168,9 +171,11 @@ class PosteriorConnectivity(CircuitModel):
             return Circuit(others.diagonal(), whole.weights[:k], whole.modes[:k])
 
         def residual(X: Array, C: Array) -> tuple[Array, Array]:
-            pair = self._pair(X, C)
-            whitened = self._solve(pair, pair.observed).T
-            return self._compressed(X), self._solve(pair, np.eye(len(X)) - whitened)
+            """Σ⁻¹(Σ − C)Σ⁻¹, within the span of the inputs, on which alone the modes depend."""
+            pair, inputs = self._pair(X, C), self._compressed(X)
+            axes = factorise(inputs)[0]
+            weights = self._solve(pair, axes)
+            return inputs, axes @ (weights.T @ (axes - pair.observed @ weights)) @ axes.T
 
         return Theory(
             imposes=frozenset({"symmetry", "orthogonal_modes", "eigenvectors"}),

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse.linalg import eigsh
 
 from connfit._arrays import Array, Mask
 from connfit.errors import InputError
 from connfit.solvers.subspace import factorise, leading_singular_values
+
+# Above so many stimuli, one eigenvector is found much sooner than all.
+_MANY = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +72,11 @@ class Known:
         held-out one is regressed on a constant and its input's mean and norm. If none is held out,
         they are all regressed so.
         """
-        values, vectors = np.linalg.eigh(self.C_train)
+        C = self.C_train
+        if len(C) > _MANY and C.any():
+            values, vectors = eigsh(C, 1, which="LA", v0=np.random.default_rng(0).random(len(C)))
+        else:
+            values, vectors = np.linalg.eigh(C)
         recorded = vectors[:, -1] * np.sqrt(max(values[-1], 0))
         train, test = (
             np.c_[np.ones(len(X)), X.mean(axis=1), np.linalg.norm(X, axis=1)]
@@ -180,6 +188,18 @@ def _scaled_input(known: Known) -> Array:
     return factor * (known.X @ known.X.T - given.mean()) + observed.mean()
 
 
+def _ridge_similarity(known: Known) -> Array:
+    """H C Hᵀ, without multiplying by the rows of H that only pick a training stimulus."""
+    held, H = ~known.train, known.ridge
+    if not held.any():
+        return H @ known.C_train @ H.T
+    predicted = np.empty((len(H), len(H)))
+    predicted[np.ix_(~held, ~held)] = known.C_train
+    predicted[held] = H[held] @ known.C_train @ H.T
+    predicted[:, held] = predicted[held].T
+    return predicted
+
+
 def _scaled_responses(known: Known) -> Array | None:
     if not known.matched:
         return None
@@ -226,7 +246,7 @@ BASELINES = (
     Baseline(
         "ridge",
         "ridge regression",
-        lambda known: known.ridge @ known.C_train @ known.ridge.T,
+        _ridge_similarity,
         lambda known: known.ridge @ known.y,
     ),
 )

@@ -1,8 +1,9 @@
 """Score the outer folds: the model and every baseline, on the same held-out values."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,6 @@ from connfit.evaluation.scores import Mean, Totals
 from connfit.evaluation.selection import Search
 
 _MODE_COUNTS = (*range(9), 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024)
-_NOT_ON_UNSEEN = {"anchored", *(f"modes_{k}" for k in _MODE_COUNTS)}
 # For each kind of value that is scored, ``pairs`` or ``responses``, each predictor's prediction.
 Predictions = dict[str, dict[str, Array]]
 
@@ -76,66 +76,79 @@ def cross_validate(
     totals: dict[str, Totals] = {}
     animals: dict[int, dict[str, Totals]] = {}
     deals = [Totals.empty(n) for _ in range(scheme.n_repeats)]
-    means = {name: Mean() for name in ("observed", "model", "anchored", "y", "predicted y")}
+    means: dict[str, Mean] = {}
     lams, digest = [], hashlib.sha256(scheme.unit.encode())
     for fit in outer_fits(panel, search, validation, tick):
         fold, predictions = fit.fold, _predictions(fit, validation, baselines)
-        pairs = predictions["pairs"]
         if scheme.name == "channel_groups":
             for animal, split in fit.split.by_animal():
                 own = fold_of(split, fit.prepared, validation.joint)
                 _add(animals.setdefault(animal, {}), own, predictions, (n,))
-        if by_mode := counts and contract.capabilities_of(fit.model).predict_by_modes:
-            kept = zip(counts, by_mode(fold.X_test, counts), strict=True)
-            pairs |= {f"modes_{k}": similarity for k, similarity in kept}
-        _add(totals, fold, predictions, (n, n))
-        deals[fit.number // per_deal].add(fold.observed, {"model": pairs["model"]}, fold.scored)
+        _add(totals, fold, predictions, (n, n), _by_modes(fit, counts))
+        model = [("model", predictions["pairs"]["model"])]
+        deals[fit.number // per_deal].add(fold.observed, model, fold.scored)
         _add_means(means, fit, predictions)
         lams += [fit.params["lam"]] if "lam" in fit.params else []
         digest.update(fit.split.held_out.tobytes())
-    observed, predicted, anchored, y, predicted_y = (mean.value() for mean in means.values())
-    if observed is None or predicted is None or totals["pairs"].r2("model") is None:
+        del fit, fold, predictions, model  # For many stimuli, two folds do not fit in memory.
+    mean = {name: means.pop(name).value() for name in list(means)}
+    if totals["pairs"].r2("model") is None:
         raise InputError(
             "The held-out similarities do not vary, so they cannot be scored. Check the output "
             "responses, or use more stimuli or trials."
         )
     return HeldOut(
-        observed=observed,
-        predicted=predicted,
+        observed=mean["observed"],
+        predicted=mean["model"],
         fold_lams=np.array(lams, dtype=float),
         folds_digest=digest.hexdigest(),
-        anchored=anchored,
+        anchored=mean.get("anchored"),
         totals=totals,
         units=scheme.resampled_units(panel),
-        observed_responses=y,
-        predicted_responses=predicted_y,
+        observed_responses=mean.get("y"),
+        predicted_responses=mean.get("predicted y"),
         deal_scores=[score for deal in deals if (score := deal.r2("model")) is not None],
         animal_scores={animal: _scores(animals[animal]) for animal in sorted(animals)},
     )
 
 
 def _add(
-    totals: dict[str, Totals], fold: Fold, predictions: Predictions, shape: tuple[int, ...]
+    totals: dict[str, Totals],
+    fold: Fold,
+    predictions: Predictions,
+    shape: tuple[int, ...],
+    more_pairs: Iterable[tuple[str, Array]] = (),
 ) -> None:
-    pairs = predictions["pairs"]
-    totals.setdefault("pairs", Totals.empty(*shape)).add(fold.observed, pairs, fold.scored)
+    def sums(kind: str, *shape: int) -> Totals:
+        return totals.get(kind) or totals.setdefault(kind, Totals.empty(*shape))
+
+    pairs = predictions["pairs"].items()
+    sums("pairs", *shape).add(fold.observed, chain(pairs, more_pairs), fold.scored)
     if fold.unseen.any():
-        whole = {name: x for name, x in pairs.items() if name not in _NOT_ON_UNSEEN}
-        totals.setdefault("unseen", Totals.empty(*shape)).add(fold.observed, whole, fold.unseen)
+        whole = ((name, predicted) for name, predicted in pairs if name != "anchored")
+        sums("unseen", *shape).add(fold.observed, whole, fold.unseen)
     if "responses" in predictions and fold.responses is not None:
-        responses = totals.setdefault("responses", Totals.empty(shape[0]))
-        responses.add(fold.responses, predictions["responses"], ~np.isnan(fold.responses))
+        responses, scored = predictions["responses"].items(), ~np.isnan(fold.responses)
+        sums("responses", shape[0]).add(fold.responses, responses, scored)
 
 
-def _add_means(means: Mapping[str, Mean], fit: OuterFit, predictions: Predictions) -> None:
+def _by_modes(fit: OuterFit, counts: list[int]) -> Iterator[tuple[str, Array]]:
+    if counts and (predict := contract.capabilities_of(fit.model).predict_by_modes):
+        for k, predicted in zip(counts, predict(fit.fold.X_test, counts), strict=True):
+            yield f"modes_{k}", np.asarray(predicted)
+
+
+def _add_means(means: dict[str, Mean], fit: OuterFit, predictions: Predictions) -> None:
     fold = fit.fold
     for name, values in (predictions["pairs"] | {"observed": fold.observed}).items():
         if name in ("observed", "model", "anchored"):
-            means[name].add(values, fold.scored | fold.scored.T)
+            means.setdefault(name, Mean(values.shape)).add(values, fold.scored | fold.scored.T)
     if "responses" in predictions and fold.responses is not None:
         factor, offset = fit.prepared.recorded_units() or (1.0, 0.0)
         for name, y in (("y", fold.responses), ("predicted y", predictions["responses"]["model"])):
-            means[name].add(y * factor + offset, ~np.isnan(fold.responses))
+            means.setdefault(name, Mean(y.shape)).add(
+                y * factor + offset, ~np.isnan(fold.responses)
+            )
 
 
 def _scores(totals: Mapping[str, Totals]) -> dict[str, dict[str, float]]:

@@ -69,8 +69,10 @@ def outer_fits(
         else:
             for _ in range(validation.scheme.n_inner):
                 tick()
-        fold = fold_of(split, prepared, validation.joint)
-        yield OuterFit(number, split, prepared, fold, params, fold.train.fit(model, params))
+        fit = prepared.sample.fit(model, params)
+        yield OuterFit(
+            number, split, prepared, fold_of(split, prepared, validation.joint), params, fit
+        )
         tick()
 
 

@@ -1,6 +1,6 @@
 """R² pooled over folds, kept as sums from which any resample of the stimuli can be scored."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -8,10 +8,14 @@ import numpy as np
 
 from connfit._arrays import Array, Mask
 
+# With more pairs than this, the errors of baselines and modes are kept in single precision.
+_LARGE = 1000**2
+_BLOCK = 256
+
 
 @dataclass(eq=False)
 class Totals:
-    """Sums over folds: one for each pair of stimuli or, for responses, one for each stimulus.
+    """Sums over folds: one for each pair, above the diagonal, or for each stimulus's responses.
 
     Attributes:
         count, observed, squares: how many values were scored, their sum, and that of their squares.
@@ -27,16 +31,27 @@ class Totals:
     def empty(cls, *shape: int) -> Self:
         return cls(np.zeros(shape), np.zeros(shape), np.zeros(shape))
 
-    def add(self, observed: Array, predictions: Mapping[str, Array], scored: Mask) -> None:
-        def summed(values: Array | float) -> Array:
-            values = np.where(scored, values, 0.0)
-            return values if self.count.ndim == 2 else values.sum(axis=1)
+    def add(self, observed: Array, predictions: Iterable[tuple[str, Array]], scored: Mask) -> None:
+        """Add a fold. Each prediction can be dropped before the next is made."""
+        places = np.flatnonzero(scored)
+        observed = observed.take(places)
 
-        self.count += summed(1.0)
-        self.observed += summed(observed)
-        self.squares += summed(observed**2)
-        for name, predicted in predictions.items():
-            self.errors[name] = self.errors.get(name, 0) + summed((observed - predicted) ** 2)
+        def add_to(sums: Array, values: Array) -> None:
+            if sums.ndim == 2:
+                sums.reshape(-1)[places] += values
+            else:
+                sums += np.bincount(places // scored.shape[1], values, len(sums))
+
+        add_to(self.count, np.ones(len(places)))
+        add_to(self.observed, observed)
+        add_to(self.squares, observed**2)
+        for name, predicted in predictions:
+            errors = (observed - predicted.take(places)) ** 2
+            if name not in self.errors:
+                compact = self.count.size > _LARGE and name not in ("model", "anchored")
+                compact = compact and 1e-20 < errors.sum() < 1e20
+                self.errors[name] = np.zeros(self.count.shape, "f4" if compact else "f8")
+            add_to(self.errors[name], errors)
 
     def r2(self, name: str) -> float | None:
         """Pooled R², or None if nothing was scored or the scored values do not vary."""
@@ -61,22 +76,27 @@ def weighted(sums: Array, copies: Array) -> Array:
 
     Only pairs of two different stimuli are ever scored, so no stimulus meets its own copy.
     """
-    return copies @ sums if sums.ndim == 1 else np.einsum("bi,bi->b", copies @ sums, copies)
+    if sums.ndim == 1:
+        return copies @ sums
+    copies, total = copies.astype(sums.dtype, copy=False), np.zeros(len(copies))
+    for start in range(0, len(sums), _BLOCK):
+        # Blocks below the diagonal are zero.
+        end = start + _BLOCK
+        columns = copies[:, :end] @ sums[:end, start:end]
+        total += np.einsum("bi,bi->b", columns, copies[:, start:end], dtype=float)
+    return total
 
 
 class Mean:
     """The mean over folds of each entry of a matrix; NaN where it was never scored."""
 
-    def __init__(self) -> None:
-        self._sum: Array | float = 0.0
-        self._count: Array | float = 0.0
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._sum, self._count = np.zeros(shape), np.zeros(shape, np.uint16)
 
     def add(self, values: Array, scored: Mask) -> None:
-        self._sum = self._sum + np.where(scored, values, 0.0)
-        self._count = self._count + np.asarray(scored, dtype=float)
+        np.add(self._sum, values, out=self._sum, where=scored)
+        self._count += scored
 
-    def value(self) -> Array | None:
-        if not np.any(self._count):
-            return None
+    def value(self) -> Array:
         with np.errstate(invalid="ignore"):
-            return np.asarray(self._sum / self._count)
+            return self._sum / self._count

@@ -4,6 +4,11 @@ from sklearn.linear_model import LinearRegression, RidgeCV
 
 from connfit import Dataset, PosteriorConnectivity, simulate
 from connfit.evaluation.baselines import BASELINES, Known
+from connfit.evaluation.held_out import cross_validate
+from connfit.evaluation.intervals import Bootstrap
+from connfit.evaluation.nested import CrossValidation
+from connfit.evaluation.schemes import Panel
+from connfit.evaluation.selection import Search
 from tests.problems import quick
 
 BY_NAME = {baseline.name: baseline for baseline in BASELINES}
@@ -58,3 +63,19 @@ def test_where_no_stimulus_is_held_out_the_blind_baseline_is_shrunk_as_far_as_it
         size=(5, 24, 400)
     )
     assert quick(Dataset(noise.inputs, tuned), model=model, cv=scheme).metrics["r2_blind"] > 0.9
+
+
+def test_the_shortcuts_for_many_stimuli_keep_every_score(monkeypatch):
+    def found():
+        held_out = cross_validate(panel, search, CrossValidation(), by_modes=True)
+        pairs, bootstrap = held_out.totals["pairs"], Bootstrap(np.arange(30), 50, 0)
+        return held_out.scores()["pairs"] | vars(
+            bootstrap.difference(pairs, "model", pairs, "ridge")
+        )
+
+    panel, search = Panel.of(simulate(8, 30)), Search(PosteriorConnectivity())
+    expected = found()
+    monkeypatch.setattr("connfit.evaluation.baselines._MANY", 0)
+    monkeypatch.setattr("connfit.evaluation.scores._LARGE", 0)
+    monkeypatch.setattr("connfit.evaluation.scores._BLOCK", 7)
+    assert found() == pytest.approx(expected, abs=1e-5)
