@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from connfit.analysis.evidence import SCOPES
-from connfit.analysis.settings import Resampling
+from connfit.config import Config
 from connfit.errors import InputError
 from connfit.evaluation.intervals import Bootstrap, why_no_intervals
 from connfit.report.names import short
@@ -183,7 +183,7 @@ def paired(run: Run, other: Run) -> dict[str, Any] | None:
     if not (_same(ours.units, theirs.units) and _same_values(ours, theirs, "pairs")):
         return None
     # These are the run's own resamples, so that the interval is the one that versus= gives.
-    count = run.config["uncertainty"].get("bootstrap") or Resampling().bootstrap
+    count = run.config["uncertainty"].get("bootstrap") or Config.bootstrap
     bootstrap, reason = (
         Bootstrap(ours.units, count, run.config["seed"]),
         why_no_intervals(ours.units),

@@ -22,6 +22,7 @@ from pathlib import Path
 import psutil
 from hydra import compose, initialize_config_module
 
+from connfit.config import GROUPS
 from connfit.harness.overrides import as_typed
 from connfit.harness.run import run
 from experiments import forking
@@ -47,7 +48,7 @@ CHOICES = sorted(
     f"{path.parent.relative_to(CONF).as_posix()}={path.stem}".replace("experiment", "+experiment")
     for path in CONF.glob("*/**/*.yaml")
     if path.parent.name != "sweeper"
-)
+) + [f"{group}={option}" for group in GROUPS for option in GROUPS[group]]
 
 
 def config(*overrides):

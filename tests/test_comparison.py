@@ -18,6 +18,7 @@ from connfit import (
     load_run,
     simulate,
 )
+from connfit.findings import Findings
 
 STORED = Path(__file__).parent / "stored" / "format1"
 SWEEP = STORED.with_name("format2") / "sweep"
@@ -68,13 +69,14 @@ def test_the_table_has_the_settings_that_differ_and_no_others(free, diagonal):
 
 
 def test_runs_are_paired_only_with_the_first_that_scored_the_same_values(free, diagonal):
-    other_values = replace(diagonal.held_out, observed=2 * diagonal.held_out.observed)
+    (name,) = (k for k, x in diagonal.findings.arrays.items() if x is diagonal.held_out.observed)
+    doubled = diagonal.findings | Findings(arrays={name: 2 * diagonal.held_out.observed})
     table = compare(
         free,
         quick(seed=1),
         quick(preprocess="center_channel"),
         quick(simulate(6, 12, seed=1)),
-        replace(diagonal, held_out=other_values),
+        replace(diagonal, findings=doubled),
         quick(seed=1, model=DiagonalConnectivity()),
     )
     assert table["name"].is_unique

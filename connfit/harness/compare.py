@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from connfit._validation import check_choice
+from connfit._checks import check_choice
 from connfit.comparison import cautions, chief_metrics, group_seeds, means_table, paired_table
+from connfit.harness import figures
 from connfit.harness.tables import print_table
-from connfit.report import sweep_figures
-from connfit.report.tables import write_csv
 from connfit.storage.runs import Run, read_runs
+from connfit.storage.tables import write_csv
 
 # The terminal shows this many of the chief metrics, and compare.csv has them all.
 _N_PRINTED = 3
@@ -49,7 +49,7 @@ def compare(folders: Sequence[Path], metrics: Sequence[str] | None, out: Path | 
         out or folders[0],
         runs,
         tables,
-        lambda: sweep_figures.comparison_figure(rows, printed[0], pairs),
+        lambda: figures.comparison_figure(rows, printed[0], pairs),
     )
 
 
@@ -61,7 +61,7 @@ def write_summary(
     for name, table in tables.items():
         write_csv(table, folder / f"{name}.csv")
     paths = [folder / f"{name}.csv" for name in tables]
-    paths += sweep_figures.save(draw, paths[0], runs)
+    paths += figures.save(draw, paths[0], runs)
     if simulated := sum(run.simulated for run in runs):
         print(f"{simulated} of these {len(runs)} runs are on simulated data.")
     print(f"Wrote {', '.join(path.name for path in paths)} in {os.path.relpath(folder)}.")

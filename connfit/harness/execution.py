@@ -1,5 +1,6 @@
 """One job under Hydra: reuse or run, record, and turn every ending into a stored state."""
 
+import json
 import os
 import shutil
 import sys
@@ -30,8 +31,10 @@ if TYPE_CHECKING:
     from connfit.data.dataset import Dataset
     from connfit.harness.tracking.recorder import Recorder
 
+_loaded: dict[str, "Dataset"] = {}
 
-def execute(cfg: DictConfig, launch: str = "", swept: Sequence[str] = ()) -> None:
+
+def execute(cfg: DictConfig, launch: str, swept: Sequence[str]) -> None:
     """Hydra's task. A sweep's failure is stored and not raised, so that it stops no other job."""
     execution = _Execution(cfg, launch, swept)
     ledger = execution.ledger
@@ -42,6 +45,15 @@ def execute(cfg: DictConfig, launch: str = "", swept: Sequence[str] = ()) -> Non
                 execution.attempt()
     finally:
         processes.leave_if_orphaned()
+
+
+def _load_once(cfg: DictConfig, launch: str, source: dict[str, Any]) -> "Dataset":
+    """Successive jobs of one command share their data, if they name the same."""
+    key = launch + json.dumps(source, sort_keys=True)
+    if key not in _loaded:
+        _loaded.clear()
+        _loaded[key] = load_data(cfg)
+    return _loaded[key]
 
 
 class _Execution:
@@ -93,7 +105,7 @@ class _Execution:
         cfg, job = self.cfg, self.job
         check_config(cfg)
         self.config = config = resolved(cfg)
-        dataset = load_data(cfg)
+        dataset = _load_once(cfg, job.launch, config["data"])
         job.name, job.data_name = run_name(cfg, dataset), dataset.name
         job.fingerprint = provenance.fingerprint(config, dataset.digest())
         job.modules = provenance.user_modules(config)

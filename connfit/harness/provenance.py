@@ -49,16 +49,16 @@ def fingerprint(config: dict[str, Any], data_digest: str) -> str:
 
 def foreign_packages(settings: Any) -> set[str]:
     """The top-level packages, other than connfit, that any ``_target_`` in a config names."""
-    return {target.partition(".")[0] for target in _targets(settings)} - {"connfit"}
+    return {target.partition(".")[0] for target in targets(settings)} - {"connfit"}
 
 
-def _targets(settings: Any) -> Iterator[str]:
+def targets(settings: Any) -> Iterator[str]:
     if isinstance(settings, dict):
         if isinstance(settings.get("_target_"), str):
             yield settings["_target_"]
         settings = list(settings.values())
     for item in settings if isinstance(settings, list) else ():
-        yield from _targets(item)
+        yield from targets(item)
 
 
 @cache

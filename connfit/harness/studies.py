@@ -9,9 +9,13 @@ import pandas as pd
 
 from connfit.comparison import Row, cautions, group_seeds, means_table, paired, with_ends
 from connfit.errors import InputError
+from connfit.harness import figures
 from connfit.harness.compare import write_summary
+from connfit.harness.provenance import targets
+from connfit.harness.reloading import reload_data
+from connfit.harness.settings import analysis_config
 from connfit.harness.tables import print_table
-from connfit.report import sweep_figures as figures
+from connfit.learning_curve import learning_curve
 from connfit.report.statements import opponent_name
 from connfit.storage.runs import read_runs
 
@@ -32,10 +36,10 @@ _RECOVERY = {
 _STRETCH = ("rotation_share", "stretch_corr", "circuit_corr", "stretch_r2")
 
 
-def conclude_study(name: str, folder: Path) -> None:
+def conclude_study(name: str, folder: Path, **options: Any) -> None:
     runs = read_runs([folder])
     print()
-    write_summary(folder, runs, *_STUDIES[name](group_seeds(runs)))
+    write_summary(folder, runs, *_STUDIES[name](group_seeds(runs), **options))
 
 
 def _split_by_data(rows: Sequence[Row], varied: str) -> dict[str, list[Row]]:
@@ -158,7 +162,28 @@ def _matched(rows: Sequence[Row]) -> Summary:
     return tables, lambda: figures.matched_figure(table, _BASELINES)
 
 
-_STUDIES = {
+def _learning_curve(rows: Sequence[Row], **options: Any) -> Summary:
+    tables = []
+    for row in rows:
+        run = row.runs[0]
+        # These runs are those of the command that the user has just given.
+        dataset = reload_data(run, trusted=list(targets(run.config)))
+        found = learning_curve(
+            dataset, progress=True, **options, **vars(analysis_config(run.config))
+        )
+        label, table = (
+            " ".join([run.data_label, *row.words("data")]),
+            found.tables["learning_curve"],
+        )
+        print_table(table.drop(columns="kept"), keys=2)
+        print(f"{label}: {found.texts['answer']}\n")
+        tables.append(table.assign(data=label, **found.texts))
+    table = pd.concat(tables)
+    return {"learning_curve": table}, lambda: figures.learning_figure(table)
+
+
+_STUDIES: dict[str, Callable[..., Summary]] = {
+    "learning_curve": _learning_curve,
     "post": _post,
     "models": _models,
     "validity": _validity,

@@ -50,7 +50,7 @@ def conclude(config: DictConfig, launch: str, stopped_by: str = "") -> int:
     if config.study and done and not stopped_by:
         from connfit.harness.studies import conclude_study
 
-        conclude_study(config.study, folder)
+        conclude_study(config.study, folder, **config.get(config.study, {}))
 
     counts = Counter(
         "reused" if job.done and job.launch != launch else job.state.replace("running", "stopped")

@@ -21,7 +21,6 @@ from connfit.storage.summary_files import read_result
 Settings = dict[str, Any]
 # These tell runs apart only where no setting does.
 _DIGESTS = ("data.digest", "code")
-_LAST_FORMAT_OF_EARLIER_VERDICT = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +48,7 @@ class Run:
 
     @classmethod
     def from_result(cls, result: Any) -> Self:
-        data, outcome = result.data, result.evidence.outcome if result.evidence else ""
+        data, outcome = result.data, _outcome(result.evidence and vars(result.evidence))
         about = (data.name or "unnamed", data.simulated, data.digest, result.held_out.folds_digest)
         return cls(result, result.name, *about, result.config, result.metrics, outcome)
 
@@ -76,9 +75,7 @@ class Run:
         ):
             if not isinstance(content, dict) or any(content.get(key) is None for key in needed):
                 raise InputError(f"{folder / name} is damaged. Restore it, or repeat the run.")
-        outcome = (record.get("evidence") or {}).get("outcome", "")
-        if outcome and record["format_version"] <= _LAST_FORMAT_OF_EARLIER_VERDICT:
-            outcome = f"earlier method: {outcome}"
+        outcome = _outcome(record.get("evidence"))
         parts = {key: record[key] for key in keys} | {"data_name": record["data_name"] or "unnamed"}
         code = job.modules | {"connfit": job.versions.get("code", "")} if job else {}
         return cls(folder, **parts, outcome=outcome, record=record, code=code)
@@ -169,6 +166,14 @@ def differing(settings: Sequence[Mapping[str, Any]]) -> list[str]:
         if kinds([*shown, key]) > kinds(shown):
             shown.append(key)
     return [key for key in keys if key in shown]
+
+
+def _outcome(evidence: Mapping[str, Any] | None) -> str:
+    if not evidence:
+        return ""
+    # A folder of format 2 lacks the key.
+    earlier = evidence.get("earlier_method", True)
+    return f"earlier method: {evidence['outcome']}" if earlier else evidence["outcome"]
 
 
 def _runs_in(folder: Path) -> list[Run]:

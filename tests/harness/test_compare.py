@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 
 from connfit import InputError, PosteriorConnectivity, analyse, simulate
 from connfit.harness.compare import compare
+from connfit.harness.folder import read_result
 from connfit.harness.run import run
 from connfit.harness.studies import conclude_study
 from connfit.harness.tables import print_table
@@ -220,3 +221,19 @@ def test_the_matched_study_finds_a_planted_rotation_in_the_data_that_it_is_given
     assert table["r2_responses_ridge"].nunique() == 1
     assert len(pd.read_csv(folder / "matched_paired.csv").dropna()) == 15
     assert (folder / "matched.png").read_bytes()[1:4] == b"PNG"
+
+
+def test_the_learning_curve_subsamples_the_user_s_files(tmp_path):
+    data = simulate(10, 16, noise=0.1)
+    for name, values in (("in.csv", data.X), ("out.csv", data.y)):
+        frame = pd.DataFrame(values).rename(index="odour{}".format, columns="cell{}".format)
+        frame.to_csv(tmp_path / name)
+    files = ["data=files", "data.input=in.csv", "data.output=out.csv", "learning_curve.draws=5"]
+    said = connfit(tmp_path, "+experiment=learning_curve", *files, *TINY[3:], "tracking=none")
+    (folder,) = tmp_path.glob("outputs/sweeps/*")
+    table = pd.read_csv(folder / "learning_curve.csv")
+    assert list(table["size"][:4]) == [f"{n} stimuli" for n in (4, 8, 12, 16)]
+    assert table["size"].iloc[-1] == "10 channels"
+    assert table["r2_test"][3] == pytest.approx(read_result(folder / "0")["metrics"]["r2_test"])
+    assert table["answer"][0] in said
+    assert (folder / "learning_curve.png").read_bytes()[1:4] == b"PNG"

@@ -13,7 +13,7 @@ import psutil
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from connfit._validation import check_choice
+from connfit._checks import check_choice
 from connfit.errors import InputError
 from connfit.harness.tracking.recorder import Recorder
 from connfit.harness.tracking.store import tracking_uri

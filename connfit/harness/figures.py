@@ -12,10 +12,11 @@ from matplotlib.figure import Figure
 
 from connfit.analysis import claims
 from connfit.comparison import Row, with_ends
+from connfit.config import ReportOptions
+from connfit.learning_curve import OUTCOMES
 from connfit.report import drawing
 from connfit.report.drawing import BLUE, GREEN, GREY, ORANGE, log_axis, name_axis, panels
 from connfit.report.fonts import labels
-from connfit.report.options import ReportOptions
 from connfit.report.statements import opponent_name
 from connfit.storage.runs import Run
 
@@ -33,6 +34,7 @@ _BASELINE_LINES: dict[str, dict[str, Any]] = {
     "strength-only": {"color": GREEN, "ls": ":"},
     "ridge": {"color": "black", "ls": "-", "lw": 0.8},
 }
+_OUTCOME_COLOURS = ("#dddddd", GREY, "#cc79a7", "#56b4e9", GREEN, "#e69f00", ORANGE)
 _MOST_ROWS = 200
 
 
@@ -227,4 +229,25 @@ def recovery_figure(table: pd.DataFrame, metrics: Mapping[str, str]) -> Figure:
         ax.set(xlabel="trial noise, over the input's RMS", ylabel=label)
     axes[1].set_title("Mean ± s.d. over seeds")
     drawing.legend_below(figure, axes[0], columns=4)
+    return figure
+
+
+def learning_figure(table: pd.DataFrame) -> Figure:
+    """For each data set, a row for its stimuli and one for its replicates."""
+    curves = table.groupby(["data", "subsampled"], sort=False)
+    figure, axes = panels(curves.ngroups, 3, 2.8, 10.5, sharey="col")
+    for ((data, axis), rows), own in zip(curves, axes.reshape(-1, 3), strict=True):
+        (score, width, shares), places = own, np.arange(len(rows))
+        score.plot(places, rows["r2_test"], "o-", color=BLUE)
+        score.set(title=_titles([f"{data}: {axis}"])[0], ylabel="median held-out R²")
+        width.plot(places, rows["agreement_width"], "o-", color=BLUE)
+        width.set(ylabel="median width of agreement's interval")
+        below = rows[list(OUTCOMES)].cumsum(axis=1) - rows[list(OUTCOMES)]
+        for name, colour in zip(OUTCOMES, _OUTCOME_COLOURS, strict=True):
+            shares.bar(places, rows[name], bottom=below[name], color=colour, label=name)
+        shares.set(ylabel="share of subsamples")
+        for ax in own:
+            ax.set_xticks(places, rows["size"].str.replace(" + ", "\n"), fontsize=8)
+            ax.set_xlim(-0.5, len(rows) - 0.5)
+    drawing.legend_below(figure, axes[2], columns=len(OUTCOMES))
     return figure

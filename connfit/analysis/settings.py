@@ -1,1 +1,0 @@
-from connfit.config import Config as Resampling  # noqa: F401

@@ -1,1 +1,0 @@
-from connfit.storage.jobs import Job as Job
