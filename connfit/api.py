@@ -87,6 +87,7 @@ def analyse(
         model=fit.for_raw_data(),
         animal_models=animal_models,
         dataset=layout.dataset,
+        given_dataset=data,
     )
 
 

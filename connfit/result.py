@@ -37,7 +37,8 @@ class Record:
         command: the command that reruns it, if a command made it.
         model: the preprocessing and the model refitted on everything; it takes raw inputs.
         animal_models: each animal's own model, if it has one.
-        dataset: the data, as they were analysed. They are not stored with a run.
+        dataset, given_dataset: the data as they were fitted, and before any averaging over
+            animals or matching. Neither is stored with a run.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Record:
     model: Any = None
     animal_models: dict[str, Any] = field(default_factory=dict)
     dataset: Dataset | None = None
+    given_dataset: Dataset | None = None
 
     @property
     def metrics(self) -> dict[str, float]:

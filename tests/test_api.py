@@ -48,7 +48,7 @@ TINY = ["data.n_inputs=8", "data.n_stimuli=10", "report.figures=false"]
 def assert_same(ours, theirs):
     if is_dataclass(ours):
         for field in fields(ours):
-            if field.name not in ("model", "animal_models", "dataset"):
+            if field.name not in ("model", "animal_models", "dataset", "given_dataset"):
                 assert_same(getattr(ours, field.name), getattr(theirs, field.name))
     elif isinstance(ours, pd.DataFrame):
         pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, check_column_type=False)
