@@ -140,6 +140,33 @@ def _changed(change: str, y: Array) -> Array:
     }[change]
 
 
+def two_outputs(data: Dataset, rng: Rng) -> dict[str, Dataset]:
+    """One input, with either half of its output's channels."""
+    halves = channel_halves(data.outputs, rng)
+    return {"one": Dataset(data.X, halves.X), "other": Dataset(data.X, halves.y)}
+
+
+def two_cohorts(rng: Rng) -> dict[str, Dataset]:
+    """One input from six animals, with two outputs from six others each."""
+    X, y = _animals()
+    drawn = rng.permutation(len(X))[:18].reshape(3, 6)
+    groups = [[f"animal {i}" for i in row for _ in range(N_CHANNELS)] for row in drawn]
+    shared = np.hstack(X[drawn[0]])
+    return {
+        name: Dataset(
+            shared, np.hstack(y[drawn[i]]), input_groups=groups[0], output_groups=groups[i]
+        )
+        for i, name in enumerate(("one", "other"), 1)
+    }
+
+
+def two_sessions(same_circuit: bool, rng: Rng) -> dict[str, Dataset]:
+    """The same 32 stimuli and channels, recorded twice with 4 trials."""
+    X, modes = _signal(32, rng), np.linalg.qr(rng.normal(size=(N_CHANNELS, 3)))[0]
+    chosen = {"before": modes[:, :2], "after": modes[:, :2] if same_circuit else modes[:, 1:]}
+    return {k: _recorded(X, X + 2 * X @ u @ u.T, (0.5, 0.5), 4, rng) for k, u in chosen.items()}
+
+
 def resampled_channels(data: Dataset, rng: Rng) -> tuple[Dataset, float]:
     """Channels drawn anew from those recorded, and the agreement of that population."""
     X, y = (x[:, rng.integers(x.shape[1], size=x.shape[1])] for x in (data.X, data.y))

@@ -15,6 +15,7 @@ import numpy as np
 
 from connfit import Dataset, load_chae2019, load_pashkovski2020
 from connfit.change import describe_change
+from connfit.change.differences import compare_changes
 from connfit.change.mechanisms import MECHANISMS
 from experiments import controls
 from experiments.controls import Rng
@@ -47,6 +48,15 @@ def covers(data: Dataset, truth: float) -> Events:
     return {
         "no interval": False,
         "covers": found["agreement_low"] <= truth <= found["agreement_high"],
+    }
+
+
+def differ(pair: dict[str, Dataset]) -> Events:
+    found = compare_changes(pair)[0]
+    return {
+        "no agreement": not found,
+        "differ": found.get("p_differ", 1) <= 0.05,
+        "interval holds 1": found.get("agreement_low", 2) <= 1 <= found.get("agreement_high", 0),
     }
 
 
@@ -102,6 +112,10 @@ def rows(visual: Path | None) -> Iterator[tuple[str, Callable[[Rng], Events]]]:
             yield f"two gains, {where}, {n} stimuli", verdict_on(controls.two_gains, n, lean)
     yield "interval by channel", lambda r: covers(*controls.resampled_channels(one_of(pairs, r), r))
     yield "interval with 5 animals", lambda r: covers(*controls.five_animals(r))
+    yield "conditions: by channel", lambda r: differ(controls.two_outputs(one_of(pairs, r), r))
+    yield "conditions: by animal", lambda r: differ(controls.two_cohorts(r))
+    yield "conditions: one circuit", lambda r: differ(controls.two_sessions(True, r))
+    yield "conditions: two circuits", lambda r: differ(controls.two_sessions(False, r))
 
 
 def main() -> None:

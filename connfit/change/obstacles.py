@@ -48,8 +48,8 @@ def in_the_splits(splits: Splits) -> str | None:
             return f"{reason} ({needed}; {_WITHIN})"
         return reason
     if any(np.isnan(each.layer.values).any() for each in splits.layers):
-        batches = splits.batches(FEWEST_SPLITS)
-        sums = (sum(splits.halves(i, x).similarity for i in (0, 1)) for x in batches)
+        batches, layers = splits.batches(FEWEST_SPLITS), range(len(splits.layers))
+        sums = (sum(splits.halves(i, x).similarity for i in layers) for x in batches)
         if np.concatenate([np.isnan(np.sum(x, 1)).mean(axis=(1, 2)) for x in sums]).mean() > 0.75:
             return "the data have so many gaps that few pairs of stimuli are in both halves"
     return None

@@ -11,7 +11,7 @@ import numpy as np
 
 from connfit._arrays import Array, Index, Mask
 from connfit.change.layers import Layer, Moments, moments_of, ratio
-from connfit.data.dataset import Dataset, trial_mean
+from connfit.data.dataset import LAYERS, Dataset, trial_mean
 from connfit.errors import InputError
 
 FEWEST_SPLITS = 19  # With the data counted as one more, p can then reach 0.05.
@@ -122,7 +122,7 @@ def signed_power(values: Array, power: float) -> Array:
 
 
 class Splits:
-    """Random ways to halve some layers together; all of them, if there are few.
+    """Random ways to halve layers (input, output, input, …) together; all, if there are few.
 
     Attributes:
         sides: splits × blocks, true for the first half. Trials are instead dealt for each stimulus.
@@ -183,10 +183,10 @@ def _labels(layers: Sequence[Layer], units: Sequence[str]) -> list[list[tuple[st
     # Repeats are unnamed. Splitting a subject's matrices apart costs power, but is safe.
     paired = len(counts) == 1 and min(counts) >= ENOUGH_BLOCKS
     labels = []
-    for layer, unit in zip(layers, units, strict=True):
+    for index, (layer, unit) in enumerate(zip(layers, units, strict=True)):
         positions = [f"{i:06}" for i in range(len(layer.values))]
         names = {"groups": layer.groups or (), "channels": layer.names}.get(unit, positions)
-        kind = f"{layer.role} repeats" if unit == "repeats" and not paired else unit
+        kind = f"{LAYERS[index % 2]} repeats" if unit == "repeats" and not paired else unit
         labels.append([(kind, name) for name in names])
     return labels
 
