@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.stats import false_discovery_control
 
-from connfit._arrays import Array, Mask
+from connfit._arrays import Array, Index, Mask
 from connfit.data.dataset import Dataset, trial_mean
 
 _NEAR = 0.4  # of the median distance between stimuli, within which repeats lie
@@ -197,7 +197,7 @@ def _stray_value_warnings(dataset: Dataset, layer: str) -> list[str]:
     ]
 
 
-def _strays(values: Array, sizes: Array) -> Array:
+def _strays(values: Array, sizes: Array) -> Index:
     """The flat places of up to three values, however often each occurs, that stand apart.
 
     The logarithms of the largest sizes, times their ranks, are spaced about exponentially, however

@@ -141,6 +141,11 @@ def test_timestamps_that_end_in_nan():
         assert_responses(read_nwb(with_series(session(), times)), 10, missing)
 
 
+def test_a_table_whose_times_end_in_gaps():
+    pd.DataFrame({"u": 10, "v": 10, "time": np.r_[TEN_HZ[:755], [np.nan] * 9]}).to_csv("a.csv")
+    assert_responses(read("a.csv"), 10, [7])
+
+
 def test_observed_intervals_that_touch_overlap_or_are_empty():
     touching = np.c_[np.r_[0, ONSETS], np.r_[ONSETS, 90]]
     others = [[40.0, 90], [0, 45.2]], np.empty((0, 2)), [[0.0, 15], [15.1, 90]]
@@ -261,6 +266,10 @@ def test_an_empty_roi_is_named_by_the_number_that_ignore_takes():
     layer = read("Fall.mat", ignore=[2, 4], **dff)
     assert_responses(layer, 1)
     assert layer.values.shape[2] == 2
+    EVENTS.assign(odour=[0, 1, 2, 3] * 2).to_csv("onsets.csv", index=False)
+    with pytest.raises(InputError, match=r"ignore=\[#2,4\]"):
+        read("Fall.mat", **dff)
+    assert read("Fall.mat", ignore=["#2", 4], **dff).values.shape == (2, 4, 2)
 
 
 @pytest.fixture
@@ -300,6 +309,18 @@ def test_choosing_among_kilosort_units(kilosort):
         ({"ignore": 5}, ["0", "17"]),
     ):
         assert read(kilosort, **options).channels == channels
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ('"Group";"Cluster_ID"\n"Noise";"5"\n"good";"0"\n', [0, 2, 17]),
+        ("cluster_id\tgroup\n", [0, 2, 5, 17]),
+    ],
+)
+def test_labels_that_were_saved_again_or_never_given(kilosort, text, kept):
+    (kilosort / "cluster_group.tsv").write_text(text)
+    assert read(kilosort).channels == list(map(str, kept))
 
 
 def test_kilosort_before_curation_and_without_its_parameters(kilosort):

@@ -14,7 +14,7 @@ from connfit.data.files.options import TIMING, Options, check_size
 from connfit.data.files.recordings.windows import Clock, trial_responses
 from connfit.data.files.variable import Variable
 from connfit.data.layer import Layer
-from connfit.data.names import listed
+from connfit.data.names import listed, suggests
 from connfit.errors import InputError
 
 
@@ -28,8 +28,7 @@ def read_array(path: Path, content: Content, options: Options, kind: str) -> Lay
             raise InputError(f"{source} lists distances. Set {setting}=dissimilarity.")
         variable = matrices.from_condensed(source, variable)
         options = replace(options, axes=("trial", "stimulus", "stimulus"))
-    stimuli, channels = (lists.listed_names(x, content, options) for x in ("stimulus", "channel"))
-    axes = options.axes or implied_axes(name, content, stimuli, kind)
+    axes = options.axes or implied_axes(name, content, options, kind)
     layer = Layer(source, np.empty(0), oriented=bool(axes), matrix=matrix)
     axes = _with_roles(axes or ("stimulus", "channel"))
     order = ("trial", "stimulus", "channel")
@@ -41,23 +40,19 @@ def read_array(path: Path, content: Content, options: Options, kind: str) -> Lay
         options.refuse(TIMING, f"an array without time among its {options.prefix}axes, or onsets")
         whole = sliced(source, replace(variable, on_disk=None), axes, order, options)
         layer.values = whole(slice(None))
-    layer.stimuli = stimuli or lists.found_names("stimulus", layer, content, options)
-    if not matrix:
-        layer.channels = channels or lists.found_names("channel", layer, content, options)
+    if kind == "dissimilarity" and not options.measure and "dissimilarity_measure" in content:
+        matrices.square_distances(layer, _measure(content), options.prefix)
+    layer = lists.labelled(layer, content, options)
     if "trial" in options.axes and "stimulus" not in options.axes and not layer.stimuli:
         raise InputError(
             f"{source} has trials but no stimuli. Set {options.prefix}stimulus_names to the "
             "variable or text file that names the stimulus of each trial."
         )
-    if kind == "dissimilarity" and not options.measure and (measure := _measure(content)):
-        matrices.square_distances(layer, measure, options.prefix)
-    return lists.labelled(layer, content, options)
+    return layer
 
 
 def _measure(content: Content) -> str:
     """The distance that rsatoolbox names. Its movies and unbalanced RDMs omit "squared"."""
-    if "dissimilarity_measure" not in content:
-        return ""
     measure = str(np.ravel(content["dissimilarity_measure"].load())[0])
     if {"rdm_descriptors/time", "descriptors/cv_descriptor"} & content.keys():
         return re.sub("(?<!squared )(euclidean|mahalanobis)", r"squared \1", measure)
@@ -90,7 +85,7 @@ def sliced(
     if len(axes) != len(variable.shape) or not inside or sorted(roles + absent) != sorted(order):
         raise InputError(
             f"{source} has shape {variable.shape}. Set {options.prefix}axes to say what each axis "
-            "is, as in [trial,stimulus,channel] or [trial,stimulus,channel,time]. It needs one "
+            "is, as in axes=[trial,stimulus,channel], or with time as a fourth. It needs one "
             "stimulus and one channel axis; a number, counted from 0, picks one place on any "
             f"other axis. A continuous recording needs {options.prefix}onsets."
         )
@@ -99,9 +94,7 @@ def sliced(
     data = (variable.on_disk or variable.load)()
 
     def read(part: slice) -> Array:
-        index = tuple(
-            int(x) if x.isdigit() else part if x == order[0] else slice(None) for x in axes
-        )
+        index = tuple(int(x) if x.isdigit() else {order[0]: part}.get(x, slice(None)) for x in axes)
         values = np.asarray(data[index], dtype=float)
         values = values[..., None] if absent else values
         return values.transpose([(roles + absent).index(role) for role in order])
@@ -110,37 +103,42 @@ def sliced(
 
 
 def clock_of(source: str, count: int, content: Content, options: Options) -> Clock:
-    name = options.time
+    name = options.time and options.time.lstrip("/")
     if name is None and options.rate is None and "time_descriptors/time" in content:
         name = "time_descriptors/time"
-    times = None if name is None else lists.vector(name, "time", content, options).astype(float)
+    choices = [x for x, variable in content.items() if variable.is_list_of(count)]
+    if name and name not in choices:
+        raise InputError(
+            f"{options.prefix}time must name a list of {count:,} times, one for each sample of "
+            f"{source}. The file has: {listed(choices) or 'none'}."
+        )
+    times = np.ravel(content[name].load()).astype(float) if name else None
     return Clock.of(source, count, options, times)
 
 
-def implied_axes(
-    name: str, content: Content, stimuli: list[str] | None, kind: str
-) -> tuple[str, ...]:
+def implied_axes(name: str, content: Content, options: Options, kind: str) -> tuple[str, ...]:
     """The axes, where the names or the file's form leave only one reading; else nothing."""
     shape, uneven = content[name].shape, content[name].uneven
-    stimuli = stimuli or lists.evident_stimuli(content)
+    evident = [x for x, v in lists.name_lists(content).items() if v.kind == "text"]
+    named = options.stimulus[:1] or [x for x in evident if suggests(x, "stimulus")]
+    n = content[named[0]].size if len(named) == 1 and named[0] in content else None
+    n = len(lists.given_names("stimulus", content, options) or ()) or n
     if name == "measurements" and _from_rsatoolbox(name, content):
         return ("stimulus", "channel", "time")[: len(shape)]
-    if uneven and len(shape) == 3 and stimuli and shape[0] == len(stimuli) != shape[3 - uneven]:
+    if uneven and len(shape) == 3 and shape[0] == n != shape[3 - uneven]:
         return ("stimulus", "trial", "channel") if uneven == 1 else ("stimulus", "channel", "trial")
     if kind != "responses" and len(shape) in (2, 3) and len(set(shape)) == len(shape) - 1:
         return tuple("stimulus" if shape.count(size) == 2 else "trial" for size in shape)
-    if stimuli and len(shape) == 2 and shape.count(len(stimuli)) == 1:
-        return tuple("stimulus" if size == len(stimuli) else "channel" for size in shape)
+    if len(shape) == 2 and shape.count(n) == 1:
+        return tuple("stimulus" if size == n else "channel" for size in shape)
     return ()
 
 
 def chosen(path: Path, content: Content, options: Options, kind: str = "responses") -> str:
     """The variable that the options name, or else the file's only array."""
     arrays = [name for name, x in content.items() if x.is_array]
-    if kind != "responses":
-        arrays = [
-            x for x in arrays if implied_axes(x, content, None, kind).count("stimulus") == 2
-        ] or arrays
+    square = [x for x in arrays if len(set(content[x].shape)) < len(content[x].shape)]
+    arrays = square if square and kind != "responses" else arrays
     stored = [name for name in arrays if not content[name].derived]
     # The elements of a cell array count as one with the padded whole.
     whole = [x for x in arrays if x.rpartition(".")[0] not in arrays]
@@ -151,15 +149,13 @@ def chosen(path: Path, content: Content, options: Options, kind: str = "response
     for choices in (saved, whole if cells else stored, stored or whole, numbers, list(content)):
         if name is None and len(choices) == 1:
             name = choices[0]
-    if name not in content:
-        found = "no single array of responses" if name is None else f"no variable {name!r}"
+    if name not in content or lists.readable(name, content[name]).kind == "text":
+        found = (
+            f"no variable {name!r} that holds numbers" if name else "no single array of responses"
+        )
         raise InputError(
             f"{path} has {found}. Set {options.prefix}variable to one of: "
             f"{listed(arrays or content, 20)}. `connfit inspect` shows them all."
-        )
-    if lists.readable(name, content[name]).kind == "text":
-        raise InputError(
-            f"{name!r} in {path} holds text. Set {options.prefix}variable to the responses."
         )
     return name
 

@@ -49,7 +49,7 @@ def _hdf5(path: Path) -> Iterator[tuple[str, Variable]]:
         with h5py.File(path) as file:
             data = file[name]
             if text:
-                return data.asstr("utf-8")[()]
+                return data.asstr("utf-8", "replace")[()]
             if path.suffix.lower() == ".nwb" and "conversion" in data.attrs:
                 return data[()] * float(data.attrs["conversion"]) + data.attrs.get("offset", 0.0)
             return data[()]

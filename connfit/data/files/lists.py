@@ -1,22 +1,13 @@
 """The lists in a file of arrays that name, group or select the places on an axis."""
 
 import re
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from connfit._arrays import Mask
-from connfit.data.files.assembly import (
-    Labels,
-    assembled,
-    grouped_names,
-    joined,
-    one_group_each,
-    real_names,
-    renamed,
-)
+from connfit.data.files import assembly
 from connfit.data.files.options import Options
 from connfit.data.files.table import Table
 from connfit.data.files.variable import Variable
@@ -25,6 +16,7 @@ from connfit.data.names import canonical, clean, duplicates, listed, suggests, w
 from connfit.errors import InputError
 
 Content = dict[str, Variable]
+NAME = "channel name"
 # The groups in which rsatoolbox keeps the labels of each axis.
 _DESCRIPTORS = {
     "pattern_descriptors": "stimulus",
@@ -34,7 +26,7 @@ _DESCRIPTORS = {
     "time_descriptors": "time",
 }
 _AREAS = {"roi", "rois", "area", "areas", "region", "regions", "layer", "mask", "parcel", "time"}
-_REPEATS = {"subj", "subject", "subjects", "sub", "sess", "index"}
+_REPEATS = {"subj", "subject", "subjects", "sub", "sess", "index", "position"}
 
 
 def descriptor(name: str) -> str | None:
@@ -57,13 +49,6 @@ def name_lists(content: Content) -> Content:
             or (descriptor(name) == "stimulus" and not suggests(name.removesuffix("s"), "trial"))
         )
     }
-
-
-def evident_stimuli(content: Content) -> list[str] | None:
-    lists = [
-        v for x, v in name_lists(content).items() if v.kind == "text" and suggests(x, "stimulus")
-    ]
-    return _names(lists[0].load(), "stimulus") if len(lists) == 1 else None
 
 
 def found_names(role: str, layer: Layer, content: Content, options: Options) -> list[str] | None:
@@ -119,37 +104,6 @@ def given_names(role: str, content: Content, options: Options) -> list[str] | No
     return _names(list(given), role)
 
 
-def listed_names(role: str, content: Content, options: Options) -> list[str] | None:
-    found = _joined_lists(role, content, options)
-    return given_names(role, content, options) if found is None else list(found)
-
-
-def _joined_lists(option: str, content: Content, options: Options) -> Any:
-    """A name for each place, from the variables that an option names; None if it names none."""
-    role = "channel" if option == "channel" else "stimulus"
-    lists = (vector(name, option, content, options) for name in getattr(options, option))
-    return joined(np.array(_names(values, role), dtype=object) for values in lists)
-
-
-def _list_name(name: str, option: str, content: Content, options: Options) -> str:
-    """The list with this path, or else the only one whose path ends so."""
-    choices = [x for x, v in content.items() if v.size == max(v.shape, default=1)]
-    found = [x for x in choices if x == name.lstrip("/")] or [
-        x for x in choices if re.split("[./]", x)[-1].lower() == name.lower()
-    ]
-    if len(found) != 1:
-        raise InputError(
-            f"{options.prefix}{option} is {name!r}, which must be one of the file's lists: "
-            f"{listed(found or choices, 20) or 'there are none'}."
-        )
-    return found[0]
-
-
-def vector(name: str, option: str, content: Content, options: Options) -> Any:
-    name = _list_name(name, option, content, options)
-    return np.ravel(readable(name, content[name]).load())
-
-
 def _names(values: Any, role: str) -> list[str]:
     names = [
         clean(x.decode() if isinstance(x, bytes) else x)
@@ -167,131 +121,134 @@ def readable(name: str, variable: Variable) -> Variable:
     return variable
 
 
-def check_names(layer: Layer, options: Options, unique: bool = True) -> None:
-    for role, names, count in (
-        ("stimulus", layer.stimuli, layer.values.shape[1]),
-        ("channel", layer.channels, layer.values.shape[2]),
-    ):
-        if names is not None and len(names) != count:
-            raise InputError(
-                f"{layer.source} has {count} places on its {role} axis, but {len(names)} names. "
-                f"Check {options.prefix}axes and {options.prefix}{role}_names."
-            )
-        if unique and (repeated := duplicates(names or ())):
+def check_count(source: str, what: str, entries: Any, count: int, options: Options) -> None:
+    if len(entries) != count:
+        raise InputError(
+            f"{source} has {count:,} places on an axis, but {len(entries):,} {what} for them. "
+            f"Check {options.prefix}axes, and that all files come from one run."
+        )
+
+
+def check_names(layer: Layer, options: Options) -> None:
+    for role, names, axis in (("stimulus", layer.stimuli, 1), ("channel", layer.channels, 2)):
+        if names is not None:
+            check_count(layer.source, f"{role} names", names, layer.values.shape[axis], options)
+        if repeated := duplicates(names or ()):
             raise InputError(
                 f"{layer.source} has duplicate {role} names: {listed(repeated)}. Give each its own "
                 "name; trials belong on an axis of their own."
             )
 
 
+def axis_table(source: str, count: int, options: Options, columns: dict[str, Any]) -> Table:
+    """A row for each place on an axis. The first column names or numbers the places."""
+    columns = {name: x for name, x in columns.items() if x is not None}
+    columns["position"] = range(1, count + 1)
+    for name, values in columns.items():
+        check_count(source, f"entries of {name!r}", values, count, options)
+    first = next(name for name in (NAME, "id", "position") if name in columns)
+    return Table.of(source, {first: columns[first]} | columns, options)
+
+
+def axis_lists(content: Content, axis: str, count: int) -> dict[str, Any]:
+    """The lists that fit an axis, under their paths and, if that is clear, their last parts."""
+    fitting = (x for x, v in content.items() if v.is_list_of(count))
+    found = {x: np.ravel(content[x].load()) for x in fitting if descriptor(x) in (None, axis)}
+    short = {x: re.split("[./]", x)[-1] for x in found}
+    unclear = duplicates(short.values())
+    columns = {short[x]: values for x, values in found.items() if short[x] not in unclear} | found
+    # The MATLAB toolbox for RSA names its matrices like "hIT | BE | Session: 1".
+    parts = [str(x).replace("Session:", "").split(" | ") for x in columns.get("name", ())]
+    if axis == "trial" and {len(x) for x in parts} in ({2}, {3}):
+        del columns["name"]
+        columns |= zip(("roi", "subject", "session"), np.transpose(parts), strict=False)
+    return columns
+
+
+def select(tables: Sequence[Table], options: Options) -> None:
+    """Each condition of ``where`` goes to the table that has its column."""
+    for name, wanted in options.conditions().items():
+        found = [table for table in tables if table.find(name, False)]
+        if not found or (len(found) > 1 and name != "id"):
+            choices = " or ".join(f"({listed(table.header, 20)})" for table in tables)
+            raise InputError(
+                f"{options.prefix}where names {name!r}, which must be among the labels of just one "
+                f"axis: {choices}."
+            )
+        found[0].select({name: wanted})
+
+
+def label(table: Table, role: str, notes: list[str], places: Sequence[int] = ()) -> Any:
+    """A name for each row, from the columns that an option names; None if there are none."""
+    parts = (table.labels(i, role != "channel") for i in places or table.places(role))
+    return assembly.joined(parts, None if role == "trial" else table.options.aliases, notes)
+
+
 def labelled(layer: Layer, content: Content, options: Options) -> Layer:
     """Apply the options that name lists in the file. Rows that share a stimulus are its trials."""
-    check_names(layer, options, unique=False)
-    _, n_rows, n_columns = layer.values.shape
-    content = _with_rdm_names(content, len(layer.values)) if layer.matrix else content
-    repeats, rows, columns = _kept(layer, content, options)
-    columns = rows if layer.matrix and n_rows == n_columns else columns
+    source, notes, shape = layer.source, layer.notes, layer.values.shape
+    axes = {"stimulus": shape[1]} | ({} if layer.matrix else {"channel": shape[2]})
+    tables = {x: axis_table(source, n, options, axis_lists(content, x, n)) for x, n in axes.items()}
+    others = {k: v for k, v in content.items() if descriptor(k) or v.size not in axes.values()}
+    repeats = axis_table(source, shape[0], options, axis_lists(others, "trial", shape[0]))
+    select([*tables.values(), repeats], options)
+    layer.stimuli = _kept_names("stimulus", tables["stimulus"], layer, content)
+    layer.channels = (
+        None if layer.matrix else _kept_names("channel", tables["channel"], layer, content)
+    )
+    rows, columns = tables["stimulus"], tables.get("channel", tables["stimulus"])
     if layer.matrix:
-        _check_repeats(layer, repeats, content, options)
-    if not (repeats.all() and rows.all() and columns.all()):
-        layer.values = layer.values[np.ix_(repeats, rows, columns)]
-    stimuli, channels = (
-        names and list(renamed(np.array(names, dtype=object)[kept], options.aliases, layer.notes))
-        for names, kept in ((layer.stimuli, rows), (layer.channels, columns))
-    )
-    trials, classes, animals = (
-        _label(option, kept, content, options)
-        for option, kept in (("trial", rows), ("group", rows), ("channel_group", columns))
-    )
-    if stimuli and classes is not None:
-        layer.stimulus_groups = one_group_each(layer.source, np.array(stimuli, object), classes)
-    if stimuli and duplicates(stimuli) and len(layer.values) == 1 and not layer.matrix:
-        labels = Labels(np.array(stimuli, dtype=object)[:, None])
-        labels.trial = None if trials is None else trials[:, None]
-        stacked = assembled(layer.source, layer.values[0], labels, options, None)
-        layer.notes.append(
-            f"{layer.source}: took its {len(stimuli)} labelled rows for trials of "
-            f"{stacked.values.shape[1]} stimuli."
+        _check_repeats(layer, repeats)
+    if options.where or options.ignore:
+        layer.values = layer.values[np.ix_(repeats.rows, rows.rows, columns.rows)]
+    stimuli = np.array(layer.stimuli or (), dtype=object)
+    if layer.stimuli and options.group:
+        layer.stimulus_groups = assembly.one_group_each(
+            source, stimuli, label(rows, "group", notes)
         )
-        layer.values, stimuli = stacked.values, stacked.stimuli
-    if animals is not None:
-        layer.channel_groups, layer.identities = list(animals), real_names(channels)
-        channels = channels and grouped_names(channels, layer.channel_groups)
-    return replace(layer, stimuli=stimuli, channels=channels)
+    if duplicates(stimuli) and len(layer.values) == 1 and not layer.matrix:
+        trials = label(rows, "trial", notes)[:, None] if options.trial else None
+        labels = assembly.Labels(stimuli[:, None], trial=trials)
+        cube = assembly.assembled(source, layer.values[0], labels, options, None)
+        layer.values, layer.stimuli = cube.values, cube.stimuli
+        notes.append(f"{source}: took its {len(stimuli)} labelled rows for trials.")
+    if options.channel_group:
+        layer.channel_groups = groups = list(label(columns, "channel_group", notes))
+        layer.identities = assembly.real_names(layer.channels)
+        layer.channels = layer.channels and assembly.grouped_names(layer.channels, groups)
+    return layer
 
 
-def _label(option: str, kept: Mask, content: Content, options: Options) -> Any:
-    names = _joined_lists(option, content, options)
-    if names is not None and len(names) != len(kept):
-        raise InputError(
-            f"{options.prefix}{option} names a list of {len(names)}, where its axis has "
-            f"{len(kept)} places. Check it and {options.prefix}axes."
-        )
-    return None if names is None else names[kept]
+def _kept_names(role: str, table: Table, layer: Layer, content: Content) -> list[str] | None:
+    """The names on an axis, after aliases. What ``ignore`` lists is dropped from its table."""
+    options = table.options
+    names = assembly.joined(table.labels(i, role != "channel") for i in table.places(role))
+    if names is None:
+        every = given_names(role, content, options) or found_names(role, layer, content, options)
+        if every is None:
+            return None
+        check_count(layer.source, f"{role} names", every, len(table.grid.cells) - 1, options)
+        names = np.array(every, dtype=object)[table.rows]
+    layer.ignored |= set(names) & set(options.ignore)
+    table.keep(0, kept := ~np.isin(names, options.ignore))
+    return list(assembly.renamed(names[kept], options.aliases, layer.notes))
 
 
-def _with_rdm_names(content: Content, count: int) -> Content:
-    """With the parts of names such as "hIT | BE | Session: 1", as the MATLAB toolbox joins them."""
-    for name, variable in content.items():
-        if name.endswith("name") and variable.is_list_of(count):
-            parts = [str(x).replace("Session:", "").split(" | ") for x in np.ravel(variable.load())]
-            if {len(x) for x in parts} in ({2}, {3}):
-                columns = zip(("roi", "subject", "session"), np.transpose(parts), strict=False)
-                own = {
-                    f"rdm_descriptors/{x}": Variable(v.shape, "text", v.copy) for x, v in columns
-                }
-                return own | content | {name: replace(variable, derived=True)}
-    return content
-
-
-def _check_repeats(layer: Layer, kept: Mask, content: Content, options: Options) -> None:
+def _check_repeats(layer: Layer, repeats: Table) -> None:
     """Matrices are averaged as repeats, which those of different brain areas are not."""
-    asked = [_list_name(name, "where", content, options) for name in options.conditions()]
-    for name, variable in content.items():
-        axis = descriptor(name) or ("stimulus" if len(kept) == layer.values.shape[1] else "trial")
-        if (
-            axis != "trial"
-            or name in asked
-            or variable.derived
-            or not variable.is_list_of(len(kept))
-        ):
+    options = repeats.options
+    asked = {re.split("[./]", name)[-1].lower() for name in options.conditions()}
+    for i, name in enumerate(repeats.header):
+        found = list(dict.fromkeys(repeats.texts(i)))
+        expected = _REPEATS & {*words(name)} or suggests(name, "trial", "animal")
+        if len(found) < 2 or expected or name.lower() in asked or re.search("[./]", name):
             continue
-        found = list(dict.fromkeys(_names(np.ravel(variable.load())[kept], "stimulus")))
-        short = re.split("[./]", name)[-1]
-        if len(found) < 2 or _REPEATS & set(words(short)) or suggests(short, "trial", "animal"):
-            continue
-        differ = f"The matrices of {layer.source} differ in {short} ({listed(found)})"
-        remedy = f"Choose among them, as in {options.prefix}where={short}={found[0]}"
-        if _AREAS & set(words(short)):
+        differ = f"The matrices of {layer.source} differ in {name} ({listed(found)})"
+        remedy = f"Choose among them, as in {options.prefix}where={name}={found[0]}"
+        if _AREAS & set(words(name)):
             raise InputError(f"{differ}, so they are no repeats. {remedy}, or join several with |.")
-        if variable.kind == "text" or descriptor(name):
-            layer.warnings.append(
-                f"{differ}, and were taken for repeats. {remedy}, if they are not."
-            )
-    if len(kept) > 1:
-        layer.notes.append(f"{layer.source}: took {kept.sum()} of {len(kept)} matrices as repeats.")
-
-
-def _kept(layer: Layer, content: Content, options: Options) -> list[Mask]:
-    """The trials, stimuli and channels that ``where`` and ``ignore`` leave."""
-    sizes = dict(zip(("trial", "stimulus", "channel"), layer.values.shape, strict=True))
-    kept = {axis: np.ones(size, dtype=bool) for axis, size in sizes.items()}
-    for name, wanted in options.conditions().items():
-        table = Table.of(layer.source, {name: vector(name, "where", content, options)}, options)
-        own = descriptor(_list_name(name, "where", content, options))
-        axes = [x for x, size in sizes.items() if size == len(table.cells) and own in (None, x)]
-        axes = [x for x in axes if x != ("channel" if layer.matrix else "trial")] or axes
-        if len(axes) != 1:
-            raise InputError(
-                f"{options.prefix}where needs a list that fits just one axis of {layer.source}, "
-                f"whose shape is {layer.values.shape}, and {name!r} has {len(table.cells)} entries."
-            )
-        table.select({name: wanted})
-        kept[axes[0]] &= np.isin(np.arange(sizes[axes[0]]), table.rows)
-    for mask, names in zip(kept.values(), (None, layer.stimuli, layer.channels), strict=True):
-        if names and options.ignore:
-            layer.ignored |= set(names) & set(options.ignore)
-            mask &= ~np.isin(names, options.ignore)
-        if not mask.any():
-            raise InputError(f"Nothing is left of {layer.source}. Check where and ignore.")
-    return list(kept.values())
+        layer.warnings.append(f"{differ}, and were taken for repeats. {remedy}, if they are not.")
+    if (count := len(layer.values)) > 1:
+        layer.notes.append(
+            f"{layer.source}: took {len(repeats.rows)} of {count} matrices as repeats."
+        )

@@ -129,14 +129,11 @@ def _elements(name: str, items: Any, unpack: Any) -> Iterator[tuple[str, Variabl
 def _padded(members: Sequence[Variable]) -> Variable | None:
     shapes = [member.shape for member in members if member.size]
     ndim = max(map(len, shapes), default=0)
-    for axis in range(ndim):
-        # An element with one trial has lost that axis.
-        rests = {s[:axis] + s[axis + 1 :] if len(s) == ndim else s for s in shapes}
-        if len(rests) == 1:
-            break
-    else:
+    # An element with one trial has lost that axis.
+    rests = [{s[:i] + s[i + 1 :] if len(s) == ndim else s for s in shapes} for i in range(ndim)]
+    if (axis := next((i for i in range(ndim) if len(rests[i]) == 1), None)) is None:
         return None
-    (rest,) = rests
+    (rest,) = rests[axis]
     longest = max(shape[axis] for shape in shapes if len(shape) == ndim)
     shape = (len(members), *rest[:axis], longest, *rest[axis:])
 

@@ -1,17 +1,14 @@
 """What a file of arrays holds, and what its axes seem to be."""
 
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from connfit.data.files.arrays import implied_axes, is_condensed
 from connfit.data.files.containers import variables
-from connfit.data.files.guessing.reading import (
-    EXAMPLE_WINDOW,
-    NEEDS_ONSETS,
-    ROWS_AS_STIMULI,
-    Reading,
-)
+from connfit.data.files.guessing import reading as advice
+from connfit.data.files.guessing.reading import Reading
 from connfit.data.files.lists import Content, name_lists
 from connfit.data.files.matrices import diagonal_kind, n_from_pairs
 from connfit.data.files.options import Options
@@ -20,9 +17,7 @@ from connfit.data.files.recordings.sources import is_suite2p, kilosort_units
 from connfit.data.names import suggests, words
 
 _MOST = 40
-_SQUARED = (
-    "Check this guess: these are squared distances of pairs. If plain, add measure=euclidean."
-)
+_SQUARED = "Check this guess: the distances are squared. If they are plain, add measure=euclidean."
 _LONG = 1000  # an axis longer than this, and far longer than the other, is probably time
 
 
@@ -36,15 +31,14 @@ def survey_arrays(path: Path, options: Options) -> tuple[list[str], list[Reading
         lines[_MOST:] = [f"  and {len(lines) - _MOST:,} more"]
     if is_suite2p(path, content) or kilosort_units(path):
         program = "Kilosort" if kilosort_units(path) else "suite2p"
-        return [*lines, f"It is {program}'s output."], [_timed(Reading({}), options)]
+        reading = _timed(Reading({}, doubt="" if options.onsets else advice.NEEDS_ONSETS), options)
+        return [*lines, f"It is {program}'s output."], [reading]
     arrays = [name for name, x in content.items() if x.is_array or _is_pairs(name, content)]
     arrays = [x for x in arrays if x.rpartition(".")[0] not in arrays and "descriptors/" not in x]
     arrays.sort(key=lambda name: -content[name].size)
     if options.variable:
-        arrays = matching(options.variable, content)[:1]
-    return lines, [
-        _reading(x, content, options) if x in content else Reading({}) for x in arrays[:6]
-    ]
+        arrays = [x for x in matching(options.variable, content)[:1] if x in content] or arrays
+    return lines, [_reading(name, content, options) for name in arrays[:6]]
 
 
 def _is_pairs(name: str, content: Content) -> bool:
@@ -59,12 +53,10 @@ def _is_pairs(name: str, content: Content) -> bool:
     return bool(n) and (named or fitting or (variable.is_vector and len(content) == 1))
 
 
-def _timed(reading: Reading, options: Options, continuous: bool = True) -> Reading:
-    if continuous and not options.onsets:
-        reading.doubt = NEEDS_ONSETS
-    elif not options.window:
+def _timed(reading: Reading, options: Options) -> Reading:
+    if not options.window:
         reading.options["window"] = [0, 1]
-        reading.caveats.append(EXAMPLE_WINDOW)
+        reading.caveats.append(advice.EXAMPLE_WINDOW)
     return reading
 
 
@@ -80,8 +72,8 @@ def _reading(name: str, content: Content, options: Options) -> Reading:
         if len(shape) == 2 and not options.axes:
             reading.options["axes"] = ["time", "channel"][:: 1 if shape[0] > shape[1] else -1]
             reading.caveats.append("Check this guess: the longer axis is time.")
-        return _timed(reading, options, continuous=False)
-    square = implied_axes(name, content, None, "similarity")
+        return _timed(reading, options)
+    square = implied_axes(name, content, Options(), "similarity")
     if square.count("stimulus") == 2 and variable.size < 10**8:
         places = [i for i, axis in enumerate(square) if axis == "stimulus"]
         matrices = np.moveaxis(variable.load(), places, [-2, -1])
@@ -89,45 +81,36 @@ def _reading(name: str, content: Content, options: Options) -> Reading:
             reading.kind = "similarity" if diagonal_kind(matrices) == "high" else "dissimilarity"
             reading.options["axes"] = list(square)
             return reading
-    if options.axes:
+    if name == "measurements" and not options.axes:
+        return _timed(reading, options) if len(shape) == 3 else reading
+    if options.axes or len(shape) not in (2, 3):
         return reading
-    if name == "measurements":
-        return _timed(reading, options, continuous=False) if len(shape) == 3 else reading
     return _with_axes(reading, name, content)
 
 
 def _with_axes(reading: Reading, name: str, content: Content) -> Reading:
+    """An axis takes the role of a list of names that fits it alone. Trials are the shortest."""
     shape, uneven = content[name].shape, content[name].uneven
-    axes = [""] * len(shape)
-    for role in ("stimulus", "channel"):
-        for other, names in name_lists(content).items():
-            fits = [
-                i for i, n in enumerate(shape) if (n, axes[i]) == (names.size, "") and i != uneven
-            ]
-            if suggests(other, role) and len(fits) == 1 and role not in axes:
-                axes[fits[0]], reading.options[f"{role}_names"] = role, other
-    if len(shape) > 3:
-        reading.doubt = (
-            f"{name} does not say what its {len(shape)} axes are. Add them in their order, as in "
-            "axes=[trial,stimulus,channel,time], with rate=SAMPLES_PER_SECOND."
-        )
-    elif len(shape) == 2 and "stimulus" not in axes and max(shape) > max(_LONG, 5 * min(shape)):
+    axes = ["trial" if i == uneven and len(shape) == 3 else "" for i in range(len(shape))]
+    for role, (other, names) in product(("stimulus", "channel"), name_lists(content).items()):
+        fits = [i for i, n in enumerate(shape) if n == names.size and not axes[i]]
+        if suggests(other, role) and len(fits) == 1 and role not in axes:
+            axes[fits[0]], reading.options[f"{role}_names"] = role, other
+    if len(shape) == 2 and "stimulus" not in axes and max(shape) > max(_LONG, 5 * min(shape)):
         reading.doubt = (
             f"If the long axis of {name} is time, add onsets=FILE and rate=SAMPLES_PER_SECOND. If "
             "it is channels, add axes=[stimulus,channel] or axes=[channel,stimulus]."
         )
-    elif len(shape) == 3:
-        free = [i for i, axis in enumerate(axes) if not axis]
-        shortest = min(free, key=shape.__getitem__)
-        axes[uneven if uneven in free and "stimulus" in axes else shortest] = "trial"
-        if not uneven or "stimulus" not in axes:
-            reading.caveats.append(
-                "Check the axes: the file does not say what they all are. If the one called trial "
-                "is not, write time there, or a number to pick one place on it."
-            )
-    elif not any(axes):
-        reading.caveats.append(ROWS_AS_STIMULI)
-        return reading
-    spare = iter(role for role in ("stimulus", "channel") if role not in axes)
-    reading.options["axes"] = None if reading.doubt else [axis or next(spare) for axis in axes]
+    if len(shape) == 3 and not {"trial", "stimulus"} <= set(axes):
+        if "trial" not in axes:
+            axes[min((n, i) for i, n in enumerate(shape) if not axes[i])[1]] = "trial"
+        reading.caveats.append(
+            "Check the axes: the file does not say what they all are. If the one called trial is "
+            "not, write time there, or a number to pick one place on it."
+        )
+    if any(axes):
+        spare = (role for role in ("stimulus", "channel") if role not in axes)
+        reading.options["axes"] = [axis or next(spare) for axis in axes]
+    else:
+        reading.caveats.append(advice.ROWS_AS_STIMULI)
     return reading

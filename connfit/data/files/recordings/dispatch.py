@@ -9,12 +9,7 @@ from connfit.data.files.arrays import read_array
 from connfit.data.files.containers import variables
 from connfit.data.files.lists import Content
 from connfit.data.files.options import Options
-from connfit.data.files.recordings.nwb import is_nwb, read_nwb
-from connfit.data.files.recordings.sources import (
-    array_recording,
-    kilosort_recording,
-    kilosort_units,
-)
+from connfit.data.files.recordings import nwb, sources
 from connfit.data.files.variable import stacked
 from connfit.data.layer import Layer
 from connfit.data.names import natural
@@ -23,18 +18,18 @@ from connfit.errors import InputError
 
 def read_container(path: Path, options: Options, kind: str) -> dict[str, Layer]:
     """The layer in a file, under the key ""; or a layer for each variable, under its name."""
-    if not options.axes and (units := kilosort_units(path)):
-        return {"": kilosort_recording(path, units, options)}
+    if not options.axes and (units := sources.kilosort_units(path)):
+        return {"": sources.kilosort_recording(path, units, options)}
     # Without a window, a dataset of an NWB file can be read by its path, as in any HDF5 file.
     plain = options.window is None and options.variable
-    if is_nwb(path) and not (plain and plain.lstrip("/") in variables(path)):
-        return {"": read_nwb(path, options)}
+    if nwb.is_nwb(path) and not (plain and plain.lstrip("/") in variables(path)):
+        return {"": nwb.read_nwb(path, options)}
     content = variables(path)
 
     def read(content: Content, options: Options) -> Layer:
         if options.onsets is None:
             return read_array(path, content, options, kind)
-        return array_recording(path, content, options)
+        return sources.array_recording(path, content, options)
 
     names = matching(options.variable or "", content)
     if len(names) < 2:

@@ -11,7 +11,7 @@ import numpy as np
 
 from connfit._arrays import Array, Index
 from connfit.data.files.options import Options
-from connfit.data.files.recordings.onsets import Recording, cut, onsets_table
+from connfit.data.files.recordings.onsets import Recording, cut, side_table
 from connfit.data.files.recordings.windows import Clock, Trials
 from connfit.data.files.table import Table
 from connfit.data.layer import Layer
@@ -57,7 +57,7 @@ class Session:
 
     def events(self, options: Options) -> Table:
         if options.onsets and Path(options.onsets).suffix:
-            return onsets_table(options)
+            return side_table(options.onsets, options)
         usual = ["intervals/trials"] if "intervals/trials" in self.tables else list(self.tables)
         name = self._chosen(self.tables, options.onsets, usual, options.prefix + "onsets")
         return Table.of(f"{self.path}, {name}", _columns(self.tables[name]), options)
@@ -97,9 +97,7 @@ def session(path: Path) -> Iterator[Session]:
 
 
 def read_nwb(path: Path, options: Options) -> Layer:
-    options.refuse(
-        ("value", "columns", "axes", "time", "rate", "start", "channel_names"), "an NWB file"
-    )
+    options.refuse(("columns", "axes", "time", "rate", "start", "channel_names"), "an NWB file")
     with session(path) as file:
         Trials(str(path), np.zeros(0), options)  # asks for a window before anything else
         recording = file.recording(options)
@@ -108,7 +106,7 @@ def read_nwb(path: Path, options: Options) -> Layer:
                 f"{recording.source}: ROIs were kept whatever iscell says. To keep only the cells, "
                 f"add iscell=1 to {options.prefix}where."
             )
-        return cut(recording, file.events(options), options)
+        return cut(recording, options, file.events(options))
 
 
 def _columns(table: Any) -> dict[str, Any]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from connfit._arrays import Array, Index
 from connfit.data.files.assembly import Labels, assembled, joined
-from connfit.data.files.columns import leave_out
 from connfit.data.files.grid import read_grid
+from connfit.data.files.lists import NAME, label, select
 from connfit.data.files.opening import opened
 from connfit.data.files.options import Options
 from connfit.data.files.recordings.windows import Clock, Trials, spike_responses, trace_responses
@@ -28,8 +28,7 @@ class Recording:
     """A trace, which has a clock, or spike times.
 
     Attributes:
-        channels: a table made by ``Table.of``, with a row for each channel. Its first column
-            holds their names if ``named``, and else the numbers by which ``ignore`` knows them.
+        channels: a row for each channel. The first column holds their names or their numbers.
         read: for a trace, samples × channels from a slice of the samples and the channels wanted.
         units: for spikes, the times and observed intervals of each channel wanted.
         invalid: intervals of time in which nothing counts.
@@ -37,7 +36,6 @@ class Recording:
 
     source: str
     channels: Table
-    named: bool = False
     clock: Clock | None = None
     read: Callable[[slice, Index], Any] | None = None
     units: Callable[[Index], Iterable[tuple[Array, Any]]] | None = None
@@ -45,9 +43,9 @@ class Recording:
     invalid: Any = ()
 
 
-def onsets_table(options: Options) -> Table:
-    """The file that ``onsets`` names. It shares the recording's options for text files."""
-    path = Path(options.onsets).expanduser()
+def side_table(name: str | Path, options: Options) -> Table:
+    """A table beside a recording, such as its onsets. It shares the options for text files."""
+    path = Path(name).expanduser()
     with opened(path, tables_only=True):
         plain = replace(options, header=True, skip_rows=0)
         table = Table(read_grid(path, plain, names_first=False)).tidied()
@@ -56,18 +54,23 @@ def onsets_table(options: Options) -> Table:
     return table
 
 
-def cut(recording: Recording, events: Table, options: Options) -> Layer:
+def cut(recording: Recording, options: Options, events: Table | None = None) -> Layer:
     """The response of each channel to each onset, as trials × stimuli × channels."""
     source, channels, notes = recording.source, recording.channels, recording.notes
     options.refuse(("value", "repeats", "stimulus_names"), "a recording with onsets")
-    _select(events, channels, options)
+    events = events or side_table(options.onsets, options)
+    select([channels, events], options)
     onset = _onset_column(events)
     stimulus = events.places("stimulus") or [_stimulus_column(events, onset)]
-    names = channels.places("channel") or ([0] if recording.named else [])
-    ignored = _leave_out(events, "stimulus", stimulus, options.ignore)
-    # A number that names a stimulus does not also number a channel.
-    rest = [x for x in options.ignore if names or x not in ignored]
-    ignored |= _leave_out(channels, "channel", names or [0], rest)
+    names = channels.places("channel") or ([0] if channels.header[0] == NAME else [])
+    stimuli = [events.texts(i) for i in stimulus]
+    ignored = _leave_out(events, [stimuli[0], joined(stimuli)], options)
+    handles = [channels.texts(i, False) for i in names or [0]]
+    if not names:
+        # Where a number also names a stimulus, the channel's is written as #3.
+        handles = [np.where(np.isin(handles[0], stimuli[0]), "#" + handles[0], handles[0])]
+    rows = channels.rows
+    ignored |= _leave_out(channels, [handles[0], joined(handles)], options)
     if len(channels.cells) < (count := len(channels.grid.cells) - 1):
         notes.append(f"{source}: kept {len(channels.cells)} of {count} channels.")
     clock, read, onsets = recording.clock, recording.read, _onsets(events, onset, recording.clock)
@@ -79,21 +82,15 @@ def cut(recording: Recording, events: Table, options: Options) -> Layer:
         values = spike_responses(recording.units(channels.rows), trials, notes)
     else:
         assert read and clock
-        handles, wanted = channels.texts([*names, 0][0], False), channels.rows
-        values = trace_responses(lambda part: read(part, wanted), clock, trials, notes, handles)
-
-    def label(table: Table, places: list[int], role: str) -> Any:
-        aliases = None if role == "trial" else options.aliases
-        found = joined((table.labels(i, role != "channel") for i in places), aliases, notes)
-        return found if found is None else found[None] if table is channels else found[:, None]
-
-    labels = Labels(
-        stimulus=label(events, stimulus, "stimulus"),
-        channel=label(channels, names, "channel"),
-        trial=label(events, events.places("trial"), "trial"),
-        group=label(events, events.places("group"), "group"),
-        channel_group=label(channels, channels.places("channel_group"), "channel_group"),
-    )
+        kept, wanted = handles[0][np.isin(rows, channels.rows)], channels.rows
+        values = trace_responses(lambda part: read(part, wanted), clock, trials, notes, kept)
+    labels = Labels()
+    for role, places in (("stimulus", stimulus), ("trial", []), ("group", [])):
+        if (found := label(events, role, notes, places)) is not None:
+            setattr(labels, role, found[:, None])
+    for role, places in (("channel", names), ("channel_group", [])):
+        if (found := label(channels, role, notes, places)) is not None:
+            setattr(labels, role, found[None])
     full = joined(x for x in (labels.channel_group, labels.channel) if x is not None)
     if names and (repeated := duplicates(full.flat)):
         raise InputError(
@@ -106,25 +103,10 @@ def cut(recording: Recording, events: Table, options: Options) -> Layer:
     return layer
 
 
-def _select(events: Table, channels: Table, options: Options) -> None:
-    """Each condition of ``where`` goes to the table that has its column."""
-    for name, wanted in options.conditions().items():
-        tables = [table for table in (channels, events) if table.find(name, False)]
-        if not tables or (len(tables) > 1 and name != "id"):
-            raise InputError(
-                f"{options.prefix}where names {name!r}, which must be a column of either the "
-                f"channels ({listed(channels.header, 20)}) or the onsets "
-                f"({listed(events.header, 20)})."
-            )
-        tables[0].select({name: wanted})
-
-
-def _leave_out(table: Table, role: str, places: list[int], ignore: Iterable[str]) -> set[str]:
-    """Only labels count here: ``ignore`` never means a column of these tables."""
-    present = set(table.texts(places[0], role == "stimulus"))
-    own = tuple(x for x in ignore if x in present or " / " in x)
-    table.options = replace(table.options, ignore=own)
-    return leave_out(table, {role: places})
+def _leave_out(table: Table, spellings: list[Any], options: Options) -> set[str]:
+    """Drop the rows that ``ignore`` lists in any spelling. Return the entries that matched."""
+    table.keep(0, ~np.isin(spellings, options.ignore).any(axis=0))
+    return set(np.ravel(spellings)) & set(options.ignore)
 
 
 def _time_columns(events: Table) -> dict[int, Array]:

@@ -11,9 +11,9 @@ import pandas as pd
 from connfit.data.files.arrays import chosen, clock_of, described, sliced
 from connfit.data.files.columns import leave_out, read_labels, response_columns, responses
 from connfit.data.files.containers import variables
-from connfit.data.files.lists import Content, given_names
+from connfit.data.files.lists import NAME, Content, axis_lists, axis_table, check_count, given_names
 from connfit.data.files.options import Options, check_size
-from connfit.data.files.recordings.onsets import Recording, cut, onsets_table
+from connfit.data.files.recordings.onsets import Recording, cut, side_table
 from connfit.data.files.recordings.windows import Clock
 from connfit.data.files.table import Table
 from connfit.data.layer import Layer
@@ -34,6 +34,8 @@ def table_recording(table: Table) -> Layer:
     if not roles["time"] and options.rate is None:
         timed = [i for i, name in enumerate(table.header) if suggests(name, "time")]
         roles["time"] = timed if len(timed) == 1 else []
+    if roles["time"] and roles["time"][0] >= 0:
+        table.keep(0, ~np.isnan(table.values(roles["time"][0], "Give times as plain numbers.")))
     by_row = bool(roles["channel"]) and roles["channel"][0] >= 0
     if not by_row and not roles["channel"]:
         levels = range(-len(table.top.levels), 0)
@@ -47,24 +49,9 @@ def table_recording(table: Table) -> Layer:
     left = replace(options, where=rest or None, channel=(), channel_group=groups, value=None)
     left = replace(left, sheet=None, ignore=tuple(x for x in options.ignore if x not in ignored))
     recording.channels.options, recording.notes = left, table.notes
-    layer = cut(recording, onsets_table(left), left)
+    layer = cut(recording, left)
     layer.ignored |= ignored
     return layer
-
-
-def _recording(source: str, count: int, options: Options, columns: dict[str, Any]) -> Recording:
-    """A recording of so many channels. The column ``name`` names them, or ``id`` numbers them."""
-    columns = {name: x for name, x in columns.items() if x is not None}
-    columns["position"] = range(1, count + 1)
-    for name, values in columns.items():
-        if len(values) != count:
-            raise InputError(
-                f"{source} has {count:,} channels, and {len(values):,} entries for their {name}. "
-                f"Check {options.prefix}axes, and that all files come from one run."
-            )
-    first = next(name for name in ("name", "id", "position") if name in columns)
-    table = Table.of(source, {first: columns[first]} | columns, options)
-    return Recording(source, table, first == "name")
 
 
 def _wide_recording(table: Table, roles: dict[str, list[int]], filters: list[int]) -> Recording:
@@ -92,9 +79,9 @@ def _wide_recording(table: Table, roles: dict[str, list[int]], filters: list[int
             "shift all later times. Write NaN for a missing sample, or add a column of times."
         )
     names = given_names("channel", {}, options) or names
-    recording = _recording(table.source, values.shape[1], options, {"name": names, "group": groups})
+    channels = axis_table(table.source, values.shape[1], options, {NAME: names, "group": groups})
     clock = Clock.of(table.source, len(values), options, times)
-    return replace(recording, clock=clock, read=lambda part, wanted: values[part, wanted])
+    return Recording(table.source, channels, clock, lambda part, wanted: values[part, wanted])
 
 
 def _long_recording(table: Table, roles: dict[str, list[int]]) -> Recording:
@@ -103,16 +90,16 @@ def _long_recording(table: Table, roles: dict[str, list[int]]) -> Recording:
         raise InputError(f"Set {options.prefix}time to the column of {source} that holds times.")
     labels = read_labels(table, roles, [])
     groups = None if labels.channel_group is None else labels.channel_group[:, 0]
-    recording, codes = _channels_by_row(source, labels.channel[:, 0], groups, options)
+    channels, codes = _channels_by_row(source, labels.channel[:, 0], groups, options)
     stamps, moments = np.unique(times := labels.time[:, 0], return_inverse=True)
-    count = len(recording.channels.cells)
+    count = len(channels.cells)
     if options.value is None:
         if len(stamps) * count == len(times) and count > 1:
             raise InputError(
                 f"Every channel of {source} has the same times, so its rows are samples and not "
                 f"spikes. Set {options.prefix}value to the column of values."
             )
-        return _with_spikes(recording, times, codes)
+        return _spikes(channels, times, codes)
     check_size(f"{source}, as times × channels,", len(stamps) * count)
     if len(np.unique(moments * count + codes)) < len(codes):
         raise InputError(
@@ -122,30 +109,27 @@ def _long_recording(table: Table, roles: dict[str, list[int]]) -> Recording:
     values = np.full((len(stamps), count), np.nan)
     values[moments, codes] = responses(table, table.places("value"))[:, 0]
     clock = Clock.of(source, len(stamps), options, stamps)
-    return replace(recording, clock=clock, read=lambda part, wanted: values[part, wanted])
+    return Recording(source, channels, clock, lambda part, wanted: values[part, wanted])
 
 
 def _channels_by_row(source: str, names: Any, groups: Any, options: Options) -> Any:
     """The channels in natural order, whichever happened to fire first, and the code of each row."""
     codes, spellings = pd.factorize(np.asarray(names, dtype=object))
     names = np.array(list(map(canonical, spellings)), object)[codes]
-    codes, pairs = pd.MultiIndex.from_arrays(
-        [names if groups is None else groups, names]
-    ).factorize()
+    keys = pd.MultiIndex.from_arrays([names if groups is None else groups, names])
+    codes, pairs = keys.factorize()
     order = sorted(range(len(pairs)), key=lambda i: tuple(map(natural, pairs[i])))
     own, names = zip(*pairs[order], strict=True)
-    columns = {"name": names, "group": None if groups is None else own}
-    return _recording(source, len(pairs), options, columns), np.argsort(order)[codes]
+    columns = {NAME: names, "group": None if groups is None else own}
+    return axis_table(source, len(pairs), options, columns), np.argsort(order)[codes]
 
 
-def _with_spikes(recording: Recording, times: Any, codes: Any) -> Recording:
-    if len(times) != len(codes):
-        raise InputError(
-            f"{recording.source} has {len(times):,} spikes, and units for {len(codes):,}. Give the "
-            "unit of each spike."
-        )
+def _spikes(channels: Table, times: Any, codes: Any) -> Recording:
+    check_count(channels.source, "units", codes, len(times), channels.options)
     trains = np.split(times[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])
-    return replace(recording, units=lambda wanted: ((trains[i], None) for i in wanted))
+    return Recording(
+        channels.source, channels, units=lambda rows: ((trains[i], None) for i in rows)
+    )
 
 
 def is_suite2p(path: Path, content: Content) -> bool:
@@ -173,9 +157,8 @@ def array_recording(path: Path, content: Content, options: Options) -> Layer:
     roles = sorted(axis for axis in axes if not axis.isdigit())
     given = given_names("channel", content, options)
     if roles == ["spike"] and given:
-        recording, codes = _channels_by_row(source, given, None, options)
-        recording = _with_spikes(recording, np.ravel(variable.load()).astype(float), codes)
-        return cut(recording, onsets_table(options), options)
+        channels, codes = _channels_by_row(source, given, None, options)
+        return cut(_spikes(channels, np.ravel(variable.load()).astype(float), codes), options)
     if len(axes) != len(variable.shape) or roles not in (["channel", "time"], ["channel", "spike"]):
         raise InputError(
             f"{source} has shape {variable.shape}. With onsets, set {options.prefix}axes to "
@@ -183,9 +166,8 @@ def array_recording(path: Path, content: Content, options: Options) -> Layer:
             f"[channel,spike], or to spike with each spike's unit in {options.prefix}channel_names."
         )
     count = variable.shape[axes.index("channel")]
-    lists = {key: np.ravel(x.load()) for key, x in content.items() if x.is_list_of(count)}
-    columns = lists | columns | ({"name": given} if given else {})
-    recording = replace(_recording(source, count, options, columns), named=bool(given), notes=notes)
+    columns = axis_lists(content, "channel", count) | columns | {NAME: given}
+    recording = Recording(source, axis_table(source, count, options, columns), notes=notes)
     read = sliced(source, variable, axes, (roles[1], "channel"), options)
     if "time" in axes:
         recording.clock = clock_of(source, variable.shape[axes.index("time")], content, options)
@@ -193,23 +175,22 @@ def array_recording(path: Path, content: Content, options: Options) -> Layer:
     else:
         spikes = read(slice(None))
         recording.units = lambda wanted: ((spikes[:, i], None) for i in wanted)
-    return cut(recording, onsets_table(options), options)
+    return cut(recording, options)
 
 
 def _as_suite2p(path: Path, content: Content, options: Options) -> Any:
     """The options, the columns of the ROIs, and notes. Curation rewrites iscell.npy alone."""
     name = options.variable or (path.stem if path.suffix == ".npy" else "F")
-    conditions, rate, beside = options.conditions(), options.rate, path.with_name("iscell.npy")
+    rate, beside = options.rate, path.with_name("iscell.npy")
     marks = np.asarray((variables(beside) if beside.is_file() else content)["iscell"].load())
     marks = (marks[:, 0] if marks.ndim == 2 else marks).astype(int)
     notes = [f"{path}: read suite2p's {name} as it is, with no neuropil subtracted."]
     origin = "the iscell.npy beside it" if beside.is_file() else "its iscell"
-    kept = "took the marks for cells from" if "iscell" in conditions else "kept the cells marked in"
-    notes.append(f"{path}: {kept} {origin}.")
+    notes.append(f"{path}: chose the ROIs by {origin}.")
     if rate is None and options.time is None and "ops.fs" in content:
         rate = float(content["ops.fs"].load())
         notes.append(f"{path}: took the rate of {rate:g} frames per second from ops.fs.")
-    axes, where = options.axes or ("channel", "time"), {"iscell": ["1"]} | conditions
+    axes, where = options.axes or ("channel", "time"), {"iscell": ["1"]} | options.conditions()
     options = replace(options, variable=name, axes=axes, rate=rate, where=where)
     return options, {"iscell": marks, "id": range(len(marks))}, notes
 
@@ -227,16 +208,20 @@ def kilosort_recording(path: Path, units: Path, options: Options) -> Layer:
         )
     options = replace(options, rate=rate)
     ids, codes = np.unique(np.load(units, allow_pickle=False).ravel(), return_inverse=True)
-    columns: dict[str, Any] = {"name": ids, "cluster_id": ids}
-    # Of the tables that have a column, cluster_group counts, since phy curates it.
-    for table in sorted(path.parent.glob("cluster_*.[tc]sv"), key=lambda x: "group" in x.name):
-        frame = pd.read_csv(table, sep=r"[\t,]", engine="python", index_col=0, dtype=object)
-        columns |= frame.rename(index=int).reindex(ids).fillna("").to_dict("list")
-    recording = _recording(str(path), len(ids), options, columns)
+    columns: dict[str, Any] = {}
+    # Where tables share a column, the last counts: cluster_group is the one that phy curates.
+    for name in ("info.tsv", "KSLabel.tsv", "groups.csv", "group.tsv"):
+        file = path.with_name(f"cluster_{name}")
+        if file.is_file() and b"\n" in file.read_bytes().strip():
+            table = side_table(file, Options())
+            frame = pd.DataFrame({x.lower(): table.texts(i) for i, x in enumerate(table.header)})
+            frame.index = frame.get("cluster_id", frame.get("id"))
+            columns |= frame.reindex(ids.astype(str), fill_value="").to_dict("list")
+    channels = axis_table(str(path), len(ids), options, columns | {NAME: ids})
+    recording = _spikes(channels, np.load(path, allow_pickle=False).ravel().astype(float), codes)
     recording.notes.append(f"{path}: {rate:g} samples a second, with the units in {units.name}.")
-    noise = np.array([x.strip().lower() == "noise" for x in columns.get("group", ())])
+    noise = np.array([x.lower() == "noise" for x in columns.get("group", ())])
     if noise.any() and "group" not in options.conditions():
-        recording.channels.keep(0, ~noise)
+        channels.keep(0, ~noise)
         recording.notes.append(f"{path}: left out {noise.sum()} units that are marked as noise.")
-    times = np.load(path, allow_pickle=False).ravel().astype(float)
-    return cut(_with_spikes(recording, times, codes), onsets_table(options), options)
+    return cut(recording, options)

@@ -4,7 +4,7 @@ A window includes its start and not its end, so that adjoining windows share not
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -19,8 +19,7 @@ _SLACK = 1e-3  # of a sample, by which a stored time may have been rounded
 _TINY = 1e-9  # seconds
 _UNITS = "One of them may count samples or milliseconds, where seconds are meant."
 
-Reader = Callable[[slice], Any]
-"""Reads a run of samples, with time on the first axis."""
+Reader = Callable[[slice], Any]  # reads a run of samples, with time on the first axis
 
 
 @dataclass
@@ -41,6 +40,8 @@ class Trials:
                 "of the response after each onset, as in [0,2]."
             )
         self.windows = np.array([x for x in (options.window, options.baseline) if x])
+        named = zip(("window", "baseline"), self.windows, strict=False)
+        self.spelt = [f"{options.prefix}{name}=[{a:g},{b:g}]" for name, (a, b) in named]
         self.edges = self.onsets[:, None, None] + self.windows
 
     def within(self, recorded: Any) -> Mask:
@@ -58,11 +59,9 @@ class Trials:
         whole, prefix = self.within(recorded), self.options.prefix
         if 8 * whole.sum() > np.isfinite(self.onsets).sum():
             return whole
-        names = zip(("window", "baseline"), self.windows, strict=False)
-        spelt = " or ".join(f"{prefix}{name}=[{a:g},{b:g}]" for name, (a, b) in names)
         raise InputError(
-            f"{spelt} lies outside the recording, or in a gap of it, in {(~whole).sum()} of "
-            f"{len(whole)} trials. They span {np.nanmin(self.edges):g} to "
+            f"{' or '.join(self.spelt)} lies outside the recording, or in a gap of it, in "
+            f"{(~whole).sum()} of {len(whole)} trials. They span {np.nanmin(self.edges):g} to "
             f"{np.nanmax(self.edges):g} {self.unit}, and {self.source} runs from "
             f"{recorded.min():g} to {recorded.max():g}. {_UNITS} Check the onsets, {prefix}rate "
             f"and {prefix}start, or shorten the window."
@@ -166,21 +165,18 @@ def trial_responses(read: Reader, clock: Clock, options: Options, notes: list[st
 
 
 def trace_responses(
-    read: Reader, clock: Clock, trials: Trials, notes: list[str], channels: Sequence[str] = ()
+    read: Reader, clock: Clock, trials: Trials, notes: list[str], channels: Any = None
 ) -> Array:
     """The response to each onset. Only the samples in the windows are read."""
     options, whole = trials.options, trials.usable(clock.recorded())
     prefix, reduction = options.prefix, options.reduction or "mean"
     spans = [[clock.samples(edges) for edges in trial] for trial in trials.edges[whole]]
     lengths = np.array([list(map(len, trial)) for trial in spans])
-    for name, (first, last), least in zip(
-        ("window", "baseline"), trials.windows, lengths.min(axis=0), strict=False
-    ):
-        if not least:
-            raise InputError(
-                f"{prefix}{name}=[{first:g},{last:g}] is empty: the samples of {clock.source} come "
-                f"every {1 / clock.rate:g} {clock.unit}. Widen it, or check the unit of the times."
-            )
+    if not lengths.all():
+        raise InputError(
+            f"{trials.spelt[lengths.min(axis=0).argmin()]} is empty: the samples of {clock.source} "
+            f"come every {1 / clock.rate:g} {clock.unit}. Widen it, or check the unit of the times."
+        )
     shape = read(slice(0, 1)).shape[1:]
     check_size(f"{clock.source}, as trials × channels,", len(whole) * math.prod(shape))
     change, rest = _levels(read, [x[0] for x in spans], shape, reduction == "peak"), np.zeros(1)
@@ -188,7 +184,7 @@ def trace_responses(
         rest = _levels(read, [x[1] for x in spans], shape, False)
     if reduction == "dff" and (rest <= 0).any():
         faulty = np.flatnonzero((rest <= 0).reshape(-1, rest.shape[-1]).any(axis=0))
-        named = ",".join(channels[i] if len(channels) else str(i + 1) for i in faulty[:20])
+        named = ",".join(str(i + 1) if channels is None else channels[i] for i in faulty[:20])
         raise InputError(
             f"{clock.source} has a baseline of {np.nanmin(rest):g} in channel {named}, and ΔF/F "
             f"needs a positive one. If it is empty, leave it out with {prefix}ignore=[{named}]. If "
