@@ -21,6 +21,10 @@ def smooth_axis(rng: np.random.Generator, n: int, channels: int) -> Array:
     return np.exp(-(((rng.random((n, 1)) - rng.random(channels)) / 0.3) ** 2))
 
 
+def even_axis(rng: np.random.Generator, n: int, channels: int) -> Array:
+    return np.exp(-(((np.linspace(0, 1, n)[:, None] - rng.random(channels)) / 0.3) ** 2))
+
+
 def dose_series(rng: np.random.Generator, n: int, channels: int) -> Array:
     """Four tenfold doses of each odour, on saturating receptors."""
     thresholds = np.repeat(rng.normal(3, 1.5, (n // 4 + 1, channels)), 4, axis=0)[:n]
@@ -34,7 +38,8 @@ HONEST: dict[str, Draw] = {
     "Student, 2 d.f.": lambda rng, *shape: rng.standard_t(2, shape),
     "sparse": lambda rng, *shape: rng.gamma(1, size=shape) * (rng.random(shape) < 0.2),
     "half are silent": lambda rng, n, m: rng.gamma(1, size=(n, m)) * (np.arange(n)[:, None] % 2),
-    "smooth axis": smooth_axis,
+    "even axis": even_axis,
+    "uneven axis": smooth_axis,
     "dose series": dose_series,
 }
 

@@ -17,7 +17,7 @@ from connfit.data.files.recordings.onsets import Recording, cut, side_table
 from connfit.data.files.recordings.windows import Clock
 from connfit.data.files.table import Table
 from connfit.data.layer import Layer
-from connfit.data.names import canonical, natural, suggests
+from connfit.data.names import canonical, natural, suggests, words
 from connfit.errors import InputError
 
 _SUITE2P = ("F", "Fneu", "spks", "F_chan2", "Fneu_chan2")
@@ -212,10 +212,10 @@ def kilosort_recording(path: Path, units: Path, options: Options) -> Layer:
     # Where tables share a column, the last counts: cluster_group is the one that phy curates.
     for name in ("info.tsv", "KSLabel.tsv", "groups.csv", "group.tsv"):
         file = path.with_name(f"cluster_{name}")
-        if file.is_file() and b"\n" in file.read_bytes().strip():
+        if file.is_file() and len(file.read_bytes().strip().splitlines()) > 1:
             table = side_table(file, Options())
             frame = pd.DataFrame({x.lower(): table.texts(i) for i, x in enumerate(table.header)})
-            frame.index = frame.get("cluster_id", frame.get("id"))
+            frame.index = frame[min(frame, key=lambda x: "id" not in words(x))]
             columns |= frame.reindex(ids.astype(str), fill_value="").to_dict("list")
     channels = axis_table(str(path), len(ids), options, columns | {NAME: ids})
     recording = _spikes(channels, np.load(path, allow_pickle=False).ravel().astype(float), codes)
