@@ -1,1 +1,1 @@
-"""Figures and the HTML report."""
+"""Figures and the HTML report. Each topic's file holds its sections and the figures in them."""

@@ -1,6 +1,6 @@
 """The pieces of a report. They hold plain text, which the template escapes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,7 @@ class Block:
         id: its anchor; for a figure, the figure's name.
         items: a list's items, a table's rows, or the blocks inside a section or a fold.
         columns: a table's headings.
+        image: a figure's title, PNG and size.
     """
 
     kind: str
@@ -48,8 +49,10 @@ def terms(definitions: Iterable[tuple[str, str]]) -> Block:
     return Block("terms", items=list(definitions))
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[str]], style: str = "") -> Block:
-    return Block("table", style=style, columns=columns, items=list(rows))
+def table(columns: Mapping[str, Iterable[Any]], style: str = "") -> Block:
+    """A cell is a text, or a word and a remark on it. The style ``prose`` stacks on a phone."""
+    rows = list(zip(*columns.values(), strict=True))
+    return Block("table", style=style, columns=list(columns), items=rows)
 
 
 def figure(name: str) -> Block:
@@ -61,16 +64,22 @@ def fold(title: str, blocks: Iterable[Block]) -> Block:
     return Block("fold", title, items=list(blocks))
 
 
-def section(id: str, title: str, blocks: Iterable[Block]) -> Block:
-    return Block("section", title, id=id, items=list(blocks))
+def number(value: float | None, form: str = ".3f") -> str:
+    """A dash for no value, and no minus sign on a zero."""
+    return "–" if value is None or pd.isna(value) else format(value, form.replace(".", "z."))
 
 
-def number(value: float | None, form: str = ".3g") -> str:
-    return "–" if value is None or pd.isna(value) else format(value, form)
+def numbers(values: Iterable[float | None], form: str = ".3f") -> list[str]:
+    return [number(value, form) for value in values]
 
 
-def span(low: float | None, high: float | None, form: str = ".3f") -> str:
-    return "–" if low is None or pd.isna(low) else f"{low:{form}} to {high:{form}}"
+def spans(lows: Iterable[Any], highs: Iterable[Any], form: str = ".3f") -> list[str]:
+    ends = zip(numbers(lows, form), numbers(highs, form), strict=True)
+    return [low if low == "–" else f"{low} to {high}" for low, high in ends]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def listed(names: Sequence[str]) -> str:

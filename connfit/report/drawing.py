@@ -1,23 +1,15 @@
-"""What all figures share. They are drawn without pyplot, so they need no display."""
+"""Whole figures: their style, layout and files. They need neither pyplot nor a display."""
 
 import io
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from math import log10
 from typing import Any
 
 import matplotlib
-import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator
 
-from connfit._arrays import Array, Index
+from connfit.report.axes import BLUE, GREEN, GREY, ORANGE, log_axis, name_axis  # noqa: F401
 from connfit.report.fonts import FONT, add_fallbacks
-
-BLUE, ORANGE, GREY, GREEN = "#0072b2", "#d55e00", "#707070", "#009e73"
-WIDTH = 9.5
-# A figure, and the caption that says how to read it.
-Drawn = tuple[Figure, str]
 
 _STYLE: Any = {
     # Names are text, even those with dollar signs or backslashes.
@@ -48,6 +40,11 @@ def style() -> AbstractContextManager[None]:
 class StyledFigure(Figure):
     """A figure that keeps its style wherever it is drawn or saved, and displays in Jupyter."""
 
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        # The layout and the PNG then share a renderer, which measures each text once.
+        FigureCanvasAgg(self)
+
     def draw(self, renderer: Any) -> None:
         with style():
             super().draw(renderer)
@@ -61,7 +58,7 @@ class StyledFigure(Figure):
 
 
 def panels(
-    rows: int = 1, columns: int = 1, height: float = 3.2, width: float = WIDTH, **options: Any
+    rows: int = 1, columns: int = 1, height: float = 3.2, width: float = 9.5, **options: Any
 ) -> tuple[Figure, Any]:
     """A figure, and its axes as a flat array. ``height`` is that of one row, in inches."""
     figure = StyledFigure(figsize=(width, height * rows), dpi=110)
@@ -103,45 +100,3 @@ def legend_below(figure: Figure, *axes: Any, columns: int = 6) -> None:
     }
     if entries:
         figure.legend(entries.values(), entries, loc="lower center", ncols=columns, borderaxespad=0)
-
-
-def log_axis(axis: Any) -> None:
-    """Plain labels for a logarithmic axis, whose default ones need mathtext."""
-    axis.set_major_formatter(_power)
-    axis.set_minor_locator(NullLocator())
-
-
-def _power(value: float, _: Any) -> str:
-    return f"{value:g}" if 0.01 <= value <= 100 else f"1e{log10(value):.0f}"
-
-
-def count_axis(axis: Any) -> None:
-    axis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
-
-
-def name_axis(axis: Any, names: Sequence[str], size: float = 8) -> None:
-    """A name at 0, 1, 2 and so on. Along the bottom, names that would touch stand upright."""
-    upright = axis.axis_name == "x" and len(names) * (1 + max(map(len, names))) > _room(axis)
-    axis.set_tick_params(labelsize=size, length=0, labelrotation=90 * upright)
-    axis.set_ticks(range(len(names)), names)
-
-
-def _room(axis: Any) -> float:
-    """Roughly how many letters fit along the bottom of an axis."""
-    return 10 * axis.axes.get_position().width * axis.axes.figure.get_figwidth()
-
-
-def heat_map(ax: Any, values: Array, low: float, high: float, colours: str = "viridis") -> Any:
-    """Entries that are NaN are grey."""
-    palette = matplotlib.colormaps[colours].with_extremes(bad="#d9d9d9")
-    return ax.imshow(values, palette, vmin=low, vmax=high, aspect="auto", interpolation="nearest")
-
-
-def colour_bar(ax: Any, image: Any, label: str) -> None:
-    ax.figure.colorbar(image, ax=ax, label=label, ticks=MaxNLocator(4), fraction=0.06, pad=0.04)
-
-
-def spread_over(values: Array, most: int) -> Index:
-    """At most so many positions, evenly spaced in the order of the values, both ends included."""
-    order = np.argsort(values, kind="stable")
-    return order[np.linspace(0, len(order) - 1, min(most, len(order))).round().astype(int)]

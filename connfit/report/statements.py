@@ -1,9 +1,13 @@
 """Wording that the printed summary, the report and the figures share."""
 
-from connfit._arrays import Array
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
 from connfit.analysis.evidence import SCOPES, Comparison, on_equal_terms
-from connfit.analysis.result import Findings
-from connfit.evaluation.intervals import Interval
+from connfit.report.blocks import Block, counted, number, text
+from connfit.report.names import short
+from connfit.result import Result
 
 _OPPONENTS = {
     "scaled": "scaled input",
@@ -11,15 +15,27 @@ _OPPONENTS = {
     "strength": "strength-only",
     "versus": "second model",
 }
-
-
-def with_interval(metrics: dict[str, float], name: str) -> Interval:
-    return Interval(metrics[name], metrics.get(f"{name}_low"), metrics.get(f"{name}_high"))
+_DOUBTS = {
+    "untested": "This run cannot say whether the layer changes anything",
+    "nothing": "The layers are not shown to be related",
+    "strength": "The layers are not shown to share a pattern",
+    "unchanged": "No change of geometry is shown",
+    "generic": "No change is shown beyond the generic mechanisms, which a fit can imitate",
+    "changed": "A change is shown, but no circuit is shown to predict it",
+    "earlier": "This run was not tested against halves of one layer",
+}
+NO_INTERVALS = "uncertainty.stability=50 (in Python, stability=50) gives them"
 
 
 def interval(metrics: dict[str, float], name: str, form: str = ".3f") -> str:
     """A metric, with its interval if it has one."""
-    return with_interval(metrics, name).text(form)
+    return with_ends(*(metrics.get(name + end) for end in ("", "_low", "_high")), form)
+
+
+def with_ends(value: float | None, low: float | None, high: float | None, form: str) -> str:
+    if pd.isna(low):
+        return number(value, form)
+    return f"{number(value, form)} (95% interval {number(low, form)} to {number(high, form)})"
 
 
 def opponent_name(opponent: str) -> str:
@@ -27,22 +43,75 @@ def opponent_name(opponent: str) -> str:
     return _OPPONENTS.get(opponent, opponent)
 
 
-def outcome(comparison: Comparison) -> str:
-    """A comparison's verdict, for a table or a figure."""
-    if comparison.difference.low is None:
-        return "no interval"
-    return {"better": "fit is better", "worse": "fit is worse"}.get(
-        comparison.verdict, comparison.verdict
+def chief_comparisons(result: Result) -> tuple[str, list[Comparison]]:
+    """The scope in which the model's prediction is judged, and its comparisons there."""
+    scope = result.texts.get("scope", "pairs")
+    return scope, on_equal_terms(result.comparisons, scope)
+
+
+def score_label(scope: str) -> str:
+    known = {"pairs": "held-out R²", "anchored": "held-out R², anchored"}
+    return known.get(scope, f"R² of {SCOPES[scope].title}")
+
+
+def verdict_text(result: Result) -> str:
+    if result.evidence is None:
+        return "This run was stored without a verdict. Run it again to get one."
+    if result.evidence.earlier_method:
+        return (
+            f"By the earlier method: {result.evidence.sentence} That method judged by held-out "
+            "scores, and could take noise for a circuit. Run the data again to test them."
+        )
+    return result.evidence.sentence
+
+
+def outcome_of(result: Result) -> str:
+    evidence = result.evidence
+    return "earlier" if evidence is None or evidence.earlier_method else evidence.outcome
+
+
+def caveat(result: Result) -> str:
+    """Why the gains, modes and weights are no finding, or nothing if they may be one."""
+    blind = next(each for each in chief_comparisons(result)[1] if each.opponent == "blind")
+    doubt = _DOUBTS.get(outcome_of(result))
+    if doubt is None and blind.verdict != "better":
+        doubt = "A circuit is shown, but this model is not shown to beat the input-blind baseline"
+    return f"{doubt}, so the gains, modes and weights describe this fit alone." if doubt else ""
+
+
+def caveat_block(result: Result) -> Block:
+    if sentence := caveat(result):
+        return text(sentence, "Do not report them as the real circuit's.", style="caveat")
+    return text(
+        "The verdict is that the change depends on which channels respond. It confirms no single "
+        "gain, mode or weight, and since gains alone can do that, it does not prove lateral wiring.",
+        style="aside",
     )
 
 
-def deciding(result: Findings) -> tuple[str, Interval, list[Comparison]]:
-    """The scope on which the verdict rests, with the fit's score and its comparisons there."""
-    scope = result.evidence.scope if result.evidence else "pairs"
-    against = on_equal_terms(result.comparisons, scope)
-    return scope, with_interval(result.metrics, SCOPES[scope].score), against
+def what_was_read(result: Result) -> Iterator[str]:
+    """The stimuli, the input and the output."""
+    data = result.data
+    yield f"{len(data.stimuli):,} stimuli ({_first_to_last(data.stimulus_labels)})"
+    for layer, kind, channels, repeats in zip(
+        ("input", "output"),
+        (data.input_kind, data.output_kind),
+        (data.input_channels, data.output_channels),
+        data.n_trials or [1, 1],
+        strict=True,
+    ):
+        if kind != "responses":
+            yield f"an {layer} {kind} matrix" + (f" ({repeats} repeats)" if repeats > 1 else "")
+        elif channels:
+            trials = f"; {repeats} trials" if repeats > 1 else ""
+            yield f"{counted(len(channels), layer + ' channel')} ({_first_to_last(channels)}{trials})"
 
 
-def by_stimulus(result: Findings, rows: Array) -> Array:
-    """Rows over the fitted stimuli. A joint fit has an entry for each trial; those are averaged."""
-    return rows.reshape(len(rows), -1, len(result.data.stimuli)).mean(axis=1)
+def _first_to_last(names: Sequence[str]) -> str:
+    ends = short([names[0], *names[1:][-1:]], 32)
+    return ", ".join(ends) if len(names) <= 2 else " to ".join(ends)
+
+
+def pair_names(result: Result, rows: pd.DataFrame) -> list[str]:
+    link = "↔" if result.circuit and result.circuit.symmetric else "→"
+    return [f"{a} {link} {b}" for a, b in zip(rows["from"], rows["to"], strict=True)]

@@ -1,0 +1,168 @@
+"""What the layer does: the verdict, its tests, the mechanisms and the plain numbers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from connfit.change.mechanisms import MECHANISMS
+from connfit.report import axes, statements
+from connfit.report.axes import BLUE, GREY, NARROW, ORANGE
+from connfit.report.blocks import Block, aside, figure, listed, number, numbers, spans, table, text
+from connfit.report.contents import Drawn, plot, section
+from connfit.result import Result
+
+_MEASURES = {
+    "dimensionality": "Dimensionality (participation ratio)",
+    "mean_correlation": "Mean correlation between stimuli",
+    "population_sparseness": "Population sparseness",
+    "lifetime_sparseness": "Lifetime sparseness",
+    "strength_spread": "Spread of strength (s.d. over mean)",
+}
+_NOISE = {
+    "both": "Noise was estimated from the trials, and removed from both layers.",
+    "input": "Noise was removed from the input, by its trials, but is included in the output.",
+    "output": "Noise was removed from the output, by its trials, but is included in the input.",
+    "neither": "Noise is included, so a noisier layer seems to have more dimensions and weaker "
+    "correlations.",
+}
+
+
+def opening(result: Result) -> Iterator[Block]:
+    """The text of the first screen."""
+    style = f"verdict {statements.outcome_of(result)}"
+    yield text(statements.verdict_text(result), style=style, id="verdict")
+    yield text(result.texts.get("replicates", ""), id="replicates")
+    read = listed(list(statements.what_was_read(result)))
+    yield text(f"The data have {read}.", style="aside", id="read")
+
+
+@section(10, "Tests", "Does the layer change anything?")
+def tests(result: Result) -> Iterator[Block]:
+    m = result.metrics
+    if (rows := result.tables.get("change_tests")) is not None:
+        yield text(
+            "A layer's geometry is the similarity of its responses to every pair of stimuli. These "
+            "tests use no fitted model. The verdict stops at the first that is not shown, at p = "
+            "0.05, and “not shown” does not mean absent."
+        )
+        answers = ["yes" if shown else "not shown" for shown in rows["shown"]]
+        yield table(
+            {"Question": rows["question"], "p": numbers(rows["p"], ".3g"), "Answer": answers}
+        )
+    if "reliability_input" in m and "reliability_output" in m:
+        yield text(
+            "A layer's reliability is the share of its similarity that its halves agree on. It is "
+            f"{number(m['reliability_input'], '.2f')} for the input and "
+            f"{number(m['reliability_output'], '.2f')} for the output."
+        )
+    if "agreement" in m and "similarity_correlation" in m:
+        yield text(
+            f"The layers' similarities correlate {number(m['similarity_correlation'], '.2f')}. "
+            "Corrected for noise, that is their agreement, "
+            f"{statements.interval(m, 'agreement', '.2f')}. An estimate can exceed 1."
+        )
+
+
+@section(20, "Mechanisms", "Does a generic mechanism account for it?")
+def mechanisms(result: Result) -> Iterator[Block]:
+    if (rows := result.tables.get("mechanisms")) is None:
+        return
+    yield text(
+        "A generic mechanism treats all channels alike. Each was applied to the input, with the "
+        "parameter that brings it closest to the output; the best fit comes first. Mechanisms "
+        "mimic each other, and neither their parameters nor their agreements have intervals, so "
+        "read the order as a hint."
+    )
+    rests = zip(numbers(rows["parameter"], ".2f"), rows["at_rest"], strict=True)
+    columns = {
+        "Mechanism": _mechanism_names(result),
+        "What it makes of the input": rows["form"],
+        "Parameter": [f"{value} (at rest {rest:g})" for value, rest in rests],
+        "Plain correlation": numbers(rows["correlation"], ".2f"),
+        "Agreement": numbers(rows["agreement"], ".2f"),
+    }
+    yield table(columns, "prose")
+
+
+def _mechanism_names(result: Result) -> list[str]:
+    """A mechanism that was fitted in reverse is said to be so."""
+    names = []
+    for row in result.tables["mechanisms"].itertuples():
+        each = MECHANISMS[row.mechanism]
+        does = each.above_rest if row.parameter > each.rest else each.below_rest
+        usual = row.parameter == each.rest or (row.mechanism in does and "negative" not in does)
+        names.append(row.mechanism if usual else f"{row.mechanism}, reversed")
+    return names
+
+
+@section(30, "Numbers", "The two layers, side by side")
+def plain_numbers(result: Result) -> Iterator[Block]:
+    if (rows := result.tables.get("plain_numbers")) is not None:
+        columns = {
+            "Measure": [_MEASURES.get(name, name) for name in rows["measure"]],
+            "Input": numbers(rows["input"], ".2f"),
+            "Output": numbers(rows["output"], ".2f"),
+            "Output − input": numbers(rows["difference"], "+.2f"),
+            "95% interval": spans(rows["low"], rows["high"], "+.2f"),
+        }
+        yield table(columns, "prose")
+        yield aside(
+            _NOISE[rows["noise_removed_from"].iloc[0]],
+            "The intervals are over replicates." if rows["low"].notna().any() else "",
+            "Sparseness is 0 if all channels (population) or all stimuli (lifetime) respond alike, "
+            "and 1 if only one does."
+            if len(rows) > 1
+            else "",
+        )
+    yield figure("similarities")
+
+
+@plot("How well the layers agree", lambda result: "agreement" in result.metrics)
+def agreement(result: Result, ax: Any) -> Drawn:
+    m = result.metrics
+    rows = [("the input as it is", m["agreement"], "black")]
+    if (fits := result.tables.get("mechanisms")) is not None:
+        names = _mechanism_names(result)
+        rows += [(f"with {x}", y, BLUE) for x, y in zip(names, fits["agreement"], strict=True)]
+    if "agreement_generic" in m:
+        rows.append(("with all together", m["agreement_generic"], ORANGE))
+    names, values, colours = map(list, zip(*rows, strict=True))
+    ax.axvline(m["agreement"], color=GREY, lw=0.6, ls=":")
+    ax.axvline(1, color="black", lw=1)
+    ax.text(1, 1.01, "no change", ha="center", va="bottom", transform=ax.get_xaxis_transform())
+    caption = (
+        "At 1, the output has the input's geometry. A mechanism helps if it moves the dot there."
+    )
+    if "agreement_low" in m:
+        ax.plot([m["agreement_low"], m["agreement_high"]], [0, 0], "|-", color="black", lw=1.2)
+        caption += " The bar is the 95% interval; the other rows have none."
+    ax.scatter(values, range(len(rows)), 45, colours, zorder=3)
+    labels = [f"{x}  {number(y, '.2f')}" for x, y in zip(names, values, strict=True)]
+    axes.name_axis(ax.yaxis, [label.replace("  -", "  −") for label in labels], 9)
+    low, high = ax.get_xlim()
+    ax.set(xlim=(min(low, 0), max(high, 1.15)), ylim=(len(rows) - 0.5, -0.5))
+    ax.set_xlabel("agreement with the output")
+    return caption, (NARROW, 0.9 + 0.25 * len(rows))
+
+
+@plot("The input's and the output's similarity", lambda result: "input_similarity" in result.arrays)
+def similarities(result: Result, ax: Any) -> Drawn:
+    names = result.arrays["similarity_stimuli"].tolist()
+    shown, matrices = axes.evenly(len(names), axes.MOST_ROWS), {}
+    for layer in ("input", "output"):
+        matrix = result.arrays[f"{layer}_similarity"][np.ix_(shown, shown)].astype(float)
+        np.fill_diagonal(matrix, np.nan)
+        pairs = np.ma.masked_invalid(matrix)
+        matrices[layer.capitalize()] = (pairs - pairs.mean()) / (pairs.std() or 1)
+    axes.maps(ax, matrices, "similarity, in s.d. from the mean", -3, 3, "RdBu_r")
+    height = axes.stimulus_axis(ax, names, shown)
+    caption = (
+        "An entry is the inner product of the responses to two stimuli, with noise included, and "
+        "columns are in the order of the rows. If the layer passes its input on, the maps match."
+    )
+    if len(shown) < len(result.data.stimuli):
+        # The tests may have taken a sample, whose rows do not have the run's numbers.
+        ax.set_ylabel("stimulus")
+        caption += axes.subset(len(shown), len(result.data.stimuli), "stimuli")
+    return caption, (min(axes.WIDE, 1.8 + 2 * height), height)
