@@ -13,13 +13,13 @@ from connfit.report.blocks import Block, numbers, spans, table, text
 from connfit.report.contents import Drawn, plot, section
 from connfit.report.fonts import labels
 from connfit.report.statements import caveat_block, opponent_name, pair_names, score_label
-from connfit.result import Result
+from connfit.result import Record
 
 _LISTED = 5
 
 
 @section(90, "Animals", "Across animals")
-def animals(result: Result) -> Iterator[Block]:
+def animals(result: Record) -> Iterator[Block]:
     if (found := result.animals) is None:
         return
     yield text(found.sentence, f"These scores are on {SCOPES[found.scope].title}.")
@@ -28,7 +28,7 @@ def animals(result: Result) -> Iterator[Block]:
     scores = found.scores.rename(columns={"model": "this fit"})
     columns = {opponent_name(name): numbers(scores[name]) for name in scores.columns[1:]}
     yield table({"Animal": map(str, scores["animal"]), **columns})
-    if (gains := result.tables.get("animal_gains")) is None:
+    if (gains := result.findings.tables.get("animal_gains")) is None:
         return
     yield blocks.heading("Does it hold in every animal?")
     yield caveat_block(result)
@@ -41,7 +41,7 @@ def animals(result: Result) -> Iterator[Block]:
     if len(gains) > 2 * _LISTED:
         gains = pd.concat([gains[:_LISTED], gains[-_LISTED:]])
     tables = [_means("Lowest and highest gains", list(gains["channel"]), gains, ".3f")]
-    if (pairs := result.tables.get("animal_pairs")) is not None:
+    if (pairs := result.findings.tables.get("animal_pairs")) is not None:
         pairs = pairs.groupby("kind", sort=False).head(_LISTED)
         tables.append(_means("Strongest lateral weights", pair_names(result, pairs), pairs, "+.2g"))
     yield Block("row", items=tables)
@@ -53,8 +53,10 @@ def _means(title: str, names: Sequence[str], rows: pd.DataFrame, form: str) -> B
     return table({title: names, "Mean": means, "95% interval": ends, "Animals": counts})
 
 
-@plot("Each animal's score", lambda result: "animal_scores" in result.tables, one_panel=False)
-def animal_scores(result: Result, figure: Any) -> Drawn:
+@plot(
+    "Each animal's score", lambda result: "animal_scores" in result.findings.tables, one_panel=False
+)
+def animal_scores(result: Record, figure: Any) -> Drawn:
     found = result.animals
     assert found is not None
     scores, count = found.scores, len(found.scores)

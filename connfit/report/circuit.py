@@ -12,15 +12,15 @@ from connfit.report.blocks import Block, aside, figure, heading, number, numbers
 from connfit.report.contents import Drawn, plot, section
 from connfit.report.fonts import labels
 from connfit.report.statements import NO_INTERVALS
-from connfit.result import Result
+from connfit.result import Record
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.matched_polar import polar_split
 
 _LISTED, _EXTREMES, _MOST_IN_MAP = 5, 8, 20
 
 
-def _sorted_gains(result: Result) -> pd.DataFrame:
-    return result.tables["gains"].sort_values("gain", kind="stable")
+def _sorted_gains(result: Record) -> pd.DataFrame:
+    return result.findings.tables["gains"].sort_values("gain", kind="stable")
 
 
 def _has_modes(gains: pd.DataFrame) -> bool:
@@ -36,7 +36,7 @@ def _named(name: str, kind: str) -> str:
     return f"{kind} {name}" if name.isdigit() else name
 
 
-def extreme_gains(result: Result) -> str:
+def extreme_gains(result: Record) -> str:
     rows = _sorted_gains(result)
     lowest, highest = (
         statements.with_ends(row["gain"], row.get("gain_low"), row.get("gain_high"), ".3f")
@@ -50,8 +50,8 @@ def extreme_gains(result: Result) -> str:
 
 
 @section(60, "Gains", "How much of each channel does the fit pass on?")
-def gains(result: Result) -> Iterator[Block]:
-    if "gains" not in result.tables:
+def gains(result: Record) -> Iterator[Block]:
+    if "gains" not in result.findings.tables:
         return
     rows, preprocess = _sorted_gains(result), result.config.get("preprocess", {})
     yield statements.caveat_block(result)
@@ -82,11 +82,11 @@ def _gain_table(title: str, rows: pd.DataFrame, has_modes: bool) -> Block:
     return table(columns)
 
 
-def _stimulus_gains(result: Result) -> str:
+def _stimulus_gains(result: Record) -> str:
     # The gains that earlier runs stored can include the model's compression of strong inputs.
-    if "stimulus_gains" not in result.tables or statements.outcome_of(result) == "earlier":
+    if "stimulus_gains" not in result.findings.tables or statements.outcome_of(result) == "earlier":
         return ""
-    rows = result.tables["stimulus_gains"].assign(label=result.data.stimulus_labels)
+    rows = result.findings.tables["stimulus_gains"].assign(label=result.data.stimulus_labels)
     rows = rows.dropna(subset="gain").sort_values("gain", kind="stable")
     if rows.empty or not _gains_differ(rows):
         return ""
@@ -102,10 +102,10 @@ def _stimulus_gains(result: Result) -> str:
 
 
 @section(80, "Weights", "Which channel acts on which, in the fit?")
-def weights(result: Result) -> Iterator[Block]:
+def weights(result: Record) -> Iterator[Block]:
     if result.readout is None:
         return
-    m, pairs = result.metrics, result.tables.get("strongest_pairs")
+    m, pairs = result.metrics, result.findings.tables.get("strongest_pairs")
     if pairs is not None:
         yield statements.caveat_block(result)
         yield text(
@@ -133,7 +133,7 @@ def weights(result: Result) -> Iterator[Block]:
         yield figure("stretch_and_rotation")
 
 
-def _pair_table(result: Result, kind: str, rows: pd.DataFrame) -> Block:
+def _pair_table(result: Record, kind: str, rows: pd.DataFrame) -> Block:
     rows = rows[:_LISTED]
     columns = {
         f"Strongest {kind} pairs": statements.pair_names(result, rows),
@@ -144,8 +144,8 @@ def _pair_table(result: Result, kind: str, rows: pd.DataFrame) -> Block:
     return table(columns)
 
 
-@plot("Each channel's gain", lambda result: "gains" in result.tables)
-def sorted_diagonal(result: Result, ax: Any) -> Drawn:
+@plot("Each channel's gain", lambda result: "gains" in result.findings.tables)
+def sorted_diagonal(result: Record, ax: Any) -> Drawn:
     rows, caption = _sorted_gains(result), "Channels are sorted by gain."
     every = labels(result.data.input_channels, "channel", 20)
     named, names = rows, [every[i] for i in rows.index]
@@ -172,9 +172,9 @@ def sorted_diagonal(result: Result, ax: Any) -> Drawn:
     return caption, (NARROW, 2.6 + 0.06 * max(map(len, names)))
 
 
-@plot("Lateral weights", lambda result: "strongest_pairs" in result.tables)
-def lateral_weights(result: Result, ax: Any) -> Drawn:
-    rows, channels = result.tables["lateral_weights"], result.data.input_channels
+@plot("Lateral weights", lambda result: "strongest_pairs" in result.findings.tables)
+def lateral_weights(result: Record, ax: Any) -> Drawn:
+    rows, channels = result.findings.tables["lateral_weights"], result.data.input_channels
     W = rows.iloc[:, 1:].to_numpy(dtype=float, copy=True)
     np.fill_diagonal(W, np.nan)
     strength = np.nansum(W**2 + W.T**2, axis=1)
@@ -195,13 +195,14 @@ def lateral_weights(result: Result, ax: Any) -> Drawn:
     ), (side + 1.2, side + 0.4)
 
 
-def circuit_maps(result: Result, ax: Any, circuits: Mapping[str, Circuit]) -> Drawn:
+def circuit_maps(result: Record, ax: Any, circuits: Mapping[str, Circuit]) -> Drawn:
     """Circuits side by side without their diagonals. Two are followed by their difference."""
     channels = result.data.input_channels
     shown, caption = np.arange(len(channels)), "Diagonals are left out."
     if len(channels) > _MOST_IN_MAP:
-        modes = result.explanation.decomposition.modes
-        first = modes[0] if len(modes) else next(iter(circuits.values())).modes[0]
+        first = next(iter(circuits.values())).modes[0]
+        if "modes_over_channels" in result.findings.tables:
+            first = result.findings.tables["modes_over_channels"]["mode_1"].to_numpy()
         shown = axes.spread_over(first, result.config["report"]["max_channels"])
         caption += " Channels are in the order of mode 1."
     matrices = {title: circuit.dense(shown) for title, circuit in circuits.items()}
@@ -220,11 +221,11 @@ def circuit_maps(result: Result, ax: Any, circuits: Mapping[str, Circuit]) -> Dr
 
 @plot(
     "The stretch and the rotation",
-    lambda result: "rotation_share" in result.metrics and result.circuit.weights.any(),
+    lambda r: "rotation_share" in r.metrics and r.circuit and r.circuit.weights.any(),
 )
-def stretch_and_rotation(result: Result, ax: Any) -> Drawn:
-    parts = polar_split(result.circuit)
-    assert parts is not None
+def stretch_and_rotation(result: Record, ax: Any) -> Drawn:
+    parts = result.circuit and polar_split(result.circuit)
+    assert result.circuit and parts
     circuits = {"Z = Q·S": result.circuit, "The stretch, S": parts[1], "The rotation, Q": parts[0]}
     caption, size = circuit_maps(result, ax, circuits)
     return f"Similarity shows the stretch, and nothing of the rotation. {caption}", size

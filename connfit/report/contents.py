@@ -4,26 +4,26 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from connfit.report.blocks import Block
-from connfit.result import Result
+from connfit.result import Record
 
 # A figure's caption, and its width and height in inches.
 Drawn = tuple[str, tuple[float, float]]
-Build = TypeVar("Build", bound=Callable[[Result], Iterable[Block]])
-Draw = TypeVar("Draw", bound=Callable[[Result, Any], Drawn])
+Build = TypeVar("Build", bound=Callable[[Record], Iterable[Block]])
+Draw = TypeVar("Draw", bound=Callable[[Record, Any], Drawn])
 
 
 class Section(NamedTuple):
     place: float
     link: str
     title: str
-    build: Callable[[Result], Iterable[Block]]
+    build: Callable[[Record], Iterable[Block]]
 
 
 class Plot(NamedTuple):
     title: str
-    applies: Callable[[Result], Any]
+    applies: Callable[[Record], Any]
     one_panel: bool
-    draw: Callable[[Result, Any], Drawn]
+    draw: Callable[[Record, Any], Drawn]
 
 
 SECTIONS: dict[str, Section] = {}
@@ -41,7 +41,7 @@ def section(place: float, link: str, title: str) -> Callable[[Build], Build]:
 
 
 def plot(
-    title: str, applies: Callable[[Result], Any], one_panel: bool = True
+    title: str, applies: Callable[[Record], Any], one_panel: bool = True
 ) -> Callable[[Draw], Draw]:
     """Add a figure, named as its function. That is given axes, or a figure for several panels."""
 

@@ -86,8 +86,11 @@ def finish(figure: Figure, simulated: bool = False) -> Figure:
 
 def rendered(figure: Figure, form: str = "png", dpi: int = 110) -> bytes:
     buffer = io.BytesIO()
-    # In an SVG or a PDF, the dpi is that of the heat maps.
-    figure.savefig(buffer, format=form, dpi=dpi if form == "png" else max(dpi, 300))
+    if form == "png":
+        figure.savefig(buffer, format=form, dpi=dpi, pil_kwargs={"compress_level": 3})
+    else:
+        # In an SVG or a PDF, the dpi is that of the heat maps.
+        figure.savefig(buffer, format=form, dpi=max(dpi, 300))
     return buffer.getvalue()
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Any
 
-from connfit._validation import check_choice
+from connfit._checks import check_choice
 from connfit.errors import InputError
 
 # Importing a topic adds its sections and figures to the contents.
@@ -11,17 +11,17 @@ from connfit.report import animals, circuit, modes, prediction, record, theory, 
 from connfit.report.axes import NARROW, WIDE
 from connfit.report.contents import PLOTS
 from connfit.report.fonts import add_fallbacks
-from connfit.result import Result
+from connfit.result import Record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def names(result: Result) -> list[str]:
+def names(result: Record) -> list[str]:
     return [name for name, plot in PLOTS.items() if plot.applies(result)]
 
 
-def draw(result: Result, name: str, ax: Any = None) -> "Figure":
+def draw(result: Record, name: str, ax: Any = None) -> "Figure":
     """A new figure; or that of ``ax``, which keeps its own size, layout and style."""
     check_choice("The figure", name, names(result))
     if ax is None:
@@ -43,7 +43,7 @@ def draw(result: Result, name: str, ax: Any = None) -> "Figure":
     return ax.figure
 
 
-def draw_with_caption(result: Result, name: str) -> tuple["Figure", str]:
+def draw_with_caption(result: Record, name: str) -> tuple["Figure", str]:
     from connfit.report.drawing import StyledFigure, finish, panels, style
 
     plot = PLOTS[name]

@@ -12,19 +12,19 @@ from connfit.report.blocks import Block, figure, heading, number, numbers, table
 from connfit.report.contents import Drawn, plot, section
 from connfit.report.fonts import labels
 from connfit.report.statements import caveat_block
-from connfit.result import Result
+from connfit.result import Record
 
 _LISTED, _STRONGEST = 5, 16
 
 
-def _modes_over(result: Result, what: str) -> Array:
+def _modes_over(result: Record, what: str) -> Array:
     """A row for each mode."""
-    return result.tables[f"modes_over_{what}"].filter(regex=r"^mode_\d").to_numpy(float).T
+    return result.findings.tables[f"modes_over_{what}"].filter(regex=r"^mode_\d").to_numpy(float).T
 
 
 @section(70, "Modes", "Which patterns does the fit amplify or suppress?")
-def modes(result: Result) -> Iterator[Block]:
-    m, tables = result.metrics, result.tables
+def modes(result: Record) -> Iterator[Block]:
+    m, tables = result.metrics, result.findings.tables
     if "modes" not in tables and not result.mode_curve:
         return
     yield caveat_block(result)
@@ -50,8 +50,8 @@ def modes(result: Result) -> Iterator[Block]:
         yield figure("modes_kept")
 
 
-def _mode_table(result: Result) -> Block:
-    m, data, rows = result.metrics, result.data, result.tables["modes"]
+def _mode_table(result: Record) -> Block:
+    m, data, rows = result.metrics, result.data, result.findings.tables["modes"]
     columns = {
         "Mode": [f"Mode {i}" for i in rows["mode"]],
         "Weight": [f"{w:+z.3g} ({'amplified' if w > 0 else 'suppressed'})" for w in rows["weight"]],
@@ -60,7 +60,7 @@ def _mode_table(result: Result) -> Block:
         ("channels", "Strongest channels", data.input_channels),
         ("stimuli", "Stimuli that drive it most", data.stimulus_labels),
     ):
-        if f"modes_over_{what}" in result.tables:
+        if f"modes_over_{what}" in result.findings.tables:
             columns[title] = [_largest(mode, names) for mode in _modes_over(result, what)]
     if "stability_1" in m:
         stable = (m.get(f"stability_{i}") for i in rows["mode"])
@@ -73,9 +73,9 @@ def _largest(mode: Array, names: Sequence[str]) -> str:
     return "; ".join(f"{names[i]} ({mode[i]:+z.2f})" for i in largest)
 
 
-def _mode_bars(result: Result, ax: Any, what: str, names: Sequence[str], dots: Any = None) -> Drawn:
+def _mode_bars(result: Record, ax: Any, what: str, names: Sequence[str], dots: Any = None) -> Drawn:
     """A bar for each mode, at each of the entries that are largest in any of them."""
-    every, weights = _modes_over(result, what), result.tables["modes"]["weight"]
+    every, weights = _modes_over(result, what), result.findings.tables["modes"]["weight"]
     rows = every[: len(COLOURS)]
     # Each mode names its own largest entries, however it compares with the others.
     ranks = np.argsort(np.argsort(-np.abs(rows), axis=1, kind="stable"), axis=1).min(axis=0)
@@ -101,8 +101,8 @@ def _mode_bars(result: Result, ax: Any, what: str, names: Sequence[str], dots: A
     return caption, (NARROW, 1 + count * (0.06 + 0.065 * len(rows)))
 
 
-@plot("Modes over the channels", lambda result: "modes_over_channels" in result.tables)
-def modes_over_channels(result: Result, ax: Any) -> Drawn:
+@plot("Modes over the channels", lambda result: "modes_over_channels" in result.findings.tables)
+def modes_over_channels(result: Record, ax: Any) -> Drawn:
     more, size = _mode_bars(result, ax, "channels", labels(result.data.input_channels, "channel"))
     ax.set_xlabel("share in the mode")
     return (
@@ -111,11 +111,11 @@ def modes_over_channels(result: Result, ax: Any) -> Drawn:
     ), size
 
 
-@plot("Modes over the stimuli", lambda result: "modes_over_stimuli" in result.tables)
-def modes_over_stimuli(result: Result, ax: Any) -> Drawn:
+@plot("Modes over the stimuli", lambda result: "modes_over_stimuli" in result.findings.tables)
+def modes_over_stimuli(result: Record, ax: Any) -> Drawn:
     names, dots = labels(result.data.stimulus_labels, "stimulus"), None
     caption = "A bar is how strongly a stimulus drives the mode. Only relative signs matter."
-    if result.circuit and (match := result.explanation.alignments.get("approx")):
+    if result.explanation and (match := result.explanation.alignments.get("approx")):
         # A joint fit has an entry for each trial of each stimulus.
         dots = match.predicted.reshape(len(match.predicted), -1, len(names)).mean(axis=1)
         cosines = ", ".join(numbers(match.cosines, ".2f"))
@@ -125,9 +125,9 @@ def modes_over_stimuli(result: Result, ax: Any) -> Drawn:
     return caption + more, size
 
 
-@plot("Held-out R² by the number of modes", lambda result: "modes_kept" in result.tables)
-def modes_kept(result: Result, ax: Any) -> Drawn:
-    rows = result.tables["modes_kept"]
+@plot("Held-out R² by the number of modes", lambda result: "modes_kept" in result.findings.tables)
+def modes_kept(result: Record, ax: Any) -> Drawn:
+    rows = result.findings.tables["modes_kept"]
     places, whole = np.arange(len(rows)), (rows["r2"] + rows["below_all"]).iloc[0]
     ax.axhline(whole, color=GREY, ls="--", label="all modes")
     ax.plot(places, rows["r2"], "o-", ms=4, color=BLUE)
@@ -144,8 +144,7 @@ def modes_kept(result: Result, ax: Any) -> Drawn:
     if (enough := rows["modes"] == result.metrics.get("n_modes_enough", -1)).any():
         look = {"ms": 11, "mfc": "none", "color": ORANGE, "label": "the fewest not clearly worse"}
         ax.plot(places[enough], rows["r2"][enough], "o", **look)
-    step = 1 + len(rows) // 10
-    ax.set_xticks(places[::step], map(str, rows["modes"][::step]))
+    ax.set_xticks(places, map(str, rows["modes"]), size=9 if len(rows) < 16 else 7)
     ax.set(xlabel="modes kept", ylabel="held-out R²")
     axes.legend_above(ax)
     return caption, (NARROW, 2.8)

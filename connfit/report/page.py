@@ -5,17 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
-from itertools import product
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined, Template
 
 from connfit._version import __version__
+from connfit.config import FORMATS, ReportOptions
 from connfit.report import blocks, figures, terms, verdict
 from connfit.report.blocks import Block
 from connfit.report.contents import PLOTS, SECTIONS
-from connfit.report.options import FORMATS, ReportOptions
-from connfit.result import Result
+from connfit.result import Record
 
 # The page opens with the first of these that applies.
 _OPENING_FIGURES = ("agreement", "similarities", "scores")
@@ -24,10 +23,7 @@ _PAGE_DPI = (110, 200)
 _PIXELS_PER_INCH = 102
 
 
-def write_report(result: Result, folder: Path, options: ReportOptions) -> None:
-    """Write the page and the figures, in place of any that an earlier run left in the folder."""
-    for name, form in product(PLOTS, FORMATS):
-        (folder / "figures" / f"{name}.{form}").unlink(missing_ok=True)
+def write_report(result: Record, folder: Path, options: ReportOptions) -> None:
     pictures = {}
     if options.figures:
         (folder / "figures").mkdir(exist_ok=True)
@@ -36,7 +32,12 @@ def write_report(result: Result, folder: Path, options: ReportOptions) -> None:
     (folder / "report.html").write_text(_html(result, pictures, whole=True), encoding="utf-8")
 
 
-def for_notebook(result: Result) -> str:
+def file_names() -> list[str]:
+    """Every path that a report may write in a run's folder."""
+    return ["report.html", *(f"figures/{name}.{form}" for name in PLOTS for form in FORMATS)]
+
+
+def for_notebook(result: Record) -> str:
     """The verdict and its figure, with the sections folded and their figures only named."""
     pictures = {
         name: blocks.aside(f"{PLOTS[name].title}: result.figure({name!r})")
@@ -46,12 +47,12 @@ def for_notebook(result: Result) -> str:
     return _html(result, pictures | {first: _picture(result, first, ReportOptions())}, whole=False)
 
 
-def _opening_figure(result: Result) -> str:
+def _opening_figure(result: Record) -> str:
     return next(name for name in _OPENING_FIGURES if PLOTS[name].applies(result))
 
 
 def _picture(
-    result: Result, name: str, options: ReportOptions, folder: Path | None = None
+    result: Record, name: str, options: ReportOptions, folder: Path | None = None
 ) -> Block:
     # Matplotlib is slow to import, and a sweep may want no figures.
     from connfit.report.drawing import rendered
@@ -69,7 +70,7 @@ def _picture(
     return Block("figure", caption, id=name, image=image | {"width": width, "height": height})
 
 
-def _html(result: Result, pictures: Mapping[str, Block], whole: bool) -> str:
+def _html(result: Record, pictures: Mapping[str, Block], whole: bool) -> str:
     first = _opening_figure(result)
     later = {name: picture for name, picture in pictures.items() if name != first}
     built = [

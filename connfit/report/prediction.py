@@ -13,7 +13,7 @@ from connfit.report.blocks import Block, figure, heading, number, numbers, text
 from connfit.report.contents import Drawn, plot, section
 from connfit.report.fonts import labels
 from connfit.report.statements import chief_comparisons, interval, opponent_name, score_label
-from connfit.result import Result
+from connfit.result import Record
 
 _MEANINGS = {
     "identity": "The input passed on unchanged.",
@@ -32,7 +32,7 @@ _MOST_DOTS = 40_000
 
 
 @section(50, "Prediction", "How well does the model predict?")
-def prediction(result: Result) -> Iterator[Block]:
+def prediction(result: Record) -> Iterator[Block]:
     m, (_, against) = result.metrics, chief_comparisons(result)
     yield text(
         "These scores judge the model, and are no verdict on the layer: smoothing noise away can "
@@ -61,8 +61,8 @@ def _scores(m: dict[str, float]) -> Iterator[str]:
         yield f"Over the repeated deals of the data into folds, it runs from {low} to {high}."
     if "r2_test_anchored" in m:
         yield (
-            "Anchored, which means that a training stimulus enters a pair with its recorded output, "
-            f"it is {interval(m, 'r2_test_anchored')}."
+            "Anchored, which means that a training stimulus enters a pair with its recorded "
+            f"output, it is {interval(m, 'r2_test_anchored')}."
         )
     if "r2_ceiling" in m:
         yield f"The most that the output's noise allows, its ceiling, is {number(m['r2_ceiling'])}."
@@ -76,7 +76,7 @@ def _standing(each: Comparison) -> str:
     return "no interval" if each.difference.low is None else _STANDING[each.verdict][0]
 
 
-def _comparisons(result: Result, scope: str) -> tuple[Block, Block]:
+def _comparisons(result: Record, scope: str) -> tuple[Block, Block]:
     against = [each for each in result.comparisons if each.scope == scope]
     gaps = [each.difference for each in against]
     columns = {
@@ -91,7 +91,7 @@ def _comparisons(result: Result, scope: str) -> tuple[Block, Block]:
 
 
 @plot("The fit against the baselines", lambda result: True)
-def scores(result: Result, ax: Any) -> Drawn:
+def scores(result: Record, ax: Any) -> Drawn:
     m, (scope, against) = result.metrics, chief_comparisons(result)
     ours = {"this fit": SCOPES[scope].score}
     if scope == "anchored":
@@ -125,7 +125,7 @@ def scores(result: Result, ax: Any) -> Drawn:
 
 
 def _recorded_and_predicted(
-    result: Result, figure: Any, values: Sequence[Array], columns: Any, what: str, metric: str
+    result: Record, figure: Any, values: Sequence[Array], columns: Any, what: str, metric: str
 ) -> tuple[Any, Drawn]:
     """Two maps with a row for each stimulus, and the one plotted against the other."""
     left, right = figure.subplots(1, 2, width_ratios=[2.3, 1])
@@ -157,7 +157,7 @@ def _recorded_and_predicted(
 
 
 @plot("Held-out similarity", lambda result: True, one_panel=False)
-def heldout_similarity(result: Result, figure: Any) -> Drawn:
+def heldout_similarity(result: Record, figure: Any) -> Drawn:
     values = [result.arrays["observed"], result.arrays["predicted"]]
     _, (more, size) = _recorded_and_predicted(result, figure, values, None, "similarity", "r2_test")
     return (
@@ -167,10 +167,14 @@ def heldout_similarity(result: Result, figure: Any) -> Drawn:
     ), size
 
 
-@plot("Held-out responses", lambda result: "predicted_responses" in result.tables, one_panel=False)
-def predicted_responses(result: Result, figure: Any) -> Drawn:
+@plot(
+    "Held-out responses",
+    lambda result: "predicted_responses" in result.findings.tables,
+    one_panel=False,
+)
+def predicted_responses(result: Record, figure: Any) -> Drawn:
     count = len(result.data.output_channels)
-    tables = (result.tables[f"{kind}_responses"] for kind in ("observed", "predicted"))
+    tables = (result.findings.tables[f"{kind}_responses"] for kind in ("observed", "predicted"))
     values = [table.iloc[:, -count:].to_numpy(float) for table in tables]
     most = result.config["report"]["max_channels"]
     shown = axes.spread_over(np.nan_to_num(values[0]).mean(axis=0), most)
@@ -185,7 +189,7 @@ def predicted_responses(result: Result, figure: Any) -> Drawn:
 
 
 @plot("The permutation test", lambda result: "p_permutation" in result.metrics)
-def permutation_test(result: Result, ax: Any) -> Drawn:
+def permutation_test(result: Record, ax: Any) -> Drawn:
     null, m = result.arrays["null_scores"], result.metrics
     values = [*null, m["r2_test"]]
     limits = (min(values) - 0.01, max(values) + 0.01)
@@ -201,7 +205,7 @@ def permutation_test(result: Result, ax: Any) -> Drawn:
 
 
 @plot("The choice of λ", lambda result: "lam" in result.selection.searched)
-def lambda_curve(result: Result, ax: Any) -> Drawn:
+def lambda_curve(result: Record, ax: Any) -> Drawn:
     selection = result.selection
     scope = "responses" if chief_comparisons(result)[0] == "responses" else "pairs"
     curve, unseen = (x[selection.candidate] for x in (selection.scores, selection.unseen_scores))

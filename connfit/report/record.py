@@ -6,7 +6,7 @@ import yaml
 
 from connfit.report.blocks import Block, bullets, figure, fold, heading, numbers, table, text
 from connfit.report.contents import section
-from connfit.result import Result
+from connfit.result import Record
 
 _FIT_ROWS = {
     "lam": "λ, for the preprocessed data",
@@ -20,12 +20,12 @@ _MOST_NAMES, _MOST_COLUMNS = 5000, 9
 
 
 @section(40, "Notes", "Notes on the data and the limits met")
-def notes(result: Result) -> Iterator[Block]:
+def notes(result: Record) -> Iterator[Block]:
     yield bullets(result.notes)
 
 
 @section(110, "Methods", "Methods, for a paper")
-def methods(result: Result) -> Iterator[Block]:
+def methods(result: Record) -> Iterator[Block]:
     yield from map(text, result.methods.split("\n\n"))
     if result.command:
         yield heading("The command that repeats this run")
@@ -33,8 +33,8 @@ def methods(result: Result) -> Iterator[Block]:
 
 
 @section(120, "Files", "The tables, as CSV files")
-def files(result: Result) -> Iterator[Block]:
-    tables = dict(sorted(result.tables.items()))
+def files(result: Record) -> Iterator[Block]:
+    tables = dict(sorted(result.findings.tables.items()))
     yield text("A run's folder has these files. In Python, they are in result.tables.")
     heads = ([*map(str, rows.columns[: _MOST_COLUMNS + 1])] for rows in tables.values())
     columns = {
@@ -46,7 +46,7 @@ def files(result: Result) -> Iterator[Block]:
 
 
 @section(130, "Checks", "Technical checks")
-def checks(result: Result) -> Iterator[Block]:
+def checks(result: Record) -> Iterator[Block]:
     m = dict(sorted(result.metrics.items()))
     own = [name for name in m if name.startswith("fit_") and name != "fit_seconds"]
     rows = {label: m[name] for name, label in _FIT_ROWS.items() if name in m}
@@ -59,7 +59,7 @@ def checks(result: Result) -> Iterator[Block]:
     yield fold("Settings", [Block("code", config)])
 
 
-def _names(result: Result) -> Iterator[Block]:
+def _names(result: Record) -> Iterator[Block]:
     for title, names in (
         ("Stimuli", result.data.stimulus_labels),
         ("Input channels", result.data.input_channels),

@@ -7,7 +7,7 @@ import pandas as pd
 from connfit.analysis.evidence import SCOPES, Comparison, on_equal_terms
 from connfit.report.blocks import Block, counted, number, text
 from connfit.report.names import short
-from connfit.result import Result
+from connfit.result import Record
 
 _OPPONENTS = {
     "scaled": "scaled input",
@@ -43,7 +43,7 @@ def opponent_name(opponent: str) -> str:
     return _OPPONENTS.get(opponent, opponent)
 
 
-def chief_comparisons(result: Result) -> tuple[str, list[Comparison]]:
+def chief_comparisons(result: Record) -> tuple[str, list[Comparison]]:
     """The scope in which the model's prediction is judged, and its comparisons there."""
     scope = result.texts.get("scope", "pairs")
     return scope, on_equal_terms(result.comparisons, scope)
@@ -54,7 +54,7 @@ def score_label(scope: str) -> str:
     return known.get(scope, f"R² of {SCOPES[scope].title}")
 
 
-def verdict_text(result: Result) -> str:
+def verdict_text(result: Record) -> str:
     if result.evidence is None:
         return "This run was stored without a verdict. Run it again to get one."
     if result.evidence.earlier_method:
@@ -65,12 +65,12 @@ def verdict_text(result: Result) -> str:
     return result.evidence.sentence
 
 
-def outcome_of(result: Result) -> str:
+def outcome_of(result: Record) -> str:
     evidence = result.evidence
     return "earlier" if evidence is None or evidence.earlier_method else evidence.outcome
 
 
-def caveat(result: Result) -> str:
+def caveat(result: Record) -> str:
     """Why the gains, modes and weights are no finding, or nothing if they may be one."""
     blind = next(each for each in chief_comparisons(result)[1] if each.opponent == "blind")
     doubt = _DOUBTS.get(outcome_of(result))
@@ -79,17 +79,17 @@ def caveat(result: Result) -> str:
     return f"{doubt}, so the gains, modes and weights describe this fit alone." if doubt else ""
 
 
-def caveat_block(result: Result) -> Block:
+def caveat_block(result: Record) -> Block:
     if sentence := caveat(result):
         return text(sentence, "Do not report them as the real circuit's.", style="caveat")
     return text(
         "The verdict is that the change depends on which channels respond. It confirms no single "
-        "gain, mode or weight, and since gains alone can do that, it does not prove lateral wiring.",
+        "gain, mode or weight. Gains alone can do that, so it does not prove lateral wiring.",
         style="aside",
     )
 
 
-def what_was_read(result: Result) -> Iterator[str]:
+def what_was_read(result: Record) -> Iterator[str]:
     """The stimuli, the input and the output."""
     data = result.data
     yield f"{len(data.stimuli):,} stimuli ({_first_to_last(data.stimulus_labels)})"
@@ -104,7 +104,8 @@ def what_was_read(result: Result) -> Iterator[str]:
             yield f"an {layer} {kind} matrix" + (f" ({repeats} repeats)" if repeats > 1 else "")
         elif channels:
             trials = f"; {repeats} trials" if repeats > 1 else ""
-            yield f"{counted(len(channels), layer + ' channel')} ({_first_to_last(channels)}{trials})"
+            count = counted(len(channels), f"{layer} channel")
+            yield f"{count} ({_first_to_last(channels)}{trials})"
 
 
 def _first_to_last(names: Sequence[str]) -> str:
@@ -112,6 +113,6 @@ def _first_to_last(names: Sequence[str]) -> str:
     return ", ".join(ends) if len(names) <= 2 else " to ".join(ends)
 
 
-def pair_names(result: Result, rows: pd.DataFrame) -> list[str]:
+def pair_names(result: Record, rows: pd.DataFrame) -> list[str]:
     link = "↔" if result.circuit and result.circuit.symmetric else "→"
     return [f"{a} {link} {b}" for a, b in zip(rows["from"], rows["to"], strict=True)]

@@ -7,14 +7,14 @@ from connfit.report import statements
 from connfit.report.blocks import counted, listed, number
 from connfit.report.circuit import extreme_gains
 from connfit.report.statements import interval, opponent_name
-from connfit.result import Result
+from connfit.result import Record
 
 _MOST_NOTES = 3
 _STANDING = {"better": "beats", "inconclusive": "is not shown to beat", "worse": "is worse than"}
 Row = tuple[str, str]
 
 
-def summary(result: Result) -> str:
+def summary(result: Record) -> str:
     notes = result.notes[:_MOST_NOTES]
     if more := len(result.notes) - len(notes):
         notes.append(f"See the report, or result.notes, for {counted(more, 'more note')}.")
@@ -33,7 +33,7 @@ def summary(result: Result) -> str:
     return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", line) for line in lines)
 
 
-def _scores(result: Result) -> Iterator[Row]:
+def _scores(result: Record) -> Iterator[Row]:
     m = result.metrics
     others = {
         "r2_test_anchored": "anchored",
@@ -60,12 +60,12 @@ def _scores(result: Result) -> Iterator[Row]:
         yield "Animals", result.animals.sentence
 
 
-def _circuit(result: Result) -> Iterator[Row]:
-    if "gains" not in result.tables:
+def _circuit(result: Record) -> Iterator[Row]:
+    if "gains" not in result.findings.tables:
         return
     yield "Caveat", statements.caveat(result)
     yield "Gains", extreme_gains(result)
-    if (pairs := result.tables.get("strongest_pairs")) is None:
+    if (pairs := result.findings.tables.get("strongest_pairs")) is None:
         return
     pairs = pairs.groupby("kind", sort=False).head(1)
     parts = []

@@ -12,7 +12,7 @@ from connfit.report.axes import BLUE, COLOURS, GREY, NARROW, ORANGE
 from connfit.report.blocks import Block, aside, figure, numbers, table, text
 from connfit.report.circuit import circuit_maps
 from connfit.report.contents import Drawn, plot, section
-from connfit.result import Result
+from connfit.result import Record
 
 _VERDICTS = {
     verdicts.HOLDS: "The criterion is met, and chance does not explain it.",
@@ -49,11 +49,11 @@ _PREDICTIONS = {
 
 
 @section(100, "Claims", "The post's claims, on these data")
-def claims(result: Result) -> Iterator[Block]:
+def claims(result: Record) -> Iterator[Block]:
     if not (rows := result.claims):
         return
     counts = Counter(claim.verdict for claim in rows)
-    tally = ", ".join(f"{counts[name]} {name}" for name in _VERDICTS if counts[name])
+    tally = ", ".join(f"{name} {counts[name]}" for name in _VERDICTS if counts[name])
     yield text(f"Verdicts on the {len(rows)} claims: {tally}.", style="tally", id="tally")
     yield text(
         "Each claim of the post is tested by a criterion that was fixed in advance. The gains that "
@@ -80,12 +80,12 @@ def claims(result: Result) -> Iterator[Block]:
     yield blocks.fold("The modes against the post's theory", _against_theory(result))
 
 
-def _against_theory(result: Result) -> Iterator[Block]:
+def _against_theory(result: Record) -> Iterator[Block]:
     m = result.metrics
     measures = {name: label for name, label in _MODE_ROWS.items() if f"{name}_1" in m}
     columns = {
         f"Mode {i}": numbers((m.get(f"{name}_{i}") for name in measures), ".3g")
-        for i in range(1, len(result.tables.get("modes", ())) + 1)
+        for i in range(1, len(result.findings.tables.get("modes", ())) + 1)
     }
     yield table({"Measure": measures.values(), **columns})
     if "dropped_cross" in m and "dropped_trace" in m:
@@ -99,7 +99,8 @@ def _against_theory(result: Result) -> Iterator[Block]:
 
 
 @plot("Z off its diagonal", lambda result: result.circuit and result.circuit.weights.any())
-def offdiagonal(result: Result, ax: Any) -> Drawn:
+def offdiagonal(result: Record, ax: Any) -> Drawn:
+    assert result.explanation and result.circuit
     parts = result.explanation.decomposition
     title = f"Its {blocks.counted(len(parts.weights), 'mode')}"
     caption, size = circuit_maps(result, ax, {"Z": result.circuit, title: parts.circuit})
@@ -110,7 +111,7 @@ def offdiagonal(result: Result, ax: Any) -> Drawn:
 
 
 @plot("How many modes Z needs", lambda result: result.rank_curve)
-def rank_curve(result: Result, ax: Any) -> Drawn:
+def rank_curve(result: Record, ax: Any) -> Drawn:
     counts, scores = list(result.rank_curve), list(result.rank_curve.values())
     ax.plot(counts, scores, "o-", color=BLUE, label="this run")
     ax.plot([2], [0.8], "D", color=ORANGE, label="the post")
@@ -126,9 +127,10 @@ def rank_curve(result: Result, ax: Any) -> Drawn:
 
 @plot(
     "Modes and eigenvectors",
-    lambda r: r.circuit and len(r.explanation.modes) and "u" in r.explanation.alignments,
+    lambda r: r.explanation and len(r.explanation.modes) and "u" in r.explanation.alignments,
 )
-def modes_and_eigenvectors(result: Result, ax: Any) -> Drawn:
+def modes_and_eigenvectors(result: Record, ax: Any) -> Drawn:
+    assert result.explanation
     modes, alignments = result.explanation.modes[: len(COLOURS)], result.explanation.alignments
     shown = np.array([axes.spread_over(x, result.config["report"]["max_channels"]) for x in modes])
     places = np.arange(len(modes))[:, None] + np.linspace(-0.45, 0.45, shown.shape[1])
@@ -152,11 +154,11 @@ def modes_and_eigenvectors(result: Result, ax: Any) -> Drawn:
 
 @plot(
     "The gains against their law",
-    lambda r: r.circuit and r.explanation.diagonal_law and "diag_law_r2" in r.metrics,
+    lambda r: r.explanation and r.explanation.diagonal_law and "diag_law_r2" in r.metrics,
 )
-def diagonal_law(result: Result, ax: Any) -> Drawn:
+def diagonal_law(result: Record, ax: Any) -> Drawn:
+    assert result.explanation and result.explanation.diagonal_law
     law, m = result.explanation.diagonal_law, result.metrics
-    assert law is not None
     predictions = (
         (law.law, "the law", "diag_law_r2"),
         (law.first_order, "first order, no fit", "diag_first_order_r2"),
@@ -185,7 +187,7 @@ def diagonal_law(result: Result, ax: Any) -> Drawn:
 
 
 @plot("The boxed loss for each count of signs", lambda result: any(result.sign_losses))
-def sign_losses(result: Result, ax: Any) -> Drawn:
+def sign_losses(result: Record, ax: Any) -> Drawn:
     losses = {signs: loss for signs, loss in result.sign_losses.items() if signs}
     colours = [ORANGE if loss == min(losses.values()) else GREY for loss in losses.values()]
     names = [" ".join(signs).replace("-", "−") for signs in losses]

@@ -1,6 +1,7 @@
 """What the layer does: the verdict, its tests, the mechanisms and the plain numbers."""
 
 from collections.abc import Iterator
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from connfit.report import axes, statements
 from connfit.report.axes import BLUE, GREY, NARROW, ORANGE
 from connfit.report.blocks import Block, aside, figure, listed, number, numbers, spans, table, text
 from connfit.report.contents import Drawn, plot, section
-from connfit.result import Result
+from connfit.result import Record
 
 _MEASURES = {
     "dimensionality": "Dimensionality (participation ratio)",
@@ -28,7 +29,7 @@ _NOISE = {
 }
 
 
-def opening(result: Result) -> Iterator[Block]:
+def opening(result: Record) -> Iterator[Block]:
     """The text of the first screen."""
     style = f"verdict {statements.outcome_of(result)}"
     yield text(statements.verdict_text(result), style=style, id="verdict")
@@ -38,13 +39,13 @@ def opening(result: Result) -> Iterator[Block]:
 
 
 @section(10, "Tests", "Does the layer change anything?")
-def tests(result: Result) -> Iterator[Block]:
+def tests(result: Record) -> Iterator[Block]:
     m = result.metrics
-    if (rows := result.tables.get("change_tests")) is not None:
+    if (rows := result.findings.tables.get("change_tests")) is not None:
         yield text(
             "A layer's geometry is the similarity of its responses to every pair of stimuli. These "
-            "tests use no fitted model. The verdict stops at the first that is not shown, at p = "
-            "0.05, and “not shown” does not mean absent."
+            "tests use no fitted model. An answer is yes if p is at most 0.05, and “not shown” "
+            "does not mean no. The first test can miss a pattern that the second finds."
         )
         answers = ["yes" if shown else "not shown" for shown in rows["shown"]]
         yield table(
@@ -65,8 +66,8 @@ def tests(result: Result) -> Iterator[Block]:
 
 
 @section(20, "Mechanisms", "Does a generic mechanism account for it?")
-def mechanisms(result: Result) -> Iterator[Block]:
-    if (rows := result.tables.get("mechanisms")) is None:
+def mechanisms(result: Record) -> Iterator[Block]:
+    if (rows := result.findings.tables.get("mechanisms")) is None:
         return
     yield text(
         "A generic mechanism treats all channels alike. Each was applied to the input, with the "
@@ -85,20 +86,21 @@ def mechanisms(result: Result) -> Iterator[Block]:
     yield table(columns, "prose")
 
 
-def _mechanism_names(result: Result) -> list[str]:
-    """A mechanism that was fitted in reverse is said to be so."""
-    names = []
-    for row in result.tables["mechanisms"].itertuples():
-        each = MECHANISMS[row.mechanism]
-        does = each.above_rest if row.parameter > each.rest else each.below_rest
-        usual = row.parameter == each.rest or (row.mechanism in does and "negative" not in does)
-        names.append(row.mechanism if usual else f"{row.mechanism}, reversed")
-    return names
+def _mechanism_names(result: Record) -> list[str]:
+    """By the direction of the fit, as in the verdict: saturation in reverse is sharpening."""
+    rows = result.findings.tables["mechanisms"]
+    fits = zip((MECHANISMS[name] for name in rows["mechanism"]), rows.itertuples(), strict=True)
+    return [
+        {-1: each.below_rest, 0: row.mechanism, 1: each.above_rest}[
+            np.sign(row.parameter - each.rest)
+        ]
+        for each, row in fits
+    ]
 
 
 @section(30, "Numbers", "The two layers, side by side")
-def plain_numbers(result: Result) -> Iterator[Block]:
-    if (rows := result.tables.get("plain_numbers")) is not None:
+def plain_numbers(result: Record) -> Iterator[Block]:
+    if (rows := result.findings.tables.get("plain_numbers")) is not None:
         columns = {
             "Measure": [_MEASURES.get(name, name) for name in rows["measure"]],
             "Input": numbers(rows["input"], ".2f"),
@@ -119,14 +121,16 @@ def plain_numbers(result: Result) -> Iterator[Block]:
 
 
 @plot("How well the layers agree", lambda result: "agreement" in result.metrics)
-def agreement(result: Result, ax: Any) -> Drawn:
+def agreement(result: Record, ax: Any) -> Drawn:
     m = result.metrics
     rows = [("the input as it is", m["agreement"], "black")]
-    if (fits := result.tables.get("mechanisms")) is not None:
+    if (fits := result.findings.tables.get("mechanisms")) is not None:
         names = _mechanism_names(result)
-        rows += [(f"with {x}", y, BLUE) for x, y in zip(names, fits["agreement"], strict=True)]
+        rows += [
+            (fill(f"with {x}", 26), y, BLUE) for x, y in zip(names, fits["agreement"], strict=True)
+        ]
     if "agreement_generic" in m:
-        rows.append(("with all together", m["agreement_generic"], ORANGE))
+        rows.append(("with all of them", m["agreement_generic"], ORANGE))
     names, values, colours = map(list, zip(*rows, strict=True))
     ax.axvline(m["agreement"], color=GREY, lw=0.6, ls=":")
     ax.axvline(1, color="black", lw=1)
@@ -143,11 +147,11 @@ def agreement(result: Result, ax: Any) -> Drawn:
     low, high = ax.get_xlim()
     ax.set(xlim=(min(low, 0), max(high, 1.15)), ylim=(len(rows) - 0.5, -0.5))
     ax.set_xlabel("agreement with the output")
-    return caption, (NARROW, 0.9 + 0.25 * len(rows))
+    return caption, (NARROW, 0.9 + 0.29 * len(rows))
 
 
 @plot("The input's and the output's similarity", lambda result: "input_similarity" in result.arrays)
-def similarities(result: Result, ax: Any) -> Drawn:
+def similarities(result: Record, ax: Any) -> Drawn:
     names = result.arrays["similarity_stimuli"].tolist()
     shown, matrices = axes.evenly(len(names), axes.MOST_ROWS), {}
     for layer in ("input", "output"):

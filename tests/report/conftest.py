@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from connfit import (
@@ -30,3 +31,13 @@ def quick():
 def results(quick):
     """A result for each model, on the same tiny data."""
     return {name: quick(simulate(6, 12), model=model) for name, model in MODELS.items()}
+
+
+@pytest.fixture(scope="session")
+def changed(quick):
+    """A layer that normalises each stimulus, seen in other cells than its input."""
+    rng = np.random.default_rng(0)
+    cells = rng.lognormal(size=(20, 1)) * rng.normal(size=(20, 4)) @ rng.normal(size=(4, 120))
+    X, y = cells[:, :60], cells[:, 60:]
+    y = y / y.std(axis=1, keepdims=True) + 0.1 * rng.normal(size=y.shape)
+    return quick(X, y, model=PosteriorConnectivity())

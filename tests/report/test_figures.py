@@ -6,12 +6,15 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont
 from PIL import Image
+from sklearn.metrics import r2_score
 
-from connfit import InputError, simulate
+from connfit import InputError, PosteriorConnectivity, simulate
 from connfit.report import figures, fonts, page
 from connfit.report.names import short
-from connfit.report.options import ReportOptions
+from connfit.config import ReportOptions
 
 LONG = "2-methyl-3-furanthiol dissolved in mineral oil"
 
@@ -43,14 +46,14 @@ def test_shortened_names_are_always_distinct():
 def test_a_name_is_drawn_in_a_font_that_has_it_or_else_as_a_stand_in(quick):
     # The STIX fonts that come with Matplotlib have the first, and no font has the noncharacters.
     names = ["ℊ cell", "\ufdd0 10 µM", "\ufdd1", "$5 or $6", "two\nlines"]
-    assert ord(names[0][0]) not in fonts._letters(fonts._file_of(fonts.FONT))
+    assert ord(names[0][0]) not in fonts._letters(findfont(fonts.FONT))
     data = replace(simulate(5, 8), input_channels=names)
-    figure, caption = figures.captioned(quick(data), "lateral_weights")
+    figure, caption = figures.draw_with_caption(quick(data), "lateral_weights")
     expected = [names[0], "#2 (10 µM)", "channel #3", names[3], "two lines"]
     assert ticks(figure.axes[0].yaxis) == ticks(figure.axes[0].xaxis) == expected
-    assert "after #" in caption
+    assert "every name in full" in caption
     families = figure.axes[0].get_yticklabels()[0].get_fontfamily()
-    assert ord(names[0][0]) in fonts._letters(fonts._file_of(families[1]))
+    assert ord(names[0][0]) in fonts._letters(findfont(families[1]))
     with warnings.catch_warnings(action="error"):
         figure.savefig(io.BytesIO(), format="png")
 
@@ -117,11 +120,68 @@ def test_stimuli_go_by_their_labels_and_counts_are_whole(quick):
 
 def test_figures_that_do_not_apply_are_left_out(results):
     result = results["diagonal"]
-    assert result.figure_names == [
-        "scores",
-        "sorted_diagonal",
-        "heldout_similarity",
-        "diagonal_law",
-    ]
+    assert not {"offdiagonal", "lateral_weights", "modes_kept"} & set(result.figure_names)
+    assert {"scores", "sorted_diagonal", "diagonal_law"} <= set(result.figure_names)
     with pytest.raises(InputError, match="sorted_diagonal"):
         result.figure("offdiagonal")
+
+
+def test_the_first_figure_shows_each_agreement_against_the_line_at_one(changed):
+    ax, m = changed.figure("agreement").axes[0], changed.metrics
+    reached = changed.tables["mechanisms"]["agreement"]
+    dots = ax.collections[0].get_offsets()[:, 0]
+    assert list(dots) == pytest.approx([m["agreement"], *reached, m["agreement_generic"]])
+    lines = [list(line.get_xdata()) for line in ax.lines]
+    assert [1, 1] in lines and [m["agreement_low"], m["agreement_high"]] in lines
+    assert ticks(ax.yaxis)[1].startswith("with normalisation")
+
+
+def test_the_two_layers_similarities_are_the_datas(changed):
+    images = changed.figure("similarities").axes[0].images
+    pairs = np.triu_indices(len(changed.data.stimuli), 1)
+    for image, layer in zip(images, (changed.dataset.X, changed.dataset.y), strict=True):
+        drawn = image.get_array().filled(np.nan)[pairs]
+        assert np.corrcoef(drawn, (layer @ layer.T)[pairs])[0, 1] == pytest.approx(1)
+
+
+def test_a_figure_of_one_panel_is_drawn_into_the_users_axes(results):
+    result, several = results["matched"], ("heldout_similarity", "predicted_responses")
+    figure = Figure(figsize=(7, 5))
+    names = [name for name in result.figure_names if name not in several]
+    for name, ax in zip(names, figure.subplots(len(names)), strict=True):
+        assert result.figure(name, ax=ax) is figure
+        assert ax.has_data() and "Simulated data" in [text.get_text() for text in ax.texts]
+    assert list(figure.get_size_inches()) == [7, 5]
+    bars = [ax for ax in figure.axes if ax.get_label() == "<colorbar>"]
+    assert len(bars) == 4 and all(bar.get_ylabel() for bar in bars)
+    for name in several:
+        with pytest.raises(InputError, match=r"several panels.*scores"):
+            result.figure(name, ax=figure.axes[0])
+    with pytest.raises(InputError, match="one Matplotlib Axes"):
+        result.figure("scores", ax=figure.axes)
+
+
+def test_names_stay_text_in_the_users_axes(quick):
+    names = [r"$\frac{$", "$5 or $6", *"abc"]
+    ax = Figure().subplots()
+    quick(replace(simulate(5, 8), input_channels=names)).figure("sorted_diagonal", ax=ax)
+    ax.figure.savefig(io.BytesIO(), format="png")
+    assert set(ticks(ax.xaxis)) == set(names)
+
+
+def test_a_scatter_plot_is_titled_with_the_score_of_its_own_dots(quick):
+    result = quick(simulate(6, 12), model=PosteriorConnectivity(), preprocess="center_channel")
+    figure, caption = figures.draw_with_caption(result, "predicted_responses")
+    x, y = figure.axes[1].lines[0].get_data()
+    assert len(x) == 6 * 12
+    assert figure.axes[1].get_title().endswith(f"{r2_score(x, y):.3f}")
+    assert abs(r2_score(x, y) - result.metrics["r2_responses"]) > 0.01
+    assert f"The run's R², {result.metrics['r2_responses']:.3f}, differs" in caption
+
+
+def test_a_map_of_many_stimuli_draws_a_sample_and_says_so(results, monkeypatch):
+    monkeypatch.setattr("connfit.report.axes.MOST_ROWS", 5)
+    for name in ("similarities", "heldout_similarity", "predicted_responses"):
+        figure, caption = figures.draw_with_caption(results["posterior"], name)
+        assert len(figure.axes[0].images[0].get_array()) == 5 and "5 of 12 stimuli" in caption
+        assert ticks(figure.axes[0].yaxis) == [f"odour {i}" for i in (1, 4, 7, 9, 12)]

@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from connfit import DiagonalConnectivity, PosteriorConnectivity, simulate
 from connfit.report import page as report
-from connfit.report.options import ReportOptions
+from connfit.config import ReportOptions
 
 BROWSER = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
@@ -19,8 +19,11 @@ SCREENS = [(1280, 800), (390, 844)]
 STICKING_OUT = """() => [...document.querySelectorAll('body *')]
     .filter(x => !x.parentElement.closest('.scroll'))
     .filter(x => x.getBoundingClientRect().right > innerWidth + 0.5).map(x => x.tagName)"""
-# The height in pixels of a 9-point label in each figure, whose PNG has 110 dots per inch.
-LABEL_HEIGHTS = "images => images.map(x => 9 / 72 * 110 * x.clientWidth / x.naturalWidth)"
+RIGHT_EDGES = "all => all.map(x => x.getBoundingClientRect().right)"
+# MLflow's artifact viewer shows a page so.
+AS_IN_MLFLOW = """source => Object.assign(document.querySelector('iframe'),
+    {src: URL.createObjectURL(new Blob([source], {type: 'text/html'}))}).src"""
+FRAME = '<iframe sandbox="allow-scripts" width="390" height="600"></iframe>'
 
 
 @pytest.fixture(scope="module")
@@ -41,26 +44,46 @@ def check(tab, result, folder):
     tab.evaluate("document.querySelectorAll('details').forEach(x => x.open = true)")
     for width, height in SCREENS:
         tab.set_viewport_size({"width": width, "height": height})
-        for part in ("nav", "#read", "#verdict", "#score", "#effect", "#answer img"):
+        for part in ("nav", "#verdict", "#answer img"):
             box = tab.locator(part).bounding_box()
             assert box["y"] + box["height"] <= height and box["x"] + box["width"] <= width, part
         assert tab.evaluate("document.documentElement.scrollWidth") <= width
         assert tab.evaluate(STICKING_OUT) == []
-        assert min(tab.locator("img").evaluate_all(LABEL_HEIGHTS)) >= 9
+        assert max(tab.locator("img").evaluate_all(RIGHT_EDGES)) <= width
         verdicts = tab.locator("#claims td:nth-child(2) b")
-        edges = verdicts.evaluate_all("all => all.map(x => x.getBoundingClientRect().right)")
+        edges = verdicts.evaluate_all(RIGHT_EDGES)
         assert len(edges) == len(result.claims) and max(edges) <= width
 
 
-def test_every_models_answer_is_on_the_first_screen_and_nothing_overflows(tab, results, tmp_path):
-    for result in results.values():
+def test_the_verdict_is_on_the_first_screen_and_nothing_overflows(tab, results, changed, tmp_path):
+    for result in (results["matched"], changed):
         check(tab, result, tmp_path)
 
 
 def test_long_names_do_not_break_the_layout(tab, quick, tmp_path, monkeypatch):
-    monkeypatch.setattr("connfit.report.figures.names", lambda result: ["scores"])
+    monkeypatch.setattr("connfit.report.figures.names", lambda result: ["agreement", "similarities"])
     names = [f"{'WideUnbrokenName' * 6}_{i}" for i in range(10)]
     data = replace(simulate(10, 10), stimuli=names, input_channels=names, output_channels=names)
     result = quick(data, model=PosteriorConnectivity(), versus=DiagonalConnectivity())
     result = replace(result, name=names[0], command=" ".join(names), warnings=names[:2])
     check(tab, result, tmp_path)
+    listed = tab.locator("details", has_text="Every name in full").inner_text()
+    assert all(f"#{i} {name}" in listed for i, name in enumerate(names, 1))
+
+
+def test_links_and_enlarging_work_in_a_sandboxed_frame(tab, changed, tmp_path, monkeypatch):
+    monkeypatch.setattr("connfit.report.figures.names", lambda result: ["similarities"])
+    report.write_report(changed, tmp_path, ReportOptions())
+    (tmp_path / "viewer.html").write_text(FRAME)
+    tab.set_viewport_size({"width": 1280, "height": 800})
+    tab.goto((tmp_path / "viewer.html").as_uri())
+    tab.evaluate(AS_IN_MLFLOW, (tmp_path / "report.html").read_text("utf-8"))
+    frame = tab.frame_locator("iframe")
+    frame.locator("nav a", has_text="Claims").click()
+    assert abs(frame.locator("#claims").evaluate("x => x.getBoundingClientRect().top")) < 2
+    image, widths = frame.locator("#similarities img"), "x => [x.clientWidth, x.naturalWidth]"
+    fitted, natural = image.evaluate(widths)
+    assert fitted <= 390 < natural
+    for expected in (natural, fitted):
+        image.click(position={"x": 50, "y": 50})
+        assert image.evaluate(widths)[0] == expected

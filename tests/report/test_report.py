@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from connfit import DiagonalConnectivity, MatchedConnectivity, load_run, simulate
+from connfit import Dataset, DiagonalConnectivity, MatchedConnectivity, PosteriorConnectivity, load_run, simulate
+from connfit.findings import Findings
 from connfit.report import page
-from connfit.report.options import ReportOptions
+from connfit.config import ReportOptions
 
-STORED = Path(__file__).parents[1] / "stored" / "format1"
+STORED = Path(__file__).parents[1] / "stored"
 ODD = ["<script>alert(1)</script>", r"$\frac{$", "{{ 7*7 }}", 'a & "b"', "香草"]
 
 
@@ -52,54 +53,133 @@ def test_the_page_is_whole_in_itself_and_names_stay_text(quick, written, tmp_pat
     assert "Simulated data" in source
     # Each symbol is defined in the section that uses it.
     defined = re.findall(r"<dt>(.*?)</dt>", source[source.index('id="claims"') :].split("<h2>")[1])
-    assert {"s₁", "w", "λ", "Boxed loss", "Uninformative", "Inconclusive"} <= set(defined)
-    assert {"μ", "Closed form"} <= set(re.findall("<dt>(.*?)</dt>", source.split('"checks"')[1]))
+    assert {"s₁", "w", "λ", "Boxed loss", "μ", "Closed form"} <= set(defined)
+    assert {claim.verdict.capitalize() for claim in result.claims} <= set(defined)
 
 
-def test_the_answer_comes_first_and_says_what_the_terminal_says(results, written):
+def test_the_verdict_comes_first_and_the_terminal_says_the_same_in_few_lines(results, written):
     for result in results.values():
         source, terminal = written(result), repr(result)
-        order = [source.index(f'id="{id}"') for id in ("answer", "gains", "claims", "checks")]
+        ids = ("verdict", "tests", "numbers", "prediction", "gains", "claims", "methods", "files")
+        order = [source.index(f'id="{id}"') for id in ids]
         assert order == sorted(order)
         assert words(source, "verdict") == result.evidence.sentence
+        assert result.evidence.sentence in terminal.splitlines()[1]
+        assert len(terminal.splitlines()) <= 15 + len(result.warnings)
         assert "12 stimuli (odour 1 to odour 12)" in words(source, "read")
-        said = re.findall(r"The fit (?:beats|is).*", terminal.split("Compared")[1])
-        assert len(said) >= 3 and all(sentence in words(source, "grounds") for sentence in said)
         assert result.advice in words(source)
+        assert " ".join(result.methods.split()) in words(source, "methods")
+        assert all(f"{name}.csv" in words(source, "files") for name in result.tables)
         assert not result.mode_curve or result.mode_curve.sentence in words(source, "modes")
+        for verdict, count in result.tables["claims"]["verdict"].value_counts().items():
+            assert f"{verdict} {count}" in words(source, "tally")
         for claim in result.claims:
             assert claim.reason in words(source, "claims")
             if claim.chance is not None:
                 assert f"{claim.value:.3g} {claim.chance:.3g}" in words(source, "claims")
 
 
-def test_the_planted_gains_are_named(quick, written):
+def test_every_warning_is_printed_and_shown(results, written):
+    result = replace(results["free"], warnings=[f"Doubt number {i}." for i in range(20)])
+    assert all(x in repr(result) and x in words(written(result)) for x in result.warnings)
+
+
+def test_every_test_mechanism_and_plain_number_is_shown(changed, written):
+    source, tables = written(changed), changed.tables
+    assert changed.evidence.shows_change and len(tables["change_tests"]) == 5
+    for row in tables["change_tests"].itertuples():
+        answer = "yes" if row.p <= 0.05 else "not shown"
+        assert f"{row.question} {row.p:.3g} {answer}" in words(source, "tests")
+    for row in tables["mechanisms"].itertuples():
+        assert f"{row.correlation:z.2f} {row.agreement:z.2f}" in words(source, "mechanisms")
+    for row in tables["plain_numbers"].itertuples():
+        cells = f"{row.output:z.2f} {row.difference:+z.2f} {row.low:+z.2f} to {row.high:+z.2f}"
+        assert cells in words(source, "numbers")
+    assert "Noise is included" in words(source, "numbers")
+
+
+def test_each_baseline_is_named_with_its_own_outcome(results):
+    result = results["matched"]
+    line = next(line for line in repr(result).splitlines() if "Baselines" in line)
+    said = {"better": "beats", "inconclusive": "not shown to beat", "worse": "worse than"}
+    for each in (x for x in result.comparisons if x.scope == "responses"):
+        (clause,) = (x for x in line.split(";") if f"({each.theirs:z.3f})" in x)
+        assert said[each.verdict] in clause
+
+
+def test_gains_are_named_as_lowest_and_highest_unless_they_are_equal(quick, written):
     X = np.random.default_rng(0).lognormal(size=(30, 5))
     result = quick(X, X * [1, 0.4, 1, 1, 1.8], model=DiagonalConnectivity(), lam_grid=1e-3)
-    effect = words(written(result), "effect")
-    assert re.search(
-        r"The circuit turns the gain.* down most for channel 2 .*up most for channel 5", effect
-    )
-    assert "relative" in effect
-    assert "caveat" not in written(result).split("</style>")[1]
-    assert "relative" not in words(written(quick(X, 2 * X, preprocess="none")), "effect")
+    assert re.search(r"from 0\.\d+ for channel 2 to 1\.\d+ for channel 5", repr(result))
+    assert "gains are relative" in words(written(result), "gains")
+    equal = words(written(quick(X, X, preprocess="none")), "gains")
+    assert "Every channel has a gain of 1.000" in equal
+    assert not re.search("relative|[Hh]ighest|[Ll]owest|stimulus's gain", equal)
 
 
-def test_without_a_circuit_every_read_out_is_qualified(quick, written):
-    rng = np.random.default_rng(0)
-    source = written(quick(rng.normal(size=(12, 6)), rng.normal(size=(12, 6))))
-    assert "no finding" in words(source, "effect")
-    assert all("No circuit is shown" in words(source, id) for id in ("gains", "modes", "weights"))
+def test_a_named_gain_or_weight_has_its_interval_or_says_how_to_get_one(results, quick, written):
+    without, refitted = results["free"], quick(simulate(6, 12), stability=5)
+    for id in ("gains", "weights", "modes"):
+        assert "no intervals; uncertainty.stability=50" in words(written(without), id)
+    assert "stability=50" in repr(without) and "stability=50" not in repr(refitted)
+    pair = refitted.tables["strongest_pairs"].iloc[0]
+    ends = f"{pair.weight_low:+.2g} to {pair.weight_high:+.2g}"
+    assert f"{pair.weight:+.2g} (95% interval {ends})" in repr(refitted)
+    assert f"{pair.weight:+.2g} {ends}" in words(written(refitted), "weights")
 
 
-def test_only_what_was_done_is_described(results, quick, written):
-    fixed, searched = results["free"], quick(simulate(6, 12), lam_grid=[1, 10], bootstrap=0)
-    assert "λ was fixed" in words(written(fixed), "prediction")
-    assert "inner folds" not in words(written(fixed))
-    assert "chose λ in inner folds" in words(written(searched), "prediction")
-    assert "intervals resample" not in words(written(searched))
-    assert "λ" not in words(written(results["posterior"]), "prediction")
-    assert ["lambda_curve" in r.figure_names for r in (fixed, searched)] == [False, True]
+def test_a_stimulus_gain_is_defined_and_is_that_of_the_circuit_alone(changed, written):
+    X = changed.dataset.X
+    gains = np.linalg.norm(X @ changed.circuit.dense().T, axis=1) / np.linalg.norm(X, axis=1)
+    said = words(written(changed), "stimulus_gains")
+    assert said.startswith("A stimulus's gain is")
+    assert f"from {gains.min():.3f} for stimulus {gains.argmin() + 1} to {gains.max():.3f}" in said
+
+
+@pytest.mark.parametrize(
+    "outcome", ["untested", "nothing", "strength", "unchanged", "generic", "changed", "circuit"]
+)
+def test_read_outs_are_qualified_unless_a_circuit_is_shown_and_the_model_predicts(
+    outcome, changed, written
+):
+    for predicts in (True, False):
+        scores = changed.tables["scores"].assign(low=0.1 if predicts else -0.1, high=1.0)
+        found = Findings(texts={"outcome": outcome}, tables={"scores": scores})
+        result = replace(changed, findings=changed.findings | found)
+        source, doubted = written(result), outcome != "circuit" or not predicts
+        texts = [repr(result), *(words(source, id) for id in ("gains", "modes", "weights"))]
+        assert {"describe this fit alone" in text for text in texts} == {doubted}
+
+
+def test_no_zero_has_a_minus_sign(results, written):
+    result = results["free"]
+    tables = {
+        "scores": result.tables["scores"].assign(their_r2=-1e-6, difference=-1e-6, low=-1e-6),
+        "gains": result.tables["gains"].assign(gain=-1e-6),
+    }
+    found = Findings(metrics={"r2_test": -1e-6, "r2_test_low": -1e-6}, tables=tables)
+    result = replace(result, findings=result.findings | found)
+    assert not re.search(r"-0\.0+\b", words(written(result)) + repr(result))
+
+
+def test_a_matrix_as_the_input_is_reported_without_channels(quick, written):
+    data = simulate(6, 12)
+    data = Dataset(data.X @ data.X.T, data.y, input_kind="similarity")
+    result = quick(data, model=PosteriorConnectivity())
+    source = written(result, figures=True)
+    assert "an input similarity matrix" in repr(result) and "Gains" not in repr(result)
+    assert 'id="gains"' not in source and 'id="weights"' not in source
+    assert '<figure id="modes_over_stimuli"' in source
+    assert source.count("<img") == len(result.figure_names)
+
+
+def test_saving_again_removes_the_old_figures_and_no_other_file(results, tmp_path):
+    results["diagonal"].save(tmp_path, figures=False)
+    (tmp_path / "figures").mkdir()
+    for name in ("agreement.svg", "mine.png"):
+        (tmp_path / "figures" / name).touch()
+    results["diagonal"].save(tmp_path, figures=False)
+    assert [path.name for path in (tmp_path / "figures").iterdir()] == ["mine.png"]
 
 
 def test_animals_intervals_deals_and_the_rotation_are_reported(quick, written):
@@ -117,18 +197,19 @@ def test_animals_intervals_deals_and_the_rotation_are_reported(quick, written):
     assert f"from {m['r2_test_min']:.3f} to {m['r2_test_max']:.3f}" in words(source, "prediction")
     assert f"cannot see {m['rotation_share']:.0%}" in words(source, "weights")
     dots = result.figure("animal_scores").axes[0]
-    assert dots.get_title() == "3 animals"
     assert dots.lines[0].get_xdata() == pytest.approx(result.animals.scores["model"])
 
 
-@pytest.mark.parametrize("name", ["lowrank", "diagonal"])
-def test_a_folder_of_format_1_is_reported_and_plotted(name, written):
+@pytest.mark.parametrize("name", ["format1/lowrank", "format1/diagonal", "format2/matched"])
+def test_a_stored_run_is_printed_reported_and_plotted(name, written):
     result = load_run(STORED / name)
     source = written(result, figures=True)
     assert f"R² is {result.metrics['r2_test']:.3f}" in words(source, "score")
     assert all(claim.measured in words(source, "claims") for claim in result.claims)
     assert source.count("<img") == len(result.figure_names) >= 3
-    assert ("modes_over_channels" in result.figure_names) == (name == "lowrank")
+    assert ("modes_over_channels" in result.figure_names) == ("diagonal" not in name)
+    marked = "without a verdict" if "format1" in name else f"method: {result.evidence.sentence}"
+    assert marked in words(source, "verdict") and marked in repr(result)
 
 
 def test_a_notebook_gets_the_answer_and_keeps_its_own_style(results):
@@ -146,11 +227,11 @@ def test_a_notebook_gets_the_answer_and_keeps_its_own_style(results):
 def test_nothing_imports_matplotlib_until_a_figure_is_drawn(results, tmp_path):
     results["free"].save(tmp_path, figures=False)
     script = (
-        "import sys, connfit; from connfit.report import page, options\n"
+        "import sys, connfit; from connfit.report import page\n"
         "from connfit.api import Result; from connfit.storage.folder import read_folder\n"
         "from pathlib import Path; here = Path(sys.argv[1])\n"
         "result = Result(**vars(read_folder(here))); assert result.figure_names\n"
-        "page.write_report(result, here, options.ReportOptions(False))\n"
+        "page.write_report(result, here, page.ReportOptions(False))\n"
         "assert len(connfit.compare(result, here)) == 2\n"
         "print(*{'matplotlib', 'hydra', 'mlflow', 'skops'} & set(sys.modules))"
     )
