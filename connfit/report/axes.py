@@ -40,7 +40,8 @@ def name_axis(axis: Any, names: Sequence[str], size: float = 8, places: Any = No
 def stimulus_axis(ax: Any, names: Sequence[str], shown: Index) -> float:
     """Name a map's rows, or number them if they are many. Returns the height that they need."""
     if len(shown) <= MOST_NAMES:
-        name_axis(ax.yaxis, labels(names, "stimulus"), 7.5)
+        every = labels(names, "stimulus")
+        name_axis(ax.yaxis, [every[i] for i in shown], 7.5)
         return max(3.0, 0.7 + 0.125 * len(shown))
     places = evenly(len(shown), 4)
     ax.set_yticks(places, map(str, shown[places] + 1))

@@ -12,9 +12,9 @@ from PIL import Image
 from sklearn.metrics import r2_score
 
 from connfit import InputError, PosteriorConnectivity, simulate
+from connfit.config import ReportOptions
 from connfit.report import figures, fonts, page
 from connfit.report.names import short
-from connfit.config import ReportOptions
 
 LONG = "2-methyl-3-furanthiol dissolved in mineral oil"
 

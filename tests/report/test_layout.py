@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from connfit import DiagonalConnectivity, PosteriorConnectivity, simulate
-from connfit.report import page as report
 from connfit.config import ReportOptions
+from connfit.report import page as report
 
 BROWSER = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
@@ -61,7 +61,9 @@ def test_the_verdict_is_on_the_first_screen_and_nothing_overflows(tab, results, 
 
 
 def test_long_names_do_not_break_the_layout(tab, quick, tmp_path, monkeypatch):
-    monkeypatch.setattr("connfit.report.figures.names", lambda result: ["agreement", "similarities"])
+    monkeypatch.setattr(
+        "connfit.report.figures.names", lambda result: ["agreement", "similarities"]
+    )
     names = [f"{'WideUnbrokenName' * 6}_{i}" for i in range(10)]
     data = replace(simulate(10, 10), stimuli=names, input_channels=names, output_channels=names)
     result = quick(data, model=PosteriorConnectivity(), versus=DiagonalConnectivity())

@@ -10,10 +10,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from connfit import Dataset, DiagonalConnectivity, MatchedConnectivity, PosteriorConnectivity, load_run, simulate
+from connfit import (
+    Dataset,
+    DiagonalConnectivity,
+    MatchedConnectivity,
+    PosteriorConnectivity,
+    load_run,
+    simulate,
+)
+from connfit.config import ReportOptions
 from connfit.findings import Findings
 from connfit.report import page
-from connfit.config import ReportOptions
 
 STORED = Path(__file__).parents[1] / "stored"
 ODD = ["<script>alert(1)</script>", r"$\frac{$", "{{ 7*7 }}", 'a & "b"', "香草"]
