@@ -15,7 +15,8 @@ from connfit.comparison import Row, with_ends
 from connfit.config import ReportOptions
 from connfit.learning_curve import OUTCOMES
 from connfit.report import drawing
-from connfit.report.drawing import BLUE, GREEN, GREY, ORANGE, log_axis, name_axis, panels
+from connfit.report.axes import BLUE, GREEN, GREY, ORANGE, log_axis, name_axis
+from connfit.report.drawing import panels
 from connfit.report.fonts import labels
 from connfit.report.statements import opponent_name
 from connfit.storage.runs import Run

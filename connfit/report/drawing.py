@@ -8,7 +8,6 @@ import matplotlib
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from connfit.report.axes import BLUE, GREEN, GREY, ORANGE, log_axis, name_axis  # noqa: F401
 from connfit.report.fonts import FONT, add_fallbacks
 
 _STYLE: Any = {

@@ -1,1 +1,0 @@
-from connfit.storage.tables import write_csv as write_csv
