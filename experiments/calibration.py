@@ -1,4 +1,4 @@
-"""On simulated data: do the 95% intervals cover, and is a circuit claimed only where there is one?
+"""On simulated data: do the 95% intervals on held-out scores cover?
 
 Each row draws many panels from one population. The true value of a score is its mean over them.
 """
@@ -27,31 +27,22 @@ from connfit.evaluation.intervals import Bootstrap, Interval
 from connfit.evaluation.lam_grid import LamGrid
 from connfit.evaluation.nested import CrossValidation
 from connfit.evaluation.permutation import null_scores, p_value
-from connfit.evaluation.schemes import SCHEMES, Panel, Scheme
+from connfit.evaluation.schemes import Panel, Scheme
 from connfit.evaluation.selection import Search
 from experiments.panels import Design
 
+Key = tuple[str, ...]
 GRID = LamGrid([1, 1e-1, 1e-2, 1e-3, 1e-4], relative=True)
 MODELS = {
     "free": Search(FreeConnectivity(), GRID),
     "posterior": Search(PosteriorConnectivity()),
     "matched": Search(MatchedConnectivity(), GRID),
 }
-WITH_A_CIRCUIT = [
+DESIGNS = [
     *(Design("stimuli", n, 0.5) for n in (20, 48)),
     *(Design("stimuli", n, 1.0, spread=0.8) for n in (20, 48)),
     *(Design("groups", n, 0.5) for n in (24, 48)),
     *(Design(scheme, 20, 0.5) for scheme in ("trials", "channels", "channel_groups")),
-]
-WITHOUT = [
-    Design(scheme, 30, 0.5 if link == "copy" else 1.0, spread=0.5, link=link)
-    for link, schemes in (
-        ("noise", SCHEMES),
-        ("gain", SCHEMES),
-        ("unrelated", ("stimuli", "trials", "channels")),
-        ("copy", ("stimuli", "trials")),
-    )
-    for scheme in schemes
 ]
 # Seeds below this served to design the intervals and the baselines, so they cannot test them.
 FIRST_SEED = 5000
@@ -65,29 +56,17 @@ def held_out(design: Design, seed: int) -> dict[str, HeldOut]:
     return {name: cross_validate(panel, MODELS[name], validation) for name in names}
 
 
-def resampled(found: dict[str, HeldOut], seed: int) -> Bootstrap:
-    units = found["free"].units
-    assert units is not None
-    return Bootstrap(units, 1000, seed)
-
-
-def judged(
-    found: dict[str, HeldOut], bootstrap: Bootstrap
-) -> tuple[dict[tuple[str, ...], Interval], dict[str, bool]]:
-    """Every interval that a run would give, by kind; and whether each model shows a circuit."""
-    shown = {}
-    intervals: dict[tuple[str, ...], Interval] = {}
+def intervals_of(found: dict[str, HeldOut], bootstrap: Bootstrap) -> dict[Key, Interval]:
+    """Every interval that a run would give, by kind."""
+    intervals: dict[Key, Interval] = {}
     for name, ours in found.items():
         rival = found["free"] if name == "posterior" else None
-        scores, comparisons = evidence.compared(ours, rival, BASELINES, bootstrap)
-        named: dict[tuple[str, ...], Interval] = {("R²", name, k): x for k, x in scores.items()}
+        scores, comparisons = evidence.compare_scores(ours, rival, BASELINES, bootstrap)
+        intervals |= {("R²", name, scope): x for scope, x in scores.items()}
         for each in comparisons:
             kind = "models" if each.opponent == "versus" else "baselines"
-            named[kind, name, each.scope, each.opponent] = each.difference
-        intervals |= named
-        scope = evidence.deciding_scope(MODELS[name].model, list(scores))
-        shown[name] = evidence.weigh(comparisons, scope).outcome == "circuit"
-    return intervals, shown
+            intervals[kind, name, each.scope, each.opponent] = each.difference
+    return intervals
 
 
 def coverage(intervals: Sequence[Interval]) -> float:
@@ -95,22 +74,20 @@ def coverage(intervals: Sequence[Interval]) -> float:
     return float(np.mean((lows <= values.mean()) & (values.mean() <= highs)))
 
 
-def shares(verdicts: Sequence[dict[str, bool]]) -> str:
-    return ", ".join(f"{k} {np.mean([x[k] for x in verdicts]):.1%}" for k in verdicts[0])
-
-
-def with_a_circuit(design: Design, seed: int) -> list[Any]:
+def widened_and_plain(design: Design, seed: int) -> list[dict[Key, Interval]]:
     found = held_out(design, seed)
-    bootstrap = resampled(found, seed)
-    widened = judged(found, bootstrap)
+    units = found["free"].units
+    assert units is not None
+    bootstrap = Bootstrap(units, 1000, seed)
+    widened = intervals_of(found, bootstrap)
     bootstrap.widened = False
-    return [*widened, judged(found, bootstrap)[0]]
+    return [widened, intervals_of(found, bootstrap)]
 
 
 def study_coverage(seeds: range) -> None:
     print("The lowest coverage of each kind of interval (in brackets, without the widening).")
-    for design in WITH_A_CIRCUIT:
-        widened, verdicts, plain = zip(*each(with_a_circuit, design, seeds=seeds), strict=True)
+    for design in DESIGNS:
+        widened, plain = zip(*each(widened_and_plain, design, seeds=seeds), strict=True)
         cells = []
         for kind in ("R²", "baselines", "models"):
             keys = [key for key in widened[0] if key[0] == kind]
@@ -127,21 +104,9 @@ def study_coverage(seeds: range) -> None:
         ]
         print(
             f"{design}\n  {'; '.join(cells)}\n  median width for the posterior: R² {widths[0]:.2f},"
-            f" against blind {widths[1]:.2f}; power: {shares(verdicts)}",
+            f" against blind {widths[1]:.2f}",
             flush=True,
         )
-
-
-def without_a_circuit(design: Design, seed: int) -> dict[str, bool]:
-    found = held_out(design, seed)
-    return judged(found, resampled(found, seed))[1]
-
-
-def study_nulls(seeds: range) -> None:
-    print("How often a circuit is said to be shown, where there is none.")
-    for design in WITHOUT:
-        found = each(without_a_circuit, design, seeds=seeds)
-        print(f"{design.link}, cv={design.scheme}: {shares(found)}", flush=True)
 
 
 def six_animals(population: Dataset, name: str, seed: int) -> dict[str, list[Interval]]:
@@ -164,7 +129,7 @@ def six_animals(population: Dataset, name: str, seed: int) -> dict[str, list[Int
     found = {}
     for how, each_animal in scores.items():
         scopes = ["responses", "anchored"] if how == "separate" else ["responses"]
-        scope = evidence.deciding_scope(search.model, scopes)
+        scope = evidence.chief_scope(search.model, scopes)
         across = animals.across(each_animal, scope, BASELINES, 6 if how == "held out" else None)
         assert across is not None
         found[how] = [across.score, *(x.difference for x in across.comparisons)]
@@ -181,19 +146,19 @@ def study_animals(seeds: range) -> None:
             print(f"{name}, {how}:", *(f"{coverage(column):.1%}" for column in columns), flush=True)
 
 
-def rejects(seed: int) -> dict[str, bool]:
+def rejects(seed: int) -> bool:
     panel, search = (
         Panel.of(Design("stimuli", 16, link="unrelated").draw(seed)),
         MODELS["posterior"],
     )
     validation = CrossValidation(Scheme(n_splits=3), seed=seed)
     score = cross_validate(panel, search, validation, ()).scores()["pairs"]["model"]
-    return {"posterior": p_value(score, null_scores(panel, search, validation, 19)) <= 0.05}
+    return p_value(score, null_scores(panel, search, validation, 19)) <= 0.05
 
 
 def study_permutations(seeds: range) -> None:
-    found = shares(each(rejects, seeds=seeds))
-    print(f"Unrelated layers, 16 stimuli, 19 permutations: rejected at 5% by {found}")
+    found = np.mean(each(rejects, seeds=seeds))
+    print(f"Unrelated layers, 16 stimuli, 19 permutations: rejected at 5% in {found:.1%}")
 
 
 def each(work: Callable[..., Any], *arguments: Any, seeds: Iterable[int]) -> list[Any]:
@@ -203,7 +168,6 @@ def each(work: Callable[..., Any], *arguments: Any, seeds: Iterable[int]) -> lis
 if __name__ == "__main__":
     studies = {
         "coverage": study_coverage,
-        "nulls": study_nulls,
         "animals": study_animals,
         "permutations": study_permutations,
     }

@@ -14,7 +14,7 @@ from zlib import crc32
 import numpy as np
 
 from connfit import Dataset, load_chae2019, load_pashkovski2020
-from connfit.change import describe_change
+from connfit.change.describe import find_change
 from connfit.change.differences import compare_changes
 from connfit.change.mechanisms import MECHANISMS
 from experiments import controls
@@ -27,7 +27,7 @@ FIRST_SEED = 10_000
 
 
 def outcomes(data: Dataset, first: str | None = None, center: str = "none") -> Events:
-    change = describe_change(data, center=center)
+    change = find_change(data, "auto", 0, center, in_full=False)
     events = {
         "untested": change.outcome == "untested",
         "pattern": change.metrics.get("p_pattern", 1) <= 0.05,
@@ -42,7 +42,7 @@ def outcomes(data: Dataset, first: str | None = None, center: str = "none") -> E
 
 
 def covers(data: Dataset, truth: float) -> Events:
-    found = describe_change(data).metrics
+    found = find_change(data, "auto", 0, "none", in_full=False).metrics
     if "agreement_low" not in found:
         return {"no interval": True, "covers": False}
     return {
