@@ -164,7 +164,8 @@ def _transfer(source: list[OuterFit], target: list[OuterFit], columns: Index, se
         design = np.column_stack([known, np.ones_like(known)])
         gain, offset = np.linalg.lstsq(design, fold.train.similarity()[pairs])[0]
         own = ours.model.predict_similarity(fold.X_test)
-        totals.add(fold.observed, {"own": own, "transfer": gain * borrowed + offset}, fold.scored)
+        predictions = [("own", own), ("transfer", gain * borrowed + offset)]
+        totals.add(fold.observed, predictions, fold.scored)
     if totals.r2("own") is None:
         raise InputError("The held-out similarities do not vary.")
     bootstrap = Bootstrap(np.arange(n), _RESAMPLES, seed)
