@@ -136,6 +136,8 @@ def test_a_variable_for_each_subject():
     np.savez("a.npz", it_s1=SQUARES[2, 0], it_s2=SQUARES[2, 1], v1_s1=SQUARES[0, 0], conds=NAMES)
     layer = read_layer("a.npz", "dissimilarity", variable="it_*")
     assert (layer.values.tolist(), layer.stimuli) == (SQUARES[2].tolist(), NAMES)
+    with pytest.raises(InputError, match="'it_s3'"):
+        read_layer("a.npz", "dissimilarity", variable=["it_s1", "it_s3"])
 
 
 def test_inspect_recognises_condensed_matrices():
@@ -157,3 +159,4 @@ def test_the_names_of_the_matlab_toolbox(samples):
     expected = scipy.io.loadmat(path)["RDMs"][0, [1, 3], 1]["RDM"]
     np.testing.assert_array_equal(layer.values, np.stack(expected))
     assert read_layer(path, "dissimilarity").warnings == []
+    assert inspect_command([str(path)]).count("as the output") == 1

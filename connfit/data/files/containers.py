@@ -58,10 +58,8 @@ def _hdf5(path: Path) -> Iterator[tuple[str, Variable]]:
         # rsatoolbox keeps single texts and tuples of names as attributes.
         for key in group.attrs:
             if prefix.endswith("descriptors/") or key == "dissimilarity_measure":
-                texts = (
-                    np.char.decode(x) if (x := np.array(group.attrs[key])).dtype.kind == "S" else x
-                )
-                yield prefix + key, Variable(texts.shape, "text", partial(texts.astype, str))
+                texts = np.array(group.attrs[key], dtype=str)
+                yield prefix + key, Variable(texts.shape, "text", texts.copy)
         for key in group:
             item, name = group.get(key), prefix + key
             link = linked or not isinstance(group.get(key, getlink=True), h5py.HardLink)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +77,7 @@ def _modern(path: Path, name: str, parent: Any, key: Any) -> Iterator[tuple[str,
     """The same for version 7.3, whose axes are reversed. Numbers are read only when wanted."""
     try:
         item = parent[key]
-        kind = np.array(item.attrs.get("MATLAB_class", "")).astype(str)
+        kind = str(np.array(item.attrs.get("MATLAB_class", ""), dtype=str))
         if "MATLAB_object_decode" in item.attrs:
             yield name, _OBJECT
         elif "MATLAB_sparse" in item.attrs:
@@ -99,14 +98,10 @@ def _modern(path: Path, name: str, parent: Any, key: Any) -> Iterator[tuple[str,
             yield from _older(name, np.array([x.tobytes().decode("utf-16-le") for x in rows]))
         else:
             shape, place = tuple(n for n in item.shape[::-1] if n != 1), item.ref
-            yield name, Variable(shape, kind_of(item.dtype), partial(_numbers, path, place))
+            kind = kind_of(item.dtype)
+            yield name, Variable(shape, kind, lambda: h5py.File(path)[place][()].squeeze().T)
     except (KeyError, OSError, TypeError, ValueError) as error:
         yield name, Variable((), f"something unreadable ({error})")
-
-
-def _numbers(path: Path, place: Any) -> Array:
-    with h5py.File(path) as file:
-        return file[place][()].squeeze().T
 
 
 def _elements(name: str, items: Any, unpack: Any) -> Iterator[tuple[str, Variable]]:

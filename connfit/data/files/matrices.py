@@ -130,11 +130,8 @@ def check_not_matrix(layer: Layer, remedy: str) -> None:
     first = np.nan_to_num(layer.values[0])
     if first.shape[0] != first.shape[1] or len(first) < 3:
         return
-    labelled = (
-        layer.stimuli
-        and set(layer.stimuli) == set(layer.channels or ())
-        and not layer.stimuli[0].isdigit()
-    )
+    rows = layer.stimuli
+    labelled = rows and set(rows) == set(layer.channels or ()) and not rows[0].isdigit()
     if labelled or np.abs(first - first.T).max() <= 1e-6 * np.abs(first).max() > 0:
         raise InputError(
             f"{layer.source} looks like a matrix of stimuli against stimuli, not responses. "

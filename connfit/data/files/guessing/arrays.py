@@ -47,7 +47,8 @@ def _is_pairs(name: str, content: Content) -> bool:
     if variable.kind != "numbers" or not is_condensed(name, content, "dissimilarity"):
         return False
     n = n_from_pairs(variable.size if variable.is_vector else variable.shape[1])
-    named = any(word.startswith(("rdm", "dist", "pdist", "dissim")) for word in words(name))
+    last = name.rpartition(".")[2]
+    named = any(word.startswith(("rdm", "dist", "pdist", "dissim")) for word in words(last))
     sizes = {x.size for x in name_lists(content).values()}
     fitting = n in sizes and not any(x in sizes for x in variable.shape[-1:])
     return bool(n) and (named or fitting or (variable.is_vector and len(content) == 1))

@@ -12,7 +12,7 @@ from connfit.data.files.options import Options
 from connfit.data.files.recordings import nwb, sources
 from connfit.data.files.variable import stacked
 from connfit.data.layer import Layer
-from connfit.data.names import natural
+from connfit.data.names import listed, natural
 from connfit.errors import InputError
 
 
@@ -35,8 +35,10 @@ def read_container(path: Path, options: Options, kind: str) -> dict[str, Layer]:
     if len(names) < 2:
         return {"": read(content, replace(options, variable=names[0]) if names else options)}
     if kind != "responses":
-        if not (whole := stacked([content[name] for name in names if name in content])):
-            raise InputError(f"The matrices {options.variable} in {path} must have one shape.")
+        if not (whole := set(names) <= set(content) and stacked([content[x] for x in names])):
+            raise InputError(
+                f"{path} must hold {listed(names)}, all of one shape. Check the names."
+            )
         return {"": read(content | {str(options.variable): whole}, options)}
     # In fly1.dff and fly2.dff, the animal is the struct.
     fields = {re.sub(r".*(?=[./])", "", name) for name in names}

@@ -88,10 +88,7 @@ def session(path: Path) -> Iterator[Session]:
     try:
         from pynwb import NWBHDF5IO
     except ImportError as error:
-        raise InputError(
-            f"Reading {path} needs pynwb, which is not installed. Run `pip install pynwb`, or "
-            "install connfit with its extra: connfit[nwb]."
-        ) from error
+        raise InputError(f"Reading {path} needs pynwb. Install it, or connfit[nwb].") from error
     with NWBHDF5IO(path, "r") as io:
         yield Session(path, io)
 

@@ -105,7 +105,7 @@ def cut(recording: Recording, options: Options, events: Table | None = None) -> 
 
 def _leave_out(table: Table, spellings: list[Any], options: Options) -> set[str]:
     """Drop the rows that ``ignore`` lists in any spelling. Return the entries that matched."""
-    table.keep(0, ~np.isin(spellings, options.ignore).any(axis=0))
+    table.keep(0, np.asarray(~np.isin(spellings, options.ignore).any(axis=0)))
     return set(np.ravel(spellings)) & set(options.ignore)
 
 
