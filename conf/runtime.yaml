@@ -27,6 +27,7 @@ hydra:
       connfit [-m] [KEY=VALUE ...]   fit, test and record a circuit; -m sweeps over a,b,c
       connfit inspect FILE [FILE]    show what files hold, and how to load them
       connfit compare [FOLDER ...]   a sweep as a table and a plot
+      connfit conditions [FOLDER]    is it the same circuit in each data set of a sweep?
       connfit ui                     open the runs in MLflow
       connfit upload                 record results that MLflow lacks
 

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from connfit.errors import InputError
 from connfit.harness.endings import describe
@@ -9,51 +10,32 @@ from connfit.harness.ledger import Ledger
 from connfit.harness.tracking import recorder_for
 from connfit.storage.runs import Run, jobs_in, last_sweep, skipping_damage
 
-NAMES = ("inspect", "compare", "ui", "upload")
+_ARGUMENTS: dict[str, dict[str, Any]] = {
+    "words": {
+        "nargs": "+",
+        "metavar": "FILE | OPTION=VALUE",
+        "help": "one file, or the input's and the output's; then any reading options to try",
+    },
+    "folders": {"nargs": "*", "type": Path, "help": "sweeps or runs"},
+    "--output-dir": {"type": Path, "default": Path("outputs"), "help": "default: outputs"},
+    "--uri": {"help": "default: MLFLOW_TRACKING_URI, or the store in the output folder"},
+    "--out": {"type": Path, "help": "where to write the table and plot; default: the first folder"},
+    "--metrics": {"help": "names, separated by commas; the first is plotted"},
+    "--trust": {"action": "append", "default": [], "help": "a data source's _target_ to call"},
+    "--no-tracking": {"action": "store_true", "help": "leave MLflow alone"},
+    "--port": {"type": int, "help": "default: 5000, or any free one"},
+    "--experiment": {"help": "the one to link to; default: that of the last run"},
+}
 
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="connfit")
     commands = parser.add_subparsers(required=True)
-    store = argparse.ArgumentParser(add_help=False)
-    store.add_argument("--output-dir", type=Path, default=Path("outputs"), help="default: outputs")
-    server = argparse.ArgumentParser(add_help=False)
-    server.add_argument(
-        "--uri", help="default: MLFLOW_TRACKING_URI, or the store in the output folder"
-    )
-
-    command = commands.add_parser(
-        "inspect", description="Show what files hold, and how to load them."
-    )
-    command.add_argument(
-        "words",
-        nargs="+",
-        metavar="FILE | OPTION=VALUE",
-        help="one file, or the input's and the output's; then any reading options to try",
-    )
-    command.set_defaults(action=_inspect)
-
-    command = commands.add_parser("compare", parents=[store], description="Tabulate and plot runs.")
-    command.add_argument(
-        "folders", nargs="*", type=Path, help="sweeps or runs; default: the last sweep"
-    )
-    command.add_argument("--metrics", help="names, separated by commas; the first is plotted")
-    command.add_argument("--out", type=Path, help="where to write compare.csv and compare.png")
-    command.set_defaults(action=_compare)
-
-    command = commands.add_parser(
-        "ui", parents=[store, server], description="Open the runs in MLflow."
-    )
-    command.add_argument("--port", type=int, help="default: 5000, or any free one")
-    command.add_argument("--experiment", help="the one to link to; default: that of the last run")
-    command.set_defaults(action=_ui)
-
-    command = commands.add_parser(
-        "upload", parents=[store, server], description="Record what MLflow lacks."
-    )
-    command.add_argument("folders", nargs="*", type=Path, help="default: the whole output folder")
-    command.set_defaults(action=_upload)
-
+    for name, (action, meaning, flags) in COMMANDS.items():
+        command = commands.add_parser(name, description=meaning)
+        command.set_defaults(action=action)
+        for flag in flags.split():
+            command.add_argument(flag, **_ARGUMENTS[flag])
     options = parser.parse_args(arguments)
     if "output_dir" in options:
         Ledger(options.output_dir).settle()
@@ -72,6 +54,14 @@ def _compare(options: argparse.Namespace) -> None:
 
     metrics = options.metrics.split(",") if options.metrics else None
     compare(options.folders or [last_sweep(options.output_dir)], metrics, options.out)
+
+
+def _conditions(options: argparse.Namespace) -> None:
+    from connfit.harness.conditions import compare_sweep
+
+    folders = options.folders or [last_sweep(options.output_dir)]
+    store = None if options.no_tracking else (options.output_dir.resolve(), options.uri)
+    compare_sweep(folders, options.out or folders[0], options.trust, store)
 
 
 def _ui(options: argparse.Namespace) -> None:
@@ -109,3 +99,25 @@ def _upload(options: argparse.Namespace) -> None:
                 "and run this again."
             ) from error
     print(f"Uploaded {uploaded} of {len(found)} results.")
+
+
+# Each command's function, its meaning and its arguments.
+COMMANDS = {
+    "inspect": (_inspect, "Show what files hold, and how to load them.", "words"),
+    "compare": (
+        _compare,
+        "Tabulate and plot runs: by default, the last sweep's.",
+        "folders --metrics --out --output-dir",
+    ),
+    "conditions": (
+        _conditions,
+        "Ask whether the data sets of some runs, by default the last sweep's, show one circuit.",
+        "folders --trust --no-tracking --out --output-dir --uri",
+    ),
+    "ui": (_ui, "Open the runs in MLflow.", "--port --experiment --output-dir --uri"),
+    "upload": (
+        _upload,
+        "Record what MLflow lacks: by default, of all runs.",
+        "folders --output-dir --uri",
+    ),
+}

@@ -50,12 +50,12 @@ def _dispatch(arguments: list[str]) -> int:
     if arguments == ["--version"]:
         print(f"connfit {__version__}")
         return 0
-    if arguments and arguments[0] in commands.NAMES:
+    if arguments and arguments[0] in commands.COMMANDS:
         return commands.main(arguments)
     if arguments and arguments[0][:1].isalpha() and "=" not in arguments[0]:
         raise InputError(
-            f"There is no command {arguments[0]!r}. Choose from: {', '.join(commands.NAMES)}; or "
-            "give settings as KEY=VALUE, which `connfit --help` lists."
+            f"There is no command {arguments[0]!r}. Choose from: {', '.join(commands.COMMANDS)}; "
+            "or give settings as KEY=VALUE, which `connfit --help` lists."
         )
     return _launch(arguments)
 

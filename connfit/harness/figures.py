@@ -242,13 +242,32 @@ def learning_figure(table: pd.DataFrame) -> Figure:
         score.plot(places, rows["r2_test"], "o-", color=BLUE)
         score.set(title=_titles([f"{data}: {axis}"])[0], ylabel="median held-out R²")
         width.plot(places, rows["agreement_width"], "o-", color=BLUE)
-        width.set(ylabel="median width of agreement's interval")
+        width.set(ylabel="width of agreement's interval")
         below = rows[list(OUTCOMES)].cumsum(axis=1) - rows[list(OUTCOMES)]
         for name, colour in zip(OUTCOMES, _OUTCOME_COLOURS, strict=True):
             shares.bar(places, rows[name], bottom=below[name], color=colour, label=name)
         shares.set(ylabel="share of subsamples")
         for ax in own:
-            ax.set_xticks(places, rows["size"].str.replace(" + ", "\n"), fontsize=8)
+            ax.set_xticks(places, rows["size"].str.replace(r"[ +]+", "\n", regex=True), fontsize=8)
             ax.set_xlim(-0.5, len(rows) - 0.5)
     drawing.legend_below(figure, axes[2], columns=len(OUTCOMES))
+    return figure
+
+
+def conditions_figure(table: pd.DataFrame) -> Figure:
+    names = labels(list(table["first"] + " → " + table["second"]), "pair", 70)
+    height, width = max(2.6, 1.2 + 0.28 * len(table)), 7.5 + 0.065 * max(map(len, names))
+    figure, (same, transfer) = panels(1, 2, height, width, sharey=True)
+    name_axis(same.yaxis, names)
+    same.set(title="Is it the same change?", xlabel="agreement, with 95% interval")
+    transfer.set(
+        title="Does the first's circuit predict the second?", ylim=(len(names) - 0.5, -0.5)
+    )
+    transfer.set_xlabel("held-out R² less the second's own, with 95% interval")
+    for ax, metric, alike in ((same, "agreement", 1), (transfer, "delta_transfer", 0)):
+        _dots(ax, table, metric)
+        ax.axvline(alike, color=GREY, lw=0.8)
+    # With few replicates, an interval can reach far beyond every estimate.
+    reach = np.nanmax([1, *table["agreement"].abs()]) + 0.5
+    same.set_xlim(*np.clip(same.get_xlim(), -reach, reach))
     return figure

@@ -11,8 +11,8 @@ from connfit.comparison import Row, cautions, group_seeds, means_table, paired, 
 from connfit.errors import InputError
 from connfit.harness import figures
 from connfit.harness.compare import write_summary
+from connfit.harness.conditions import reload_data
 from connfit.harness.provenance import targets
-from connfit.harness.reloading import reload_data
 from connfit.harness.settings import analysis_config
 from connfit.harness.tables import print_table
 from connfit.learning_curve import learning_curve

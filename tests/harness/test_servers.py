@@ -40,7 +40,7 @@ def server(tmp_path_factory, empty_store):
     folder, port = tmp_path_factory.mktemp("server"), free_port()
     (folder / "server.db").write_bytes(empty_store.read_bytes())
     manual = (Path(__file__).parents[2] / "docs" / "sweeps.md").read_text("utf-8")
-    recipe = shlex.split(re.search("^mlflow server .*", manual, re.MULTILINE)[0])
+    recipe = shlex.split(re.search("`(mlflow server .*?)`", manual)[1])
     hosts = recipe[recipe.index("--allowed-hosts") + 1]
     command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", "--port", port]
     command += ["--host", "127.0.0.1", "--allowed-hosts", f"{hosts},127.0.0.1:*"]

@@ -21,7 +21,7 @@ from connfit.harness.tracking import models
 from connfit.harness.tracking.description import DESCRIPTION_TAG, description, with_reason
 from connfit.harness.tracking.store import open_experiment, tracking_uri
 from connfit.harness.tracking.view import save_view
-from connfit.storage.jobs import Job, result_files
+from connfit.storage.jobs import Job, now, result_files
 from connfit.storage.runs import Run
 
 _LONGEST_VALUE = 5000
@@ -42,11 +42,8 @@ class Recorder:
         save_view(self.client, self.experiment_id)
 
     def start(self, job: Job, config: dict[str, Any]) -> Tracked:
-        tags = _sweep_tags(job, job.sweep or "") | {
-            "mlflow.source.name": "connfit",
-            "connfit.format": "1",
-            "connfit.host": host(),
-            "connfit.process": identity(),
+        tags = _process_tags() | _sweep_tags(job, job.sweep or "")
+        tags |= {
             "connfit.fingerprint": job.work,
             "overrides": " ".join(job.overrides),
             DESCRIPTION_TAG: description(job.command),
@@ -93,6 +90,17 @@ class Recorder:
             sweeps = dict.fromkeys([*tags.get("sweeps", "").split(" | ")[-50:], job.sweep])
             self._tag(tracked, _sweep_tags(job, " | ".join(filter(None, sweeps))))
         return not found
+
+    def log_summary(
+        self, name: str, params: Mapping[str, str], metrics: Mapping[str, float], files: list[Path]
+    ) -> None:
+        """Record what was found over several runs, as a run of its own."""
+        tags = _process_tags() | {"mlflow.runName": name}
+        run_id = self.client.create_run(self.experiment_id, tags=tags).info.run_id
+        values = [Metric(key, value, now(), 0) for key, value in metrics.items()]
+        self.client.log_batch(run_id, values, [Param(*item) for item in params.items()])
+        self._log_files(run_id, files[0].parent, [path.name for path in files])
+        self.client.set_terminated(run_id)
 
     def _close_abandoned(self, own: bool = False) -> None:
         """Those left RUNNING by a dead process of this machine, or by this one."""
@@ -170,6 +178,12 @@ def _name(job: Job) -> str:
     """The swept keys come first, since MLflow cuts a name short."""
     swept = job.swept_values
     return " ".join([*swept, *(word for word in job.name.split() if word not in swept)])[:250]
+
+
+def _process_tags() -> dict[str, str]:
+    """What tells, later, whether the process that records a run is still alive."""
+    own = {"connfit.format": "1", "connfit.host": host(), "connfit.process": identity()}
+    return own | {"mlflow.source.name": "connfit"}
 
 
 def _sweep_tags(job: Job, sweeps: str) -> dict[str, str]:

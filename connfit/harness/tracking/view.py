@@ -47,7 +47,7 @@ def save_view(client: MlflowClient, experiment_id: str) -> None:
 
 def _view(runs: Sequence[Run]) -> dict[str, Any]:
     """The keys of the last sweep, the results, and then other settings that differ."""
-    finished = [run.data for run in runs if run.info.status == "FINISHED"]
+    finished = [run.data for run in runs if "r2_test" in run.data.metrics]
     sweeps = [run.data.tags for run in runs if "sweep" in run.data.tags]
     last = max(sweeps, key=lambda tags: tags.get("connfit.launch", ""), default={})
     swept = json.loads(last.get("connfit.swept", "[]"))
