@@ -119,12 +119,12 @@ def test_a_job_that_reused_work_stands_for_that_work(tmp_path):
         (tmp_path / "second" / name).mkdir(parents=True)
         reused = job | {"state": "reused", "source": "../../first/0"} | change
         (tmp_path / "second" / name / "job.json").write_text(json.dumps(reused))
-    with pytest.warns(ConnfitWarning, match="second.1 has no result"):
+    with pytest.warns(ConnfitWarning, match="second.1 is left out. Its job has no result"):
         assert list(compare(tmp_path / "second")["name"]) == [job["name"]]
 
 
 def test_a_stored_sweep_gives_its_one_result_with_its_verdict_marked_as_earlier():
-    with pytest.warns(ConnfitWarning, match="sweep.1 has no result .* 1 other"):
+    with pytest.warns(ConnfitWarning, match="sweep.[13] is left out"):
         (row,) = compare(SWEEP).to_dict("records")
     assert row["r2_test"] == json.loads((SWEEP / "0" / "metrics.json").read_bytes())["r2_test"]
     given = json.loads((SWEEP / "0" / "result.json").read_bytes())["evidence"]["outcome"]

@@ -8,7 +8,7 @@ from connfit.errors import InputError
 from connfit.harness.endings import describe
 from connfit.harness.ledger import Ledger
 from connfit.harness.tracking import recorder_for
-from connfit.storage.runs import Run, jobs_in, last_sweep, skipping_damage
+from connfit.storage.runs import jobs_in, last_sweep, run_in
 
 _ARGUMENTS: dict[str, dict[str, Any]] = {
     "words": {
@@ -79,12 +79,7 @@ def _upload(options: argparse.Namespace) -> None:
         )
     uploaded, ledger = 0, Ledger(options.output_dir)
     for path, job in found.items():
-        run = None
-        with skipping_damage(path):
-            if (source := job.result_in(path)) is None:
-                raise InputError("Its result is gone.")
-            run = Run.read(source)
-        if run is None:
+        if not (run := run_in(path)):
             continue
         try:
             recorder = recorder_for(ledger.root, options.uri, job.experiment)

@@ -15,6 +15,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from threadpoolctl import threadpool_limits
 
+from connfit.data.dataset import Dataset
 from connfit.errors import InputError
 from connfit.harness import processes, provenance
 from connfit.harness.endings import describe, requeueable, terminable
@@ -28,26 +29,24 @@ from connfit.harness.tracking import recorder_for
 from connfit.storage.jobs import Job, finished_job, now, result_files
 
 if TYPE_CHECKING:
-    from connfit.data.dataset import Dataset
     from connfit.harness.tracking.recorder import Recorder
 
-_loaded: dict[str, "Dataset"] = {}
+_loaded: dict[str, Dataset] = {}
 
 
 def execute(cfg: DictConfig, launch: str, swept: Sequence[str]) -> None:
     """Hydra's task. A sweep's failure is stored and not raised, so that it stops no other job."""
     execution = _Execution(cfg, launch, swept)
-    ledger = execution.ledger
     try:
         with terminable(), requeueable() if execution.submitted else nullcontext():
-            ledger.settle()
-            with ledger.running(execution.folder):
+            execution.ledger.settle()
+            with execution.ledger.running(execution.folder):
                 execution.attempt()
     finally:
         processes.leave_if_orphaned()
 
 
-def _load_once(cfg: DictConfig, launch: str, source: dict[str, Any]) -> "Dataset":
+def _load_once(cfg: DictConfig, launch: str, source: dict[str, Any]) -> Dataset:
     """Successive jobs of one command share their data, if they name the same."""
     key = launch + json.dumps(source, sort_keys=True)
     if key not in _loaded:
@@ -82,7 +81,7 @@ class _Execution:
         self.submitted = bool(self.job.sweep) and "submitit" in self.hydra.launcher._target_
         self.serial = not self.job.sweep or "BasicLauncher" in self.hydra.launcher._target_
         # The settings, once they are known to be valid.
-        self.config: dict[str, Any] | None = None
+        self.config: dict[str, Any] = {}
         self.tracked_run: Any = None
         self.owns_folder = False
 
@@ -115,7 +114,7 @@ class _Execution:
             if earlier := self._earlier():
                 return self._reuse(earlier)
         self._store()
-        self.tracked_run = self._track(lambda recorder: recorder.start(job, config))
+        self.tracked_run = self._track(lambda mlflow: mlflow.start(job, config))
         said = self._run(dataset, config)
         print("\n".join([said, *self._record()]), flush=True)
 
@@ -126,7 +125,7 @@ class _Execution:
             return None
         return folder
 
-    def _run(self, dataset: "Dataset", config: dict[str, Any]) -> str:
+    def _run(self, dataset: Dataset, config: dict[str, Any]) -> str:
         job, before = self.job, result_files(self.folder)
         with threadpool_limits(self._threads()):
             result = run(self.cfg, self.folder, dataset, self.serial, job.command)
@@ -145,9 +144,7 @@ class _Execution:
         """Send the result to MLflow, and return the summary's last lines."""
         job, lines, flag = self.job, [], output_flag(self.cfg.output_dir)
         if self.tracked_run is not None:
-            address = self._track(
-                lambda recorder: recorder.finish(self.tracked_run, job, self.folder)
-            )
+            address = self._track(lambda mlflow: mlflow.finish(self.tracked_run, job, self.folder))
             lines += [f"  Registered   {address}"] if address else []
         lines.append(f"  Report       {os.path.relpath(self.folder / 'report.html')}")
         if job.untracked:
@@ -170,7 +167,7 @@ class _Execution:
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(earlier / name, self.folder / name)
             self._store("reused")
-        self._track(lambda recorder: recorder.ensure(job, earlier))
+        self._track(lambda mlflow: mlflow.ensure(job, earlier))
         kept = holder if earlier == self.folder else job
         if job.untracked or kept.untracked:
             kept.untracked = job.untracked
@@ -183,7 +180,7 @@ class _Execution:
         try:
             # An ending before the work has begun leaves an earlier result in the folder alone,
             # except that a sweep must be able to list its failure.
-            free = self.owns_folder or not self._holds_a_result()
+            free = self.owns_folder or not finished_job(self.folder)
             if not job.done and (free or (trace and job.sweep)):
                 job.error = error
                 self._store(state)
@@ -192,18 +189,13 @@ class _Execution:
         finally:
             # A mistyped setting of a single command is answered at once, and is not a run.
             if self.tracked_run is None and trace and (job.sweep or self.config):
-                self.tracked_run = self._track(
-                    lambda recorder: recorder.start(job, self._settings())
-                )
+                with suppress(Exception):
+                    self.config = resolved(self.cfg)
+                self.tracked_run = self._track(lambda mlflow: mlflow.start(job, self.config))
             if self.tracked_run is not None:
                 self._track(
-                    lambda recorder: recorder.end(self.tracked_run, state.upper(), error, trace)
+                    lambda mlflow: mlflow.end(self.tracked_run, state.upper(), error, trace)
                 )
-
-    def _settings(self) -> dict[str, Any]:
-        with suppress(Exception):
-            return resolved(self.cfg)
-        return {}
 
     def _store(self, state: str | None = None) -> None:
         self._claim_folder()
@@ -220,7 +212,7 @@ class _Execution:
         """Before the first write, move away the result of an earlier sweep in this folder."""
         if self.owns_folder:
             return
-        if self.sweep_folder in self.folder.parents and self._holds_a_result():
+        if self.sweep_folder in self.folder.parents and finished_job(self.folder):
             assert self.sweep_folder is not None
             moved = self.ledger.set_aside(self.folder, self.sweep_folder)
             self.folder.mkdir()
@@ -230,19 +222,13 @@ class _Execution:
         (self.folder / "traceback.txt").unlink(missing_ok=True)
         self.owns_folder = True
 
-    def _holds_a_result(self) -> bool:
-        with suppress(InputError):
-            return finished_job(self.folder) is not None
-        return False
-
     def _track(self, action: Callable[["Recorder"], Any]) -> Any:
         """No fault of the store or the network may cost a result."""
         if self.cfg.tracking.enabled is not True:
             return None
         try:
-            return action(
-                recorder_for(self.ledger.root, self.cfg.tracking.uri, self.job.experiment)
-            )
+            recorder = recorder_for(self.ledger.root, self.cfg.tracking.uri, self.job.experiment)
+            return action(recorder)
         except Exception as error:
             self.job.untracked = describe(error)
             return None

@@ -20,7 +20,14 @@ from filelock import FileLock, Timeout
 from connfit.errors import InputError
 from connfit.harness.processes import DIED, host, identity, is_dead
 from connfit.harness.provenance import unchanged
-from connfit.storage.jobs import Job, finished_job, forwarding_address, read_pointer, write_pointer
+from connfit.storage.jobs import (
+    Job,
+    finished_job,
+    forwarding_address,
+    read_pointer,
+    result_files,
+    write_pointer,
+)
 
 
 class Ledger:
@@ -32,10 +39,13 @@ class Ledger:
 
     def recall(self, job: Job, own_folder: Path | None) -> Path | None:
         """A folder that holds this job's result, whole and made by the same code."""
-        for folder in (own_folder, read_pointer(self._entry(job), self.root)):
-            with suppress(InputError):
-                if folder and _is_reusable(folder, job):
-                    return folder
+        for folder in filter(None, [own_folder, read_pointer(self._entry(job), self.root)]):
+            earlier = finished_job(folder)
+            if not earlier or earlier.fingerprint != job.fingerprint:
+                continue
+            sizes = {name: stat.st_size for name, stat in result_files(folder).items()}
+            if earlier.files.items() <= sizes.items() and unchanged(earlier.modules):
+                return folder
         return None
 
     def _entry(self, job: Job) -> Path:
@@ -66,10 +76,8 @@ class Ledger:
             yield
         finally:
             with suppress(OSError, InputError):
-                if Job.read(folder).state != "running":
+                if not (folder / "job.json").exists() or Job.read(folder).state != "running":
                     entry.unlink()
-            if not (folder / "job.json").exists():
-                entry.unlink(missing_ok=True)
 
     def settle(self) -> None:
         """Write ``killed`` into the job.json of each job whose process on this machine has died."""
@@ -104,13 +112,3 @@ class Ledger:
 
     def is_set_aside(self, folder: Path) -> bool:
         return folder.is_relative_to(self.root / "replaced")
-
-
-def _is_reusable(folder: Path, job: Job) -> bool:
-    if not (earlier := finished_job(folder)) or earlier.fingerprint != job.fingerprint:
-        return False
-    whole = all(
-        (folder / name).is_file() and (folder / name).stat().st_size == size
-        for name, size in earlier.files.items()
-    )
-    return whole and unchanged(earlier.modules)

@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 import json
 import platform
+import re
 import sys
 import sysconfig
 import time
@@ -16,6 +17,7 @@ from typing import Any
 import connfit
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "hydra-core", "mlflow")
+_LIBRARY = re.compile(f"site-packages|dist-packages|^{re.escape(sysconfig.get_path('stdlib'))}")
 # The digest of each of the user's modules as it was when this process imported it.
 _imported: dict[str, str] = {}
 
@@ -82,7 +84,7 @@ def user_modules(config: dict[str, Any]) -> dict[str, str]:
         package = name.partition(".")[0]
         if not isinstance(file, str) or package in ("connfit", "__main__", "__mp_main__"):
             continue
-        if (package in packages or not _is_library(file)) and Path(file).is_file():
+        if (package in packages or not _LIBRARY.search(file)) and Path(file).is_file():
             if name not in _imported:
                 # Of a file that was saved meanwhile, nobody knows which version was imported.
                 edited = Path(file).stat().st_mtime > first_job_started()
@@ -102,15 +104,6 @@ def unchanged(modules: Mapping[str, str]) -> bool:
         except (ImportError, OSError, ValueError):
             return False
     return True
-
-
-def _is_library(file: str) -> bool:
-    return "site-packages" in file or "dist-packages" in file or file.startswith(_standard())
-
-
-@cache
-def _standard() -> str:
-    return sysconfig.get_path("stdlib")
 
 
 def _digest(file: str) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
@@ -98,10 +99,10 @@ class Job:
 
 def finished_job(folder: Path) -> Job | None:
     """The job whose own result is in this folder, if there is one."""
-    if not all((folder / name).is_file() for name in ("job.json", "result.json")):
-        return None
-    job = Job.read(folder)
-    return job if job.state == "finished" else None
+    with suppress(FileNotFoundError, InputError):
+        if (job := Job.read(folder)).state == "finished" and (folder / "result.json").is_file():
+            return job
+    return None
 
 
 def result_files(folder: Path) -> dict[str, os.stat_result]:

@@ -121,6 +121,16 @@ def read_runs(given: Iterable[Any]) -> list[Run]:
     return list(runs.values())
 
 
+def run_in(folder: Path) -> Run | None:
+    """A run saved from Python has no job, and a job that reused work names its source."""
+    with skipping_damage(folder):
+        has_job = (folder / "job.json").exists()
+        if source := Job.read(folder).result_in(folder) if has_job else folder.resolve():
+            return Run.read(source)
+        raise InputError("Its job has no result. Run its sweep again.")
+    return None
+
+
 def jobs_in(folder: Path) -> dict[Path, Job]:
     """The jobs at or below a folder, in the order of their numbers."""
     jobs = {}
@@ -177,25 +187,13 @@ def _outcome(evidence: Mapping[str, Any] | None) -> str:
 
 
 def _runs_in(folder: Path) -> list[Run]:
-    runs, unfinished = [], []
-    for place in _folders_with(folder, "result.json", "job.json"):
-        with skipping_damage(place):
-            # A run saved from Python has no job, and a job that reused work names its source.
-            has_job = (place / "job.json").exists()
-            if source := Job.read(place).result_in(place) if has_job else place.resolve():
-                runs.append(Run.read(source))
-            else:
-                unfinished.append(str(place))
+    runs = list(filter(None, map(run_in, _folders_with(folder, "result.json", "job.json"))))
     if not runs:
         absent = "" if folder.is_dir() else ": there is no folder of that name"
         raise InputError(
             f"There are no finished runs in {folder}{absent}. Run a sweep with `connfit -m`, or "
             "name a folder that holds one."
         )
-    if unfinished:
-        others = f", and so are {len(unfinished) - 1} other jobs" if unfinished[1:] else ""
-        message = f"The job in {unfinished[0]} has no result and is left out{others}."
-        warnings.warn(f"{message} Run its sweep again.", ConnfitWarning, stacklevel=4)
     return runs
 
 
