@@ -21,7 +21,7 @@ from connfit.errors import InputError
 def read_array(path: Path, content: Content, options: Options, kind: str) -> Layer:
     options.refuse(("sheet", "value", "columns"), f"a {path.suffix} file")
     name = chosen(path, content, options, kind)
-    source, variable, matrix = described(path, content, name), content[name], kind != "responses"
+    source, variable = described(path, content, name), content[name]
     if is_condensed(name, content, kind) and not options.axes:
         if kind != "dissimilarity":
             setting = matrices.kind_option(options)
@@ -29,9 +29,8 @@ def read_array(path: Path, content: Content, options: Options, kind: str) -> Lay
         variable = matrices.from_condensed(source, variable)
         options = replace(options, axes=("trial", "stimulus", "stimulus"))
     axes = options.axes or implied_axes(name, content, options, kind)
-    layer = Layer(source, np.empty(0), oriented=bool(axes), matrix=matrix)
-    axes = _with_roles(axes or ("stimulus", "channel"))
-    order = ("trial", "stimulus", "channel")
+    layer = Layer(source, np.empty(0), oriented=bool(axes), matrix=kind != "responses")
+    axes, order = _with_roles(axes or ("stimulus", "channel")), ("trial", "stimulus", "channel")
     if "time" in axes:
         read = sliced(source, variable, axes, ("time", *order), options)
         clock = clock_of(source, variable.shape[axes.index("time")], content, options)
@@ -145,8 +144,8 @@ def chosen(path: Path, content: Content, options: Options, kind: str = "response
     saved = [x for x in ("dissimilarities", "measurements") if _from_rsatoolbox(x, content)]
     cells = [x for x in whole if content[x].uneven and len(content[x].shape) > 2]
     name: str | None = options.variable and options.variable.lstrip("/")
-    numbers = [name for name, x in content.items() if x.kind == "numbers"]
-    for choices in (saved, whole if cells else stored, stored or whole, numbers, list(content)):
+    numbers = [name for name, x in content.items() if x.kind == "numbers"] or list(content)
+    for choices in (saved, whole if cells else stored, stored or whole, numbers):
         if name is None and len(choices) == 1:
             name = choices[0]
     if name not in content or lists.readable(name, content[name]).kind == "text":

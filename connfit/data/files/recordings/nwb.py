@@ -20,10 +20,7 @@ from connfit.errors import InputError
 
 
 def is_nwb(path: Path) -> bool:
-    if path.suffix.lower() != ".nwb":
-        return False
-    with h5py.File(path) as file:
-        return "nwb_version" in file.attrs
+    return path.suffix.lower() == ".nwb" and "nwb_version" in h5py.File(path).attrs
 
 
 class Session:

@@ -208,7 +208,7 @@ def kilosort_recording(path: Path, units: Path, options: Options) -> Layer:
         )
     options = replace(options, rate=rate)
     ids, codes = np.unique(np.load(units, allow_pickle=False).ravel(), return_inverse=True)
-    columns: dict[str, Any] = {}
+    columns: dict[str, Any] = {NAME: ids}
     # Where tables share a column, the last counts: cluster_group is the one that phy curates.
     for name in ("info.tsv", "KSLabel.tsv", "groups.csv", "group.tsv"):
         file = path.with_name(f"cluster_{name}")
@@ -217,7 +217,7 @@ def kilosort_recording(path: Path, units: Path, options: Options) -> Layer:
             frame = pd.DataFrame({x.lower(): table.texts(i) for i, x in enumerate(table.header)})
             frame.index = frame[min(frame, key=lambda x: "id" not in words(x))]
             columns |= frame.reindex(ids.astype(str), fill_value="").to_dict("list")
-    channels = axis_table(str(path), len(ids), options, columns | {NAME: ids})
+    channels = axis_table(str(path), len(ids), options, columns)
     recording = _spikes(channels, np.load(path, allow_pickle=False).ravel().astype(float), codes)
     recording.notes.append(f"{path}: {rate:g} samples a second, with the units in {units.name}.")
     noise = np.array([x.lower() == "noise" for x in columns.get("group", ())])
