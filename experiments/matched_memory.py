@@ -7,7 +7,7 @@ from functools import partial
 from connfit import Dataset, simulate
 from connfit.estimators.matched import MatchedConnectivity
 from connfit.solvers.matched import STRUCTURES
-from experiments.timing import peak_bytes, report
+from experiments.timing import peak_bytes
 
 
 def fit_and_use(data: Dataset, structure: str) -> None:
@@ -27,9 +27,5 @@ if __name__ == "__main__":
         started = time.process_time()
         peak = peak_bytes(partial(fit_and_use, data, structure))
         peak += data.inputs.nbytes + data.outputs.nbytes
-        report(
-            f"{structure}, {size.channels:,} matched channels × {size.stimuli} stimuli",
-            f"{peak / 1e6:.0f} MB with the data, {time.process_time() - started:.2f} CPU-seconds",
-            "< 1 GB",
-            peak < 1e9,
-        )
+        seconds = time.process_time() - started
+        print(f"{structure}: {peak / 1e6:.0f} MB with the data, {seconds:.2f} CPU seconds.")

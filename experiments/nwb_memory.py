@@ -16,8 +16,6 @@ from pathlib import Path
 
 import numpy as np
 
-from experiments.timing import report
-
 N_ROIS, N_STIMULI, RATE, TRIAL_SAMPLES, CONVERSION = 2000, 50, 30.0, 600, 0.5
 WINDOW, BASELINE = (0, 2), (-1, 0)
 
@@ -99,11 +97,9 @@ def main() -> None:
         n_trials = fresh.submit(write, path, gigabytes).result()
         size = path.stat().st_size
         peak, error = fresh.submit(read, path).result()
-    report(
-        f"{n_trials} trials of {N_ROIS:,} ROIs from an NWB file of {size / 1e9:.2f} GB",
-        f"{peak / 1e6:.0f} MB at the peak, with a largest error of {error:.1g}",
-        "under 500 MB for 2 GB or more",
-        peak < 500e6 and size >= 2e9 and error < 1e-4,
+    print(
+        f"{n_trials} trials of {N_ROIS:,} ROIs from an NWB file of {size / 1e9:.2f} GB: "
+        f"{peak / 1e6:.0f} MB at the peak, with a largest error of {error:.1g}."
     )
 
 

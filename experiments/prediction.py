@@ -1,6 +1,6 @@
 """The six public sets: how well each model and baseline predicts, over ten deals of the folds.
 
-It also times the nested evaluation of the posterior model against the free model's.
+The part ``search`` compares the low-rank model's quick search over λ with an exhaustive one.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import pandas as pd
 from connfit import (
     Dataset,
     FreeConnectivity,
+    LowRankConnectivity,
     PosteriorConnectivity,
     analyse,
     load_chae2019,
@@ -23,7 +24,7 @@ from connfit.evaluation.nested import CrossValidation
 from connfit.evaluation.schemes import Panel
 from connfit.evaluation.selection import Search
 from connfit.solvers.threads import threads_for
-from experiments.timing import report, timed
+from experiments.timing import timed
 
 SEEDS = range(10)
 COLUMNS = {
@@ -56,9 +57,7 @@ def row(data: Dataset) -> dict[str, object]:
     found["free"] = np.mean([x.metrics["r2_test"] for x in free])
     for name, results in (("free", free), ("posterior", posterior)):
         scores = [x.metrics["r2_test"] for x in results]
-        outcomes = pd.Series([x.evidence.outcome for x in results if x.evidence]).value_counts()
         found[f"{name} range"] = f"{min(scores):.2f} to {max(scores):.2f}"
-        found[f"{name} verdicts"] = ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items())
         found[f"{name} modes"] = np.median(
             [x.metrics.get("n_modes_enough", np.inf) for x in results]
         )
@@ -70,26 +69,23 @@ def row(data: Dataset) -> dict[str, object]:
 def scores() -> None:
     table = pd.DataFrame(map(row, public_sets())).set_index("data")
     print(table.round(2).T.to_string())
-    for name, least in (("blind", 0.15), ("ridge", 0.0)):
-        gain = float((table["anchored"] - table[name]).mean())
-        report(f"Anchored posterior minus {name}", f"{gain:+.3f}", f"≥ {least}", gain >= least)
+    for name in ("blind", "ridge"):
+        print(f"Anchored posterior minus {name}: {(table['anchored'] - table[name]).mean():+.3f}")
 
 
-def speed() -> None:
-    panel = Panel.of(load_chae2019())
-    with threads_for(0):
-        slow, quick = (
-            timed(partial(cross_validate, panel, Search(model), CrossValidation(), ()), 5)[0]
-            for model in (FreeConnectivity(), PosteriorConnectivity())
-        )
-    measured = f"{slow / quick:.1f}× faster ({quick:.3f} s against {slow:.3f} s)"
-    report(
-        "Nested evaluation of chae2019, posterior against free", measured, "≥ 5×", slow >= 5 * quick
-    )
+def search() -> None:
+    for data in public_sets():
+        for name, tol in (("quick", None), ("exhaustive", 1e-3)):
+            run = partial(cross_validate, Panel.of(data), Search(LowRankConnectivity(tol=tol)))
+            with threads_for(0):
+                deals = [timed(partial(run, CrossValidation(seed=seed), ())) for seed in SEEDS]
+            seconds = np.mean([seconds for seconds, _ in deals])
+            score = np.mean([held_out.scores()["pairs"]["model"] for _, held_out in deals])
+            print(f"{data.name}, {name}: R² {score:.3f} in {seconds:.0f} s a deal", flush=True)
 
 
 if __name__ == "__main__":
+    parts = {"scores": scores, "search": search}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="scores, speed, or by default both")
-    for part in parser.parse_args().parts or ("scores", "speed"):
-        {"scores": scores, "speed": speed}[part]()
+    parser.add_argument("part", nargs="?", choices=parts, default="scores")
+    parts[parser.parse_args().part]()

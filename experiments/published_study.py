@@ -4,6 +4,7 @@ A seed holds out a random fifth of the 48 odours, and scores every λ on them.
 """
 
 import argparse
+import time
 
 import numpy as np
 from sklearn.model_selection import ShuffleSplit
@@ -12,7 +13,6 @@ from sklearn.utils.parallel import Parallel, delayed
 from connfit import FreeConnectivity, simulate
 from connfit._arrays import Array
 from connfit.estimators.similarity import r2
-from experiments.timing import timed
 
 RELATIVE_LAMS = np.logspace(0, -5, 21)
 
@@ -35,7 +35,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=50)
     seeds = range(parser.parse_args().seeds)
-    seconds, results = timed(lambda: Parallel(-1)(delayed(one_seed)(seed) for seed in seeds))
+    started = time.perf_counter()
+    results = Parallel(-1)(delayed(one_seed)(seed) for seed in seeds)
+    seconds = time.perf_counter() - started
     curve = np.mean([scores for scores, _ in results], axis=0)
     print(
         f"{len(seeds) * len(curve):,} fits in {seconds:.0f} s; largest gap "

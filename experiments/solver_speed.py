@@ -1,21 +1,22 @@
-"""The free model's fit against dense L-BFGS-B, and against one product of X with itself.
+"""The free model's fit against dense L-BFGS-B, and against one product of X with itself; and the
+posterior model's against scikit-learn's ridge regression.
 
 Every connfit time is for the public estimator, input checks and certificate included.
 """
 
 import argparse
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
+from sklearn.linear_model import RidgeCV
 from threadpoolctl import threadpool_limits
 
-from connfit import FreeConnectivity, Preprocessor, load_chae2019
+from connfit import FreeConnectivity, PosteriorConnectivity, Preprocessor, load_chae2019
 from connfit._arrays import Array
 from connfit.solvers.dense import loss_and_gradient
-from experiments.timing import peak_bytes, report, timed
+from experiments.timing import peak_bytes, timed
 
 GAP = 1e-9
 
@@ -33,13 +34,9 @@ def dense_losses(X: Array, y: Array, lams: Sequence[float]) -> list[float]:
     ]
 
 
-def against_dense(work: str, X: Array, y: Array, lams: Sequence[float], target: float) -> None:
+def against_dense(work: str, X: Array, y: Array, lams: Sequence[float]) -> None:
     y = y * np.linalg.norm(X) / np.linalg.norm(y)
-    baselines = []
-    for threads in sorted({1, os.cpu_count() or 1}):
-        with threadpool_limits(threads):
-            baselines.append((*timed(lambda: dense_losses(X, y, lams)), threads))
-    slow, losses, threads = min(baselines)
+    slow, losses = timed(lambda: dense_losses(X, y, lams))
     model = FreeConnectivity(lams[0], tol=GAP)
     fast, models = timed(
         lambda: list(model.path(X, y, lams)) if lams[1:] else [model.fit(X, y)], 20
@@ -47,15 +44,15 @@ def against_dense(work: str, X: Array, y: Array, lams: Sequence[float], target: 
     gap = max(model.dual_gap_ for model in models)
     excess = max(model.loss_ / loss - 1 for model, loss in zip(models, losses, strict=True))
     measured = (
-        f"{slow / fast:,.0f}× faster ({1e3 * fast:.1f} ms against {slow:.1f} s on {threads} "
-        f"thread), gap {gap:.0e}, loss relative to the baseline's at most {excess:+.0e}"
+        f"{slow / fast:,.0f}× faster ({1e3 * fast:.1f} ms against {slow:.1f} s), "
+        f"gap {gap:.0e}, loss relative to the baseline's at most {excess:+.0e}"
     )
-    report(work, measured, f"≥ {target:,}×", slow / fast >= target and gap <= GAP and excess <= 0)
+    print(f"{work}: {measured}.")
 
 
 def chae() -> None:
     data = load_chae2019()
-    against_dense("Chae, λ = 1e6", Preprocessor().fit_transform(data.X), data.y, [1e6], 1500)
+    against_dense("Chae, λ = 1e6", Preprocessor().fit_transform(data.X), data.y, [1e6])
 
 
 def path() -> None:
@@ -64,10 +61,10 @@ def path() -> None:
         data.X[:, np.random.default_rng(0).choice(871, 148, replace=False)]
     )
     lams = np.linalg.norm(X, 2) ** 4 * np.logspace(0, -5, 6)
-    against_dense("148 of its channels, six λ", X, data.y, list(lams), 400)
+    against_dense("148 of its channels, six λ", X, data.y, list(lams))
 
 
-def against_product(n_channels: int, n_stimuli: int, target: float) -> None:
+def against_product(n_channels: int, n_stimuli: int) -> None:
     """Simulated: both layers mix twenty shared sources of falling strength with their own noise."""
     rng = np.random.default_rng(0)
     sources = rng.normal(size=(n_stimuli, 20)) / np.sqrt(np.arange(1, 21))
@@ -83,23 +80,30 @@ def against_product(n_channels: int, n_stimuli: int, target: float) -> None:
         f"{seconds / product:.1f}× one product ({seconds:.2f} s against {product:.2f} s), "
         f"gap {model.dual_gap_:.0e}, {model.n_iter_} steps, extra memory {memory:.2g}× X"
     )
-    met = (
-        seconds <= target * product
-        and model.dual_gap_ <= GAP
-        and (memory <= 1 or n_channels < 10**6)
-    )
-    report(f"{n_channels:,} × {n_stimuli:,}", measured, f"≤ {target}×", met)
+    print(f"{n_channels:,} × {n_stimuli:,}: {measured}.")
+
+
+def against_ridge() -> None:
+    """Both choose their own regularisation, and predict the responses."""
+    data = load_chae2019()
+    X, y = data.X, data.y
+    ridge = RidgeCV(np.linalg.norm(X, 2) ** 2 * np.logspace(-6, 1, 29))
+    theirs = timed(lambda: ridge.fit(X, y).predict(X), 20)[0]
+    ours = timed(lambda: PosteriorConnectivity().fit(X, y).predict_responses(X), 20)[0]
+    print(f"Chae, posterior: {ours / theirs:.1f}× RidgeCV's time of {1e3 * theirs:.1f} ms.")
 
 
 CASES: dict[str, Callable[[], None]] = {
     "chae": chae,
     "path": path,
-    "wide": partial(against_product, 1_000_000, 100, 3),
-    "large": partial(against_product, 20_000, 1000, 12),
+    "ridge": against_ridge,
+    "wide": partial(against_product, 1_000_000, 100),
+    "large": partial(against_product, 20_000, 1000),
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=CASES, nargs="+", default=list(CASES))
-    for name in parser.parse_args().only:
-        CASES[name]()
+    with threadpool_limits(1):
+        for name in parser.parse_args().only:
+            CASES[name]()

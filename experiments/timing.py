@@ -1,4 +1,4 @@
-"""What the benchmarks share. Run them on a quiet machine, and compare only within one run."""
+"""What the benchmarks share. Compare times only within one run."""
 
 import time
 import tracemalloc
@@ -7,12 +7,12 @@ from typing import Any
 
 
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
-    """The least time in seconds, and the result."""
+    """The least CPU time in seconds, and the result."""
     times = []
     for _ in range(repeats):
-        started = time.perf_counter()
+        started = time.process_time()
         result = work()
-        times.append(time.perf_counter() - started)
+        times.append(time.process_time() - started)
     return min(times), result
 
 
@@ -23,7 +23,3 @@ def peak_bytes(work: Callable[[], Any]) -> int:
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
-
-
-def report(work: str, measured: str, target: str, met: bool) -> None:
-    print(f"{work}: {measured}. Target {target}: {'met' if met else 'MISSED'}.", flush=True)

@@ -1,26 +1,23 @@
 """What the models of the post's loss share: fitting at one λ, or along a path of them."""
 
-import copy
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from connfit import _validation as checks
 from connfit._arrays import Array, Index
 from connfit._checks import check_choice, check_count, check_flag, check_positive
 from connfit.errors import InputError
-from connfit.estimators.circuit_model import CircuitModel
+from connfit.estimators.circuit_model import PenalisedModel
 from connfit.estimators.contract import Equations
 from connfit.solvers.iteration import Solution
 from connfit.solvers.subspace import Problem, reduce
 
 SOLVERS = ("newton", "lbfgs", "linear")
-AUTO_LAM = 0.01
 # The solvers square and multiply their numbers, which must stay within the range of a float.
 _RANGE = 1e60
 
@@ -36,7 +33,7 @@ class Training:
     problem: Problem
 
 
-class BaseConnectivity(CircuitModel):
+class BaseConnectivity(PenalisedModel):
     """A model supplies ``_solve``, ``_restart`` and ``circuit``."""
 
     # Also the value for a model that has no such parameter, or was stored before it had.
@@ -84,25 +81,11 @@ class BaseConnectivity(CircuitModel):
         width = self.n_features_in_ if self.warm_start and hasattr(self, "lam_") else None
         data = self._prepare(X, y, blocks)
         checks.check_structure(data.y, self.target)
-        lam = AUTO_LAM * data.problem.unit if self.lam == "auto" else float(self.lam)
         start = self._restart(data) if width == self.n_features_in_ else None
-        return data, self._fit_at(data, lam, start, self._tol())
+        return data, self._fit_at(data, self._lam(data.problem.unit), start, self._tol())
 
-    def path(self, X: Any, y: Any, lams: Iterable[float], blocks: Any = None) -> Iterator[Self]:
-        """Yield a fitted copy for each λ, from one factorisation, each started from the last.
-
-        Decreasing order is the quickest. This estimator itself is left as it is.
-        """
-        template = clone(self)
-        template._check_params()
-        data = template._prepare(X, y, blocks)
-        start = None
-        for lam in lams:
-            check_positive("Each λ", lam)
-            model = copy.copy(template)
-            model.lam = float(lam)
-            start = model._fit_at(data, float(lam), start, template._path_tol())
-            yield model
+    def _fit_on_path(self, data: Training, lam: float, start: Any) -> Any:
+        return self._fit_at(data, lam, start, self._path_tol())
 
     def _similarity_path(
         self, X: Any, y: Any, lams: Iterable[float], blocks: Any, X_test: Array
@@ -165,11 +148,9 @@ class BaseConnectivity(CircuitModel):
         raise NotImplementedError
 
     def _check_params(self) -> None:
-        if not (isinstance(self.lam, str) and self.lam == "auto"):
-            check_positive("lam (λ)", self.lam, " or 'auto'")
+        super()._check_params()
         check_choice("solver", self.solver, SOLVERS)
         check_choice("target", self.target, checks.TARGETS)
-        check_flag("scale_target", self.scale_target)
         check_flag("warm_start", self.warm_start)
         check_flag("center_output", self.center_output)
         if self.tol is not None:

@@ -1,15 +1,18 @@
 """The scikit-learn side of a circuit, which all of connfit's own models share."""
 
+import copy
 import warnings
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from connfit import _validation as checks
 from connfit._arrays import Array, Index
+from connfit._checks import check_flag, check_positive
 from connfit._stored import Versioned
 from connfit.errors import ConnfitWarning
 from connfit.estimators.contract import Capabilities, target_of
@@ -20,7 +23,17 @@ from connfit.solvers.circuit import Circuit
 _OTHER_SCALE = 1.25
 
 
-class CircuitModel(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class Supervised(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """A transformer that needs an output to fit."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class CircuitModel(Supervised):
     """A subclass has a ``scale_target`` parameter, supplies two methods, and sets ``loss_``."""
 
     scale_target: bool
@@ -93,8 +106,33 @@ class CircuitModel(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstima
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "loss_")
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        tags.target_tags.multi_output = True
-        return tags
+
+class PenalisedModel(CircuitModel):
+    """A model with a λ. A subclass supplies ``_prepare`` and ``_fit_on_path``."""
+
+    lam: float | str
+    _prepare: Callable[..., Any]
+    _fit_on_path: Callable[..., Any]
+
+    def path(self, X: Any, y: Any, lams: Iterable[float], blocks: Any = None) -> Iterator[Self]:
+        """Yield a fitted copy for each λ, from one factorisation, each started from the last.
+
+        Decreasing order is the quickest. This estimator itself is left as it is.
+        """
+        template = clone(self)
+        template._check_params()
+        data, start = template._prepare(X, y, blocks), None
+        for lam in lams:
+            check_positive("Each λ", lam)
+            model = copy.copy(template)
+            model.lam = float(lam)
+            start = model._fit_on_path(data, float(lam), start)
+            yield model
+
+    def _check_params(self) -> None:
+        if not (isinstance(self.lam, str) and self.lam == "auto"):
+            check_positive("lam (λ)", self.lam, " or 'auto'")
+        check_flag("scale_target", self.scale_target)
+
+    def _lam(self, unit: float) -> float:
+        return 0.01 * unit if self.lam == "auto" else float(self.lam)

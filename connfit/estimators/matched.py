@@ -1,30 +1,26 @@
 """The circuit between two layers that have the same channels."""
 
-import copy
 import warnings
-from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from connfit import _validation as checks
 from connfit._arrays import Array
-from connfit._checks import check_choice, check_flag, check_positive
+from connfit._checks import check_choice
 from connfit.errors import InputError
-from connfit.estimators.circuit_model import CircuitModel
+from connfit.estimators.circuit_model import PenalisedModel
 from connfit.estimators.contract import Capabilities, Theory
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.matched import STRUCTURES, MatchedProblem, solve_matched
 from connfit.solvers.matched_polar import circuit_in, polar_split
 
-_AUTO_LAM = 0.01
 _WORST_GAP = 1e-9
 
 
-class MatchedConnectivity(CircuitModel):
+class MatchedConnectivity(PenalisedModel):
     """The circuit Z that minimises ``½‖X Zᵀ − y‖² + (λ/2)‖Z − I‖²``.
 
     Each output channel must be the counterpart of one input channel, as the projection neurons
@@ -81,20 +77,8 @@ class MatchedConnectivity(CircuitModel):
         problem = self._prepare(X, y, blocks)
         # y is never C here, so the warning that a symmetric y might be C is left out.
         checks.check_structure(problem.Y, target="precomputed")
-        self._fit_at(problem, _AUTO_LAM * problem.unit if self.lam == "auto" else float(self.lam))
+        self._fit_on_path(problem, self._lam(problem.unit))
         return self
-
-    def path(self, X: Any, y: Any, lams: Iterable[float], blocks: Any = None) -> Iterator[Self]:
-        """Yield a fitted copy for each λ, from one factorisation. This estimator is unchanged."""
-        template = clone(self)
-        template._check_params()
-        problem = template._prepare(X, y, blocks)
-        for lam in lams:
-            check_positive("Each λ", lam)
-            model = copy.copy(template)
-            model.lam = float(lam)
-            model._fit_at(problem, float(lam))
-            yield model
 
     def predict_responses(self, X: Any) -> Array:
         """The predicted output, stimuli × channels, in the units of the y given to ``fit``."""
@@ -142,9 +126,7 @@ class MatchedConnectivity(CircuitModel):
 
     def _check_params(self) -> None:
         check_choice("structure", self.structure, STRUCTURES)
-        if not (isinstance(self.lam, str) and self.lam == "auto"):
-            check_positive("lam (λ)", self.lam, " or 'auto'")
-        check_flag("scale_target", self.scale_target)
+        super()._check_params()
 
     def _prepare(self, X: Any, y: Any, blocks: Any) -> MatchedProblem:
         inputs, outputs, rows, _ = self._checked(X, checks.in_column_order(X, y), blocks)
@@ -157,7 +139,7 @@ class MatchedConnectivity(CircuitModel):
         share = 1 / np.sqrt(len(rows))
         return MatchedProblem(inputs * share, outputs * (share * np.sqrt(self.target_scale_)))
 
-    def _fit_at(self, problem: MatchedProblem, lam: float) -> None:
+    def _fit_on_path(self, problem: MatchedProblem, lam: float, start: None = None) -> None:
         solution = solve_matched(problem, self.structure, lam)
         self._base, self._change, self._basis = solution.base, solution.change, solution.basis
         self._symmetric = self.structure in ("symmetric", "psd", "diagonal")

@@ -154,14 +154,16 @@ def _recall(known: Known, guess: Callable[[Known], Array]) -> float:
     return more * slope / (1 + (more - 1) * slope)
 
 
+def _remembered(
+    known: Known, guess: Callable[[Known], Array], guessed: Array, seen: Array
+) -> Array:
+    """A circuit can remember the stimuli that it has seen, so a baseline may too."""
+    recall = _recall(known, guess)
+    return guessed + recall * (seen - guessed) if recall else guessed
+
+
 def _with_memory(guess: Callable[[Known], Array]) -> Predictor:
-    """A circuit can remember the similarity of stimuli that it has seen, so a baseline may too."""
-
-    def predict(known: Known) -> Array:
-        guessed, recall = guess(known), _recall(known, guess)
-        return guessed + recall * (known.C_train - guessed) if recall else guessed
-
-    return predict
+    return lambda known: _remembered(known, guess, guess(known), known.C_train)
 
 
 def _mean_similarity(known: Known) -> Array:
@@ -204,21 +206,18 @@ def _scaled_responses(known: Known) -> Array | None:
     if not known.matched:
         return None
     guessed = known.X * np.vdot(known.X_train, known.y) / np.vdot(known.X_train, known.X_train)
-    recall = _recall(known, _scaled_input)
-    return guessed + recall * (known.y - guessed) if recall else guessed
+    return _remembered(known, _scaled_input, guessed, known.y)
 
 
 def _blind_responses(known: Known) -> Array:
     guessed = np.zeros((len(known.X), 1)) + known.y.mean(axis=0)
-    recall = _recall(known, _mean_similarity)
-    return guessed + recall * (known.y - guessed) if recall else guessed
+    return _remembered(known, _mean_similarity, guessed, known.y)
 
 
 def _strength_responses(known: Known) -> Array:
     strengths, recorded = known.strengths
     guessed = np.outer(strengths, recorded @ known.y / (recorded @ recorded or 1.0))
-    recall = _recall(known, _product_of_strengths)
-    return guessed + recall * (known.y - guessed) if recall else guessed
+    return _remembered(known, _product_of_strengths, guessed, known.y)
 
 
 BASELINES = (

@@ -7,30 +7,24 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import (
-    BaseEstimator,
     MetaEstimatorMixin,
-    OneToOneFeatureMixin,
-    TransformerMixin,
 )
 from sklearn.model_selection import GroupKFold, check_cv
-from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from connfit import _validation as checks
 from connfit._arrays import Array, Index
-from connfit._stored import Versioned
 from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators import contract
+from connfit.estimators.circuit_model import Supervised
 from connfit.estimators.free import FreeConnectivity
 from connfit.evaluation.folds import Fold, Sample, make_fold
 from connfit.evaluation.lam_grid import LamGrid, edge_warning
 from connfit.evaluation.selection import Search, select
 
 
-class ConnectivityCV(
-    Versioned, OneToOneFeatureMixin, MetaEstimatorMixin, TransformerMixin, BaseEstimator
-):
+class ConnectivityCV(MetaEstimatorMixin, Supervised):
     """Choose λ, and any other searched parameters, on held-out stimuli; then refit on all.
 
     Each fold is factorised once and follows a warm-started path. Its score takes every pair with
@@ -193,12 +187,6 @@ class ConnectivityCV(
             warnings.filterwarnings("ignore", "The groups parameter is ignored")
             splits = list(splitter.split(X, y, groups))
         yield from splits
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        tags.target_tags.multi_output = True
-        return tags
 
 
 def _predicts_responses(model: Any) -> bool:

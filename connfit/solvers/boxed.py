@@ -52,7 +52,12 @@ def join(d: Array, u: Array) -> Array:
 
 
 class BoxedPoint:
-    """The loss at one setting of the unknowns; its derivatives are computed when asked for."""
+    """The loss at one setting of the unknowns; its derivatives are computed when asked for.
+
+    A point is ``stiff`` if a step on the way to it took many Hessian products.
+    """
+
+    stiff = False
 
     def __init__(self, objective: BoxedLoss, unknowns: Array) -> None:
         problem = objective.problem
@@ -130,11 +135,13 @@ class BoxedPoint:
             image[len(b) :] += inverse.damping * direction[len(b) :]
             return image
 
-        step, _ = conjugate_gradients(product, inverse, -self.gradient, rtol, MAX_CG)
+        step, n_products = conjugate_gradients(product, inverse, -self.gradient, rtol, MAX_CG)
         dd, du = self.objective.split(step)
 
         def arc(length: float) -> BoxedPoint:
-            return self.objective.at(join(stepped(self.d, length * dd), self.u + length * du))
+            moved = self.objective.at(join(stepped(self.d, length * dd), self.u + length * du))
+            moved.stiff = self.stiff or n_products > 5
+            return moved
 
         return Step(arc, -float(self.gradient @ step))
 
@@ -171,8 +178,8 @@ class BoxedInverse:
 
     def __init__(self, point: BoxedPoint, b: Array) -> None:
         problem, objective, u = point.problem, point.objective, point.u
-        # More rows than these cost more to invert than they save in Hessian products.
-        most = max(130, 3 * problem.inputs.shape[1])
+        # Unless the point is stiff, more rows cost more to invert than they save in products.
+        most = len(b) if point.stiff else max(130, 3 * problem.inputs.shape[1])
         self.gains = GainInverse(problem.gain_curvature, point.d, objective.lam * b, most)
         squares, pull = problem.s**2, problem.pull_back(point.residual)
         stiffness = objective.ridge * (np.einsum("kr,kr->k", u, u) + point.negligible**2)

@@ -87,8 +87,8 @@ class Pair:
         factors = np.exp(compression * logs)
         if self.gram is not None:
             kernel, sums = factors * self.gram * factors.T, logs + logs.T
-            matrices = map(self._both_sides, (kernel, kernel * sums, kernel * sums**2))
-            return Terms(compression, *matrices, ones[:, 0], self.target)  # type: ignore[call-arg]
+            kernel, slope, bend = map(self._both_sides, (kernel, kernel * sums, kernel * sums**2))
+            return Terms(compression, kernel, slope, bend, ones[:, 0], self.target)
         roots = [self._lowered(self.X * (factors * logs**order)) for order in range(3)]
         # The bend is not wholly within these axes. That leaves one entry of the Hessian rough.
         axes = np.linalg.qr(np.hstack([roots[0], ones, roots[1]]))[0]

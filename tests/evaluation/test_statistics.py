@@ -40,7 +40,7 @@ def test_groups_are_resampled_whole():
     few = replace(data, stimulus_groups=list("abc") * 8)
     result = quick(few, model=POSTERIOR, cv="groups")
     assert "at least 4 groups, and there are 3" in " ".join(result.notes)
-    assert result.evidence.outcome == "untested"
+    assert "r2_test_low" not in result.metrics
 
 
 def test_an_interval_across_animals_is_student_s_widened():
@@ -198,5 +198,5 @@ def test_a_stimulus_that_carries_the_score_is_named():
     without = 1 - totals.errors["model"][others].sum() / spread
     assert result.metrics["r2_test_without"] == pytest.approx(without)
     assert result.metrics["r2_test"] > 0.8 > without
-    assert f"without 8 it is {without:.3f}" in str(result)
+    assert f"without 8 it is {without:.3f}" in " ".join(str(result).split())
     assert quick(*planted(n_stimuli=30, n_channels=8)[:2], model=POSTERIOR).influence is None
