@@ -43,10 +43,11 @@ def compare_sweep(
     table = compare_conditions(
         {k: reload_data(run, trusted) for k, run in named.items()}, **options
     )
-    print_table(table.drop(columns="note"), keys=2)
+    print_table(table.drop(columns=["note", "replicates"]), keys=2)
     print(
         "agreement is 1 if the two changes are the same. delta_transfer is the held-out R² in the "
-        "second condition of the first's circuit, less that of its own. Intervals are 95%."
+        "second condition of the first's circuit, less that of its own. Intervals are 95%. "
+        f"The replicates were: {', '.join(filter(None, table['replicates'].unique())) or 'none'}."
     )
     for note, rows in table[table["note"] != ""].groupby("note", sort=False):
         print(f"{'; '.join(rows['first'] + ' → ' + rows['second'])}: {note}")
