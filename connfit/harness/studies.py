@@ -175,7 +175,7 @@ def _learning_curve(rows: Sequence[Row], **options: Any) -> Summary:
             " ".join([run.data_label, *row.words("data")]),
             found.tables["learning_curve"],
         )
-        print_table(table.drop(columns="kept"), keys=2)
+        print_table(table.loc[:, (table != 0).any()].drop(columns="kept"), keys=2)
         print(f"{label}: {found.texts['answer']}\n")
         tables.append(table.assign(data=label, **found.texts))
     table = pd.concat(tables)
