@@ -173,6 +173,13 @@ def resampled_channels(data: Dataset, rng: Rng) -> tuple[Dataset, float]:
     return Dataset(X, y), _true_agreement(data.X, data.y)
 
 
+def repeated_trials(rng: Rng) -> tuple[Dataset, float]:
+    """Two to five trials of a circuit's input and output, and their agreement without noise."""
+    X, modes = _signal(24, rng), np.linalg.qr(rng.normal(size=(N_CHANNELS, 2)))[0]
+    y = X + 2 * X @ modes @ modes.T
+    return _recorded(X, y, (0.5, 0.5), int(rng.integers(2, 6)), rng), _true_agreement(X, y)
+
+
 def five_animals(rng: Rng) -> tuple[Dataset, float]:
     """Five animals a layer out of 400, the same or others; and the agreement of all 400."""
     X, y = _animals()

@@ -111,6 +111,7 @@ def rows(visual: Path | None) -> Iterator[tuple[str, Callable[[Rng], Events]]]:
         for where, lean in (("random directions", 0), ("one near the mean response", 1)):
             yield f"two gains, {where}, {n} stimuli", verdict_on(controls.two_gains, n, lean)
     yield "interval by channel", lambda r: covers(*controls.resampled_channels(one_of(pairs, r), r))
+    yield "interval by trial", lambda r: covers(*controls.repeated_trials(r))
     yield "interval with 5 animals", lambda r: covers(*controls.five_animals(r))
     yield "conditions: by channel", lambda r: differ(controls.two_outputs(one_of(pairs, r), r))
     yield "conditions: by animal", lambda r: differ(controls.two_cohorts(r))

@@ -123,14 +123,33 @@ def reliability(products: Array, index: int) -> tuple[float, float]:
     return max(2 * r / (1 + abs(r)), 0.0), share(own[:, 0, 1] <= 0)
 
 
-def block_interval(
-    layers: Sequence[Replicated], statistic: Callable[[Array], float], estimate: Array
+def interval(
+    splits: Splits, products: Array, statistic: Callable[[Array], float]
 ) -> tuple[float, float]:
-    """The jackknife interval for a function of the layers × layers products without noise.
+    """The 95% interval for a function of the layers × layers products without noise.
 
     The function is taken as linear about the estimate: leaving out one of a few blocks may
     otherwise leave it undefined.
     """
+    estimate, step = across_halves(products), 1e-5
+    value = statistic(estimate)
+
+    def effects(shifts: Array) -> Array:
+        return np.array([statistic(estimate + step * x) - value for x in shifts]) / step
+
+    if all(each.unit == "trials" for each in splits.layers):
+        # A half departs from the whole as the whole does from the truth, for each stimulus apart.
+        totals = products.sum(axis=1)
+        variance = np.mean(effects((totals[:, ::2, ::2] - totals[:, 1::2, 1::2]) / 2) ** 2)
+        half = stdtrit(products.shape[1] - 1, 1 - LEVEL / 2) * np.sqrt(variance)
+    else:
+        owned = [each.own_blocks for each in splits.layers]
+        half = half_width(effects(_jackknife_shifts(splits.layers)), owned)
+    return value - float(half), value + float(half)
+
+
+def _jackknife_shifts(layers: Sequence[Replicated]) -> Array:
+    """How far leaving out each block moves the mean products of different blocks."""
     blocks = np.concatenate([each.own_blocks for each in layers])
     vectors = pair_vectors(np.concatenate([_pseudovalues(each) for each in layers]))
     different = (blocks[:, None] != blocks).astype(float)
@@ -142,10 +161,7 @@ def block_interval(
         weights = owner * (blocks != block)[:, None]
         return ratio(weights.T @ products @ weights, weights.T @ different @ weights)
 
-    value, whole, step = statistic(estimate), without(-1), 1e-5
-    moved = [statistic(estimate + step * (without(x) - whole)) for x in np.unique(blocks)]
-    half = float(half_width((np.array(moved) - value) / step, [x.own_blocks for x in layers]))
-    return value - half, value + half
+    return np.array([without(block) for block in np.unique(blocks)]) - without(-1)
 
 
 def half_width(shifts: Array, owned: Sequence[Index]) -> Array:

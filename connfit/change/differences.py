@@ -45,7 +45,7 @@ def compare_changes(
     if obstacle:
         return {}, [*notes, f"There is no agreement, because {obstacle}."]
     if np.isnan(found["agreement_low"]):
-        notes.append("An interval on the agreement takes 3 trials.")
+        notes.append("There are too few replicates for an interval on the agreement.")
     return found | {"replicates": " and ".join(dict.fromkeys(units))}, notes
 
 
@@ -58,10 +58,9 @@ def _run_test(splits: Splits, names: list[str]) -> tuple[dict[str, float], str |
     for name, own in zip(names, (slice(0, 4), slice(4, 8)), strict=True):
         if (p := agreement.p_different(products[..., own, own], splits)) > agreement.LEVEL:
             return {}, f"no change is shown in {name} (p = {p:.2g})"
-    estimate = agreement.across_halves(products)
-    if np.isnan(value := _agreement_of_changes(estimate)):
+    if np.isnan(value := _agreement_of_changes(agreement.across_halves(products))):
         return {}, "a change is too small to be measured"
-    low, high = agreement.block_interval(splits.layers, _agreement_of_changes, estimate)
+    low, high = agreement.interval(splits, products, _agreement_of_changes)
     p = agreement.p_different(_products_of_changes(products), splits)
     return {"agreement": value, "agreement_low": low, "agreement_high": high, "p_differ": p}, None
 

@@ -138,7 +138,7 @@ class Splits:
         ]
         self._own = [each.own_blocks for each in self.layers]
         n_stimuli = layers[0].values.shape[1]
-        wanted = 199 if n_stimuli <= 150 else 99 if n_stimuli <= 250 else 39
+        wanted = 199 if n_stimuli <= 120 else 59 if n_stimuli <= 300 else 29
         sides = rng.random((10 * wanted, max(block_of.values()) + 1)) < 0.5
         for own, unit in zip(self._own, units, strict=True):
             if unit != "trials":

@@ -14,8 +14,6 @@ from connfit.change.replicates import Splits
 from connfit.data.dataset import LAYERS
 from connfit.findings import Findings
 
-_SPLITS_FOR_ONE_MECHANISM = 0.15  # as a share of all splits
-
 
 def outcome_of(metrics: Mapping[str, float]) -> str:
     def shown(test: str) -> bool:
@@ -51,23 +49,22 @@ def run_tests(splits: Splits, seed: int, in_full: bool) -> tuple[Findings, str |
         metrics[f"reliability_{role}"] = agreement.reliability(products, index)[0]
     if unreliable := obstacles.in_the_halves(splits, products):
         return Findings(metrics=metrics), obstacle or unreliable
-    estimate = across_halves(products)
-    low, high = agreement.block_interval(splits.layers, correlation, estimate)
-    metrics |= {"agreement": correlation(estimate), "agreement_low": low, "agreement_high": high}
+    at_rest = correlation(across_halves(products))
+    low, high = agreement.interval(splits, products, correlation)
+    metrics |= {"agreement": at_rest, "agreement_low": low, "agreement_high": high}
     if obstacle:
         return Findings(metrics=metrics), obstacle
     metrics["p_change"] = agreement.p_different(products, splits)
     if not in_full and max(metrics["p_pattern"], metrics["p_change"]) > LEVEL:
         return Findings(metrics=metrics), None
-    return Findings(metrics=metrics) | _explain(splits, products, metrics["agreement"]), None
+    return Findings(metrics=metrics) | _explain(splits, products, at_rest), None
 
 
 def _explain(splits: Splits, products: Array, at_rest: float) -> Findings:
     """The generic mechanisms, and the tests of what they leave."""
     source, target = (each.layer for each in splits.layers)
     alone, together = fit_mechanisms(source, target.moments.similarity)
-    few = max(round(_SPLITS_FOR_ONE_MECHANISM * len(splits)), 1)
-    few = len(splits) if len(splits) < 39 else few
+    few = 30 if len(target.moments.similarity) <= 120 else 4
     outputs = [(batch, splits.halves(1, batch).similarity) for batch in splits.batches(few)]
 
     def extrapolated(after: Array) -> float:

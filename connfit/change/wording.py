@@ -79,7 +79,7 @@ def verdict(outcome: str, obstacle: str | None, found: Findings) -> str:
 
 
 def _agreement(metrics: Mapping[str, float]) -> str:
-    interval = "an interval takes 3 trials"
+    interval = "too few replicates for an interval"
     if "agreement_low" in metrics:
         interval = (
             f"95% interval {metrics['agreement_low']:z.2f} to {metrics['agreement_high']:z.2f}"
@@ -164,12 +164,15 @@ def methods(
         )
     if splits is not None and "p_change" in metrics:
         first, second = map(_counted, splits.layers)
+        spread = "a jackknife over the replicates"
+        if all(each.unit == "trials" for each in splits.layers):
+            spread = "the differences between the halves"
         fitted = ", ".join(name for name in MECHANISMS if f"mechanism_{name}" in metrics)
         sentences.append(
             f"We split the input's {first} and the output's {second} into halves in "
             f"{len(splits)} ways. Agreement was the correlation of the layers' similarities across "
             "halves, corrected by that between the halves of each layer, and its 95% interval "
-            "came from a jackknife over the replicates, with no widening. The p value for a "
+            f"came from {spread}, with no widening. The p value for a "
             "change was the share of splits in which the layers agreed as well with each other as "
             f"with themselves (allowing for how little a few trials can vary; with 2 trials or "
             "fewer than 6 other replicates, we took the larger of that p and one over stimuli). "

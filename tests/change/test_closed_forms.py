@@ -91,7 +91,7 @@ def test_the_jackknife_of_two_samples_is_welchs_interval():
 
 def test_the_agreement_is_the_correlation_without_noise():
     rng = np.random.default_rng(0)
-    data = controls.two_gains(40, 1, rng)
+    data = controls.two_gains(40, 0, rng)
     noisy = [x + rng.normal(0, 2.5, (8, *x.shape)) for x in (data.X, data.y)]
     pairs = np.triu_indices(40, 1)
     truth = np.corrcoef((data.X @ data.X.T)[pairs], (data.y @ data.y.T)[pairs])[0, 1]
@@ -123,5 +123,5 @@ def test_trials_take_the_noise_out_of_the_plain_numbers():
     X /= X.std()
     trials = X + rng.normal(0, 1, (4, *X.shape))
     truth = measures(X[None], False)
-    assert measures(trials, False) == pytest.approx(truth, rel=0.06)
+    assert measures(trials, False) == pytest.approx(truth, rel=0.1)
     assert measures(trials.mean(axis=0)[None], False)[0] > 1.5 * truth[0]

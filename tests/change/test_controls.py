@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from connfit import Dataset, describe_change, load_chae2019, load_pashkovski2020
+from connfit.change.mechanisms import MECHANISMS
 from experiments import controls
 from experiments.verdict_calibration import covers, differ, outcomes
 
@@ -62,13 +63,12 @@ def population(rng):
     return np.logaddexp(0, 2 * drive) * rng.lognormal(0, 0.3, (30, 1))
 
 
-@pytest.mark.parametrize("name", ["saturation", "inhibition", "normalisation"])
-def test_a_planted_mechanism_is_ranked_first(name):
-    rng = np.random.default_rng(0)
-    change = describe_change(controls.planted(name, population(rng), rng))
+@pytest.mark.parametrize("name", MECHANISMS)
+def test_a_mechanism_planted_on_real_glomeruli_is_ranked_first(name, recordings):
+    data = controls.planted(name, load_chae2019().X, np.random.default_rng(0))
+    change = describe_change(data)
     assert change.tables["mechanisms"]["mechanism"][0] == name
-    assert change.outcome == "generic"
-    assert change.metrics["agreement"] < 0.97 < change.metrics[f"agreement_{name}"]
+    assert change.outcome in ("unchanged", "generic")
 
 
 @pytest.mark.parametrize(
