@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from connfit.api import load_run as load_run
     from connfit.change import describe_change as describe_change
     from connfit.comparison import compare as compare
+    from connfit.conditions import compare_conditions as compare_conditions
     from connfit.data.dataset import Dataset as Dataset
     from connfit.data.files import load_files as load_files
     from connfit.data.files import read_layer as read_layer
@@ -53,6 +54,7 @@ _MODULES = {
     "analyse": "api",
     "check_model": "estimators.checking",
     "compare": "comparison",
+    "compare_conditions": "conditions",
     "decompose": "analysis.decomposition",
     "describe_change": "change",
     "explain": "analysis.explanation",

@@ -14,7 +14,7 @@ from connfit._progress import stages
 from connfit._warnings import gathered_warnings
 from connfit.analysis.animals import fit_each_animal, score_held_out_animals
 from connfit.analysis.circuit import describe_circuit, find_structure
-from connfit.analysis.layout import lay_out
+from connfit.analysis.layout import doubts_about, lay_out
 from connfit.analysis.methods import write_methods
 from connfit.analysis.plan import Plan
 from connfit.analysis.prediction import held_out_in, score_held_out
@@ -23,7 +23,6 @@ from connfit.analysis.structure import weigh_claims
 from connfit.analysis.verdict import judge_change, with_responses
 from connfit.config import Config, ReportOptions
 from connfit.data.dataset import Dataset
-from connfit.data.screening import screen
 from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators.contract import target_of
 from connfit.report import figures, page
@@ -62,7 +61,7 @@ def analyse(
         cores_for((n_stimuli**2 * n_channels) ** (1 / 3)),
     ):
         layout = lay_out(data, plan)
-        doubts = [*data.warnings, *screen(data, plan.validation.scheme.name == "groups")]
+        doubts = doubts_about(data, plan)
         found = layout.findings() | judge_change(data, plan, stage)
         found = with_responses(found | score_held_out(layout, stage))
 

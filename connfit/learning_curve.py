@@ -21,7 +21,7 @@ from connfit.change.agreement import LEVEL
 from connfit.change.layers import layer_of
 from connfit.change.replicates import choose_units
 from connfit.config import Config
-from connfit.data.channels import _with_channels
+from connfit.data.channels import with_channels
 from connfit.data.dataset import LAYERS, Dataset
 from connfit.errors import InputError
 from connfit.evaluation.held_out import cross_validate
@@ -101,7 +101,7 @@ def _keep(data: Dataset, role: str, unit: str, places: list[int]) -> Dataset:
     if unit == "stimuli":
         return data.with_stimuli(places)
     if unit in ("groups", "channels"):
-        return _with_channels(data, role, places)
+        return with_channels(data, role, places)
     # Where a chosen trial is missing, one that is present takes its place.
     values = getattr(data, f"{role}s")
     unchosen = ~np.isin(range(len(values)), places)[:, None, None]

@@ -63,6 +63,7 @@ def describe_circuit(fit: Refit, structure: Structure | None, stage: Stage) -> F
     )
     return (
         Findings(metrics=metrics, notes=_notes(explanation))
+        | Findings(arrays={"channel_animals": data.input_groups})
         | circuit_findings(circuit)
         | explanation_findings(explanation, layout.summary)
         | curves_findings(rank_curve(circuit, explanation), structure.sign_losses)

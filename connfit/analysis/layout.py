@@ -11,6 +11,7 @@ from connfit.analysis.plan import Plan
 from connfit.data import channels
 from connfit.data.dataset import LAYERS, Dataset, Positions
 from connfit.data.embedding import Embedding
+from connfit.data.screening import screen
 from connfit.errors import InputError
 from connfit.estimators.contract import capabilities_of
 from connfit.evaluation.schemes import Panel, Scheme
@@ -47,6 +48,13 @@ def lay_out(given: Dataset, plan: Plan) -> Layout:
     plan.validation.scheme.check(panel)
     plan = plan.for_channels(len(data.input_channels))
     return Layout(data, panel, animals, plan, summarise(given, data), embedding)
+
+
+def doubts_about(data: Dataset, plan: Plan) -> list[str]:
+    """The source's warnings, and those on values that would break or flatter this fit."""
+    grouped = plan.validation.scheme.name == "groups"
+    centred = plan.validation.preprocessor.center in ("channel", "both")
+    return [*data.warnings, *screen(data, grouped, centred)]
 
 
 def _with_embedded_input(data: Dataset, plan: Plan) -> tuple[Dataset, Plan, Embedding]:

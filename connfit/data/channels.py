@@ -49,7 +49,7 @@ def without_gaps(data: Dataset) -> Dataset:
                 f"The model was fitted without the {np.sum(~whole)} {layer} channels whose animals "
                 "lack some stimuli. The tests of change use them."
             )
-            data = _with_channels(data, layer, np.flatnonzero(whole).tolist())
+            data = with_channels(data, layer, np.flatnonzero(whole).tolist())
     return replace(data, notes=notes)
 
 
@@ -114,7 +114,7 @@ def of_animals(data: Dataset, animals: Sequence[str]) -> Dataset:
     """Some animals' channels of both layers."""
     for layer in LAYERS:
         own = np.flatnonzero(np.isin(getattr(data, f"{layer}_groups"), animals))
-        data = _with_channels(data, layer, own.tolist())
+        data = with_channels(data, layer, own.tolist())
     return data
 
 
@@ -133,7 +133,7 @@ def of_animal(data: Dataset, animal: str) -> Dataset:
             given &= ~gaps_of(data, layer)[:, mine].all(axis=1)
     data = data.with_stimuli(np.flatnonzero(given).tolist())
     for layer, columns in own.items():
-        data = _with_channels(data, layer, columns)
+        data = with_channels(data, layer, columns)
     for layer in LAYERS:
         if (names := data.identities(layer)) is not None:
             distinct = list(dict.fromkeys(names))
@@ -188,7 +188,7 @@ def matched(data: Dataset) -> Dataset:
         )
     notes = list(data.notes)
     for layer, own, other in zip(LAYERS, places, places[::-1], strict=True):
-        data = _with_channels(data, layer, [own[name] for name in shared])
+        data = with_channels(data, layer, [own[name] for name in shared])
         if alone := [name for name in own if name not in other]:
             notes.append(
                 f"Dropped {len(alone)} channels that only the {layer} has: {listed(alone, 100)}."
@@ -210,7 +210,7 @@ def _distinct_names(data: Dataset, layer: str) -> Sequence[str] | None:
     return names
 
 
-def _with_channels(data: Dataset, layer: str, columns: list[int]) -> Dataset:
+def with_channels(data: Dataset, layer: str, columns: list[int]) -> Dataset:
     changes: dict[str, Any] = {f"{layer}s": getattr(data, f"{layer}s")[:, :, columns]}
     for field in (f"{layer}_channels", f"{layer}_groups", f"{layer}_identities"):
         if (labels := getattr(data, field)) is not None:
