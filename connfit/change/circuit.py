@@ -55,7 +55,7 @@ def beyond_generic(splits: Splits, setting: Setting) -> tuple[Array, float]:
         kernel, target = _unit_sized(K), _unit_sized(C)
         if indefinite:
             kernel = matrix_power(kernel, 1)
-        scales = scales or _scales(kernel[0], target[0], output.centred)
+        scales = scales or likely_scales(kernel[0], target[0], output.centred)
         covariance = scales[0] * kernel + scales[1]
         diagonals(covariance)[...] += scales[2]
         rows = np.concatenate([rows, _evidence(left_out_similarity(covariance, target), K, C)])
@@ -71,13 +71,14 @@ def _unit_sized(similarity: Array) -> Array:
     return similarity / np.where(sizes > 0, sizes, 1.0)
 
 
-def _scales(kernels: Array, targets: Array, centred: bool) -> tuple[float, float, float]:
+def likely_scales(kernels: Array, targets: Array, centred: bool) -> tuple[float, float, float]:
     """The gain, offset and noise that are most likely for two halves."""
     some = slice(None, None, -(-kernels.shape[-1] // _STIMULI_FOR_SCALES))
-    kernels, targets = kernels[:, some, some], matrix_power(targets[:, some, some], 1)
-    if not (kernels.any() and targets.any()):
+    roots = matrix_power(kernels[:, some, some], 0.5)
+    targets = matrix_power(targets[:, some, some], 1)
+    if not (roots.any() and targets.any()):
         return 1.0, 1.0, 1.0
-    pairs = [Pair(K, np.zeros(len(K)), C, centred) for K, C in zip(kernels, targets, strict=True)]
+    pairs = [Pair(X, np.zeros(len(X)), C, centred) for X, C in zip(roots, targets, strict=True)]
     found = solve_posterior(pairs, compression=0.0, offset=True)
     return found.gain, _FLAT if centred else found.offset, found.noise
 

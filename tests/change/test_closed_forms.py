@@ -8,7 +8,7 @@ from scipy import stats
 
 from connfit import Dataset, describe_change
 from connfit.change import agreement
-from connfit.change.circuit import left_out_similarity
+from connfit.change.circuit import left_out_similarity, likely_scales
 from connfit.change.layers import layer_of, moments_of
 from connfit.change.mechanisms import transformed
 from connfit.change.plain_numbers import measures
@@ -34,6 +34,13 @@ def test_leaving_two_out_equals_refitting():
         uncertainty = covariance[np.ix_(pair, pair)] - weights @ cross.T
         expected = predicted[0] @ predicted[1] / 7 + uncertainty[0, 1]
         assert found[pair[0], pair[1]] == pytest.approx(expected)
+
+
+def test_the_circuits_scales_are_those_that_made_the_output():
+    X = np.random.default_rng(0).normal(size=(2, 12, 30)) / np.sqrt(30)
+    K = X @ X.mT
+    found = likely_scales(K, 0.5 * K + 0.2 + 0.3 * np.eye(12), centred=False)
+    assert found == pytest.approx((0.5, 0.2, 0.3), rel=1e-3)
 
 
 def test_mechanisms_on_moments_equal_those_on_responses():
@@ -92,12 +99,12 @@ def test_the_jackknife_of_two_samples_is_welchs_interval():
 def test_the_agreement_is_the_correlation_without_noise():
     rng = np.random.default_rng(0)
     data = controls.two_gains(40, 0, rng)
-    noisy = [x + rng.normal(0, 2.5, (8, *x.shape)) for x in (data.X, data.y)]
+    noisy = [x + rng.normal(0, 1.5, (8, *x.shape)) for x in (data.X, data.y)]
     pairs = np.triu_indices(40, 1)
     truth = np.corrcoef((data.X @ data.X.T)[pairs], (data.y @ data.y.T)[pairs])[0, 1]
     found = describe_change(*noisy, replicates="trials").metrics
-    assert found["similarity_correlation"] < found["agreement_low"] < truth
-    assert truth < found["agreement_high"]
+    assert found["agreement_low"] < truth < found["agreement_high"]
+    assert abs(found["agreement"] - truth) < abs(found["similarity_correlation"] - truth) / 2
 
 
 def test_plain_numbers_are_as_papers_define_them():
