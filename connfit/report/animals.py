@@ -10,7 +10,7 @@ from connfit.analysis.evidence import SCOPES
 from connfit.report import axes, blocks
 from connfit.report.axes import BLUE, GREEN, GREY, ORANGE
 from connfit.report.blocks import Block, numbers, spans, table, text
-from connfit.report.contents import Drawn, plot, section
+from connfit.report.contents import Drawn, has, plot, section
 from connfit.report.fonts import labels
 from connfit.report.statements import caveat_block, opponent_name, pair_names, score_label
 from connfit.result import Record
@@ -24,7 +24,7 @@ def animals(result: Record) -> Iterator[Block]:
         return
     yield text(found.sentence, f"These scores are on {SCOPES[found.scope].title}.")
     yield blocks.bullets(x.sentence for x in found.comparisons if x.difference.low is not None)
-    yield blocks.figure("animal_scores")
+    yield from blocks.figures("animal_scores")
     scores = found.scores.rename(columns={"model": "this fit"})
     columns = {opponent_name(name): numbers(scores[name]) for name in scores.columns[1:]}
     yield table({"Animal": map(str, scores["animal"]), **columns})
@@ -40,11 +40,10 @@ def animals(result: Record) -> Iterator[Block]:
     gains = gains.sort_values("mean", kind="stable")
     if len(gains) > 2 * _LISTED:
         gains = pd.concat([gains[:_LISTED], gains[-_LISTED:]])
-    tables = [_means("Lowest and highest gains", list(gains["channel"]), gains, ".3f")]
+    yield _means("Lowest and highest gains", list(gains["channel"]), gains, ".3f")
     if (pairs := result.findings.tables.get("animal_pairs")) is not None:
         pairs = pairs.groupby("kind", sort=False).head(_LISTED)
-        tables.append(_means("Strongest lateral weights", pair_names(result, pairs), pairs, "+.2g"))
-    yield Block("row", items=tables)
+        yield _means("Strongest lateral weights", pair_names(result, pairs), pairs, "+.2g")
 
 
 def _means(title: str, names: Sequence[str], rows: pd.DataFrame, form: str) -> Block:
@@ -53,9 +52,7 @@ def _means(title: str, names: Sequence[str], rows: pd.DataFrame, form: str) -> B
     return table({title: names, "Mean": means, "95% interval": ends, "Animals": counts})
 
 
-@plot(
-    "Each animal's score", lambda result: "animal_scores" in result.findings.tables, one_panel=False
-)
+@plot("Each animal's score", has("animal_scores"), one_panel=False)
 def animal_scores(result: Record, figure: Any) -> Drawn:
     found = result.animals
     assert found is not None

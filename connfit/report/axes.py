@@ -37,6 +37,14 @@ def name_axis(axis: Any, names: Sequence[str], size: float = 8, places: Any = No
     axis.set_ticks(places, names, parse_math=False, usetex=False)
 
 
+def value_axis(ax: Any, names: Sequence[str], values: Sequence[str]) -> None:
+    """A row for each name, from the top down, with its value beside it."""
+    rows = zip(names, values, strict=True)
+    name_axis(ax.yaxis, [f"{name}  {value.replace('-', '−')}" for name, value in rows], 9)
+    ax.yaxis.set_tick_params(pad=7)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+
+
 def stimulus_axis(ax: Any, names: Sequence[str], shown: Index) -> float:
     """Name a map's rows, or number them if they are many. Returns the height that they need."""
     if len(shown) <= MOST_NAMES:

@@ -55,9 +55,9 @@ def table(columns: Mapping[str, Iterable[Any]], style: str = "") -> Block:
     return Block("table", style=style, columns=list(columns), items=rows)
 
 
-def figure(name: str) -> Block:
-    """The place of a figure. It is dropped if the figure is not drawn."""
-    return Block("figure", id=name)
+def figures(*names: str) -> list[Block]:
+    """The places of some figures. One that is not drawn is dropped."""
+    return [Block("figure", id=name) for name in names]
 
 
 def fold(title: str, blocks: Iterable[Block]) -> Block:

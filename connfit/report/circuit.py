@@ -8,15 +8,26 @@ import pandas as pd
 
 from connfit.report import axes, statements
 from connfit.report.axes import BLUE, GREY, NARROW, ORANGE
-from connfit.report.blocks import Block, aside, figure, heading, number, numbers, spans, table, text
-from connfit.report.contents import Drawn, plot, section
+from connfit.report.blocks import (
+    Block,
+    aside,
+    figures,
+    heading,
+    number,
+    numbers,
+    spans,
+    table,
+    text,
+)
+from connfit.report.contents import Drawn, has, plot, section
 from connfit.report.fonts import labels
-from connfit.report.statements import NO_INTERVALS
+from connfit.report.statements import about, estimate
 from connfit.result import Record
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.matched_polar import polar_split
 
 _LISTED, _EXTREMES, _MOST_IN_MAP = 5, 8, 20
+_NO_INTERVALS = "They have no intervals; uncertainty.stability=50 gives them."
 
 
 def _sorted_gains(result: Record) -> pd.DataFrame:
@@ -27,26 +38,22 @@ def _has_modes(gains: pd.DataFrame) -> bool:
     return not np.allclose(gains["gain"], gains["gain_beside_modes"])
 
 
-def _gains_differ(gains: pd.DataFrame) -> bool:
-    return len(set(numbers(gains["gain"].iloc[[0, -1]]))) > 1
-
-
-def _named(name: str, kind: str) -> str:
-    """In a sentence, a bare number would not read as a name."""
-    return f"{kind} {name}" if name.isdigit() else name
+def _range_of(rows: pd.DataFrame, kind: str) -> str:
+    """The lowest and the highest of some sorted gains, or nothing if they look equal."""
+    ends = rows.iloc[[0, -1]].to_dict("records")
+    if number(ends[0]["gain"]) == number(ends[1]["gain"]):
+        return ""
+    # In a sentence, a bare number would not read as a name.
+    names = (f"{kind} {row[kind]}" if row[kind].isdigit() else row[kind] for row in ends)
+    return "from " + " to ".join(f"{estimate(row, 'gain')} for {next(names)}" for row in ends)
 
 
 def extreme_gains(result: Record) -> str:
     rows = _sorted_gains(result)
-    lowest, highest = (
-        statements.with_ends(row["gain"], row.get("gain_low"), row.get("gain_high"), ".3f")
-        for row in (rows.iloc[0], rows.iloc[-1])
-    )
-    sentence = f"Every channel has a gain of {lowest}."
-    if _gains_differ(rows):
-        first, last = (_named(rows["channel"].iloc[i], "channel") for i in (0, -1))
-        sentence = f"The gains run from {lowest} for {first} to {highest} for {last}."
-    return sentence if "gain_low" in rows else f"{sentence} They have no intervals; {NO_INTERVALS}."
+    sentence = f"Every channel has a gain of {estimate(dict(rows.iloc[0]), 'gain')}."
+    if ends := _range_of(rows, "channel"):
+        sentence = f"The gains run {ends}."
+    return sentence if "gain_low" in rows else f"{sentence} {_NO_INTERVALS}"
 
 
 @section(60, "Gains", "How much of each channel does the fit pass on?")
@@ -67,36 +74,31 @@ def gains(result: Record) -> Iterator[Block]:
     ends = {"Lowest gains": rows[:_LISTED], "Highest gains": rows[::-1][:_LISTED]}
     if len(rows) <= 2 * _LISTED + 1:
         ends = {"Channel, lowest gain first": rows}
-    if _gains_differ(rows):
-        yield Block("row", items=[_gain_table(*each, _has_modes(rows)) for each in ends.items()])
-    yield figure("sorted_diagonal")
+    for title, some in ends.items() if _range_of(rows, "channel") else ():
+        beside = {"D": numbers(some["gain_beside_modes"])} if _has_modes(rows) else {}
+        yield table({title: some["channel"], **_columns(some, "gain", ".3f"), **beside})
+    yield from figures("sorted_diagonal")
     yield text(_stimulus_gains(result), id="stimulus_gains")
 
 
-def _gain_table(title: str, rows: pd.DataFrame, has_modes: bool) -> Block:
-    columns = {title: rows["channel"], "Gain": numbers(rows["gain"])}
-    if "gain_low" in rows:
-        columns["95% interval"] = spans(rows["gain_low"], rows["gain_high"])
-    if has_modes:
-        columns["D"] = numbers(rows["gain_beside_modes"])
-    return table(columns)
+def _columns(rows: pd.DataFrame, name: str, form: str) -> dict[str, list[str]]:
+    columns = {name.capitalize(): numbers(rows[name], form)}
+    if f"{name}_low" in rows:
+        columns["95% interval"] = spans(rows[f"{name}_low"], rows[f"{name}_high"], form)
+    return columns
 
 
 def _stimulus_gains(result: Record) -> str:
     # The gains that earlier runs stored can include the model's compression of strong inputs.
     if "stimulus_gains" not in result.findings.tables or statements.outcome_of(result) == "earlier":
         return ""
-    rows = result.findings.tables["stimulus_gains"].assign(label=result.data.stimulus_labels)
+    rows = result.findings.tables["stimulus_gains"].assign(stimulus=result.data.stimulus_labels)
     rows = rows.dropna(subset="gain").sort_values("gain", kind="stable")
-    if rows.empty or not _gains_differ(rows):
+    if rows.empty or not (ends := _range_of(rows, "stimulus")):
         return ""
-    lowest, highest = (
-        f"{number(row.gain)} for {_named(row.label, 'stimulus')}"
-        for row in rows.iloc[[0, -1]].itertuples()
-    )
     return (
         "A stimulus's gain is the length of its input pattern after Z, over its length before, so "
-        f"it does not depend on how strong the input is. These run from {lowest} to {highest}. "
+        f"it does not depend on how strong the input is. These run {ends}. "
         "They have no intervals; to see how far they move, repeat the run on part of the stimuli."
     )
 
@@ -112,39 +114,27 @@ def weights(result: Record) -> Iterator[Block]:
             "The lateral weights, W = Z⁻¹ − I, are the connections between channels with which a "
             "recurrent layer would act as Z does. A positive weight inhibits, and a negative one "
             "excites. They are effective connections, not synapses.",
-            "" if "weight_low" in pairs else f"They have no intervals; {NO_INTERVALS}.",
+            "" if "weight_low" in pairs else _NO_INTERVALS,
         )
-        kinds = pairs.groupby("kind", sort=False)
-        yield Block("row", items=[_pair_table(result, str(kind), rows) for kind, rows in kinds])
+        for kind, rows in pairs.groupby("kind").head(_LISTED).groupby("kind", sort=False):
+            names = statements.pair_names(result, rows)
+            yield table({f"Strongest {kind} pairs": names, **_columns(rows, "weight", "+.2g")})
     yield aside(*result.readout.notes)
-    yield figure("lateral_weights")
+    yield from figures("lateral_weights")
     if "rotation_share" in m:
         yield heading("The stretch and the rotation")
         yield text(
             "Any circuit is a stretch S followed by a rotation Q. Similarity, and so the verdict, "
             f"depends on the stretch alone: it cannot see {m['rotation_share']:.0%} of this "
             "circuit's change from the identity. Noise in the fit counts toward that share, so it "
-            "is no test that the real circuit rotates.",
-            f"Off the diagonal, a fit to similarity alone correlates {m['stretch_corr']:z.2f} with "
-            f"the stretch, and {m['circuit_corr']:z.2f} with the whole circuit."
-            if "stretch_corr" in m and "circuit_corr" in m
-            else "",
+            "is no test that the real circuit rotates."
         )
-        yield figure("stretch_and_rotation")
+        likeness = "{stretch_corr} with the stretch, and {circuit_corr} with the whole circuit."
+        yield text(about(result, f"Off the diagonal, a fit to similarity correlates {likeness}"))
+        yield from figures("stretch_and_rotation")
 
 
-def _pair_table(result: Record, kind: str, rows: pd.DataFrame) -> Block:
-    rows = rows[:_LISTED]
-    columns = {
-        f"Strongest {kind} pairs": statements.pair_names(result, rows),
-        "Weight": numbers(rows["weight"], "+.2g"),
-    }
-    if "weight_low" in rows:
-        columns["95% interval"] = spans(rows["weight_low"], rows["weight_high"], "+.2g")
-    return table(columns)
-
-
-@plot("Each channel's gain", lambda result: "gains" in result.findings.tables)
+@plot("Each channel's gain", has("gains"))
 def sorted_diagonal(result: Record, ax: Any) -> Drawn:
     rows, caption = _sorted_gains(result), "Channels are sorted by gain."
     every = labels(result.data.input_channels, "channel", 20)
@@ -172,11 +162,14 @@ def sorted_diagonal(result: Record, ax: Any) -> Drawn:
     return caption, (NARROW, 2.6 + 0.06 * max(map(len, names)))
 
 
-@plot("Lateral weights", lambda result: "strongest_pairs" in result.findings.tables)
+@plot("Lateral weights", has("strongest_pairs"))
 def lateral_weights(result: Record, ax: Any) -> Drawn:
     rows, channels = result.findings.tables["lateral_weights"], result.data.input_channels
     W = rows.iloc[:, 1:].to_numpy(dtype=float, copy=True)
-    np.fill_diagonal(W, np.nan)
+    # Neither a channel and itself, nor two of different animals, have a lateral connection.
+    animal_of = pd.Series(result.arrays.get("channel_animals", np.zeros(len(channels))), channels)
+    animals = animal_of[rows.iloc[:, 0]].to_numpy()
+    W[np.eye(len(W), dtype=bool) | (animals != animals[:, None])] = np.nan
     strength = np.nansum(W**2 + W.T**2, axis=1)
     count = len(W) if len(W) <= axes.MOST_NAMES else 2 * _EXTREMES
     kept = np.sort(np.argsort(-strength, kind="stable")[:count])
@@ -189,8 +182,8 @@ def lateral_weights(result: Record, ax: Any) -> Drawn:
     ax.set(xlabel="from", ylabel="to")
     side = max(2.8, 0.14 * len(names)) + 0.07 * max(map(len, names))
     return (
-        "Each column's channel acts on each row's: blue inhibits, and red excites. Grey entries "
-        "are left out, and no interval is drawn."
+        "Each column's channel acts on each row's: blue inhibits, and red excites. Grey marks "
+        "a channel with itself, or with one of another animal. No interval is drawn."
         + axes.subset(count, len(channels), "channels, those with the largest weights")
     ), (side + 1.2, side + 0.4)
 
@@ -201,9 +194,8 @@ def circuit_maps(result: Record, ax: Any, circuits: Mapping[str, Circuit]) -> Dr
     shown, caption = np.arange(len(channels)), "Diagonals are left out."
     if len(channels) > _MOST_IN_MAP:
         first = next(iter(circuits.values())).modes[0]
-        if "modes_over_channels" in result.findings.tables:
-            first = result.findings.tables["modes_over_channels"]["mode_1"].to_numpy()
-        shown = axes.spread_over(first, result.config["report"]["max_channels"])
+        first = result.findings.tables.get("modes_over_channels", {}).get("mode_1", first)
+        shown = axes.spread_over(np.asarray(first), result.config["report"]["max_channels"])
         caption += " Channels are in the order of mode 1."
     matrices = {title: circuit.dense(shown) for title, circuit in circuits.items()}
     whole, part, *others = matrices.values()

@@ -1,52 +1,46 @@
 """The two decorators that put a section on the page and a figure in ``result.figure``."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from connfit.report.blocks import Block
 from connfit.result import Record
 
 # A figure's caption, and its width and height in inches.
 Drawn = tuple[str, tuple[float, float]]
-Build = TypeVar("Build", bound=Callable[[Record], Iterable[Block]])
-Draw = TypeVar("Draw", bound=Callable[[Record, Any], Drawn])
+Applies = Callable[[Record], Any]
+Build = Callable[[Record], Iterable[Block]]
+Draw = Callable[[Record, Any], Drawn]
 
 
 class Section(NamedTuple):
     place: float
     link: str
     title: str
-    build: Callable[[Record], Iterable[Block]]
+    build: Build
 
 
 class Plot(NamedTuple):
     title: str
-    applies: Callable[[Record], Any]
+    applies: Applies
     one_panel: bool
-    draw: Callable[[Record, Any], Drawn]
+    draw: Draw
 
 
 SECTIONS: dict[str, Section] = {}
 PLOTS: dict[str, Plot] = {}
 
 
-def section(place: float, link: str, title: str) -> Callable[[Build], Build]:
+def has(name: str) -> Applies:
+    """Whether a result has a table, a metric or an array of this name."""
+    return lambda r: name in r.findings.tables or name in r.metrics or name in r.arrays
+
+
+def section(place: float, link: str, title: str) -> Callable[[Build], Section]:
     """Add a function that yields blocks. Sections are sorted by place; an empty one is left out."""
-
-    def add(build: Build) -> Build:
-        SECTIONS[link.lower()] = Section(place, link, title, build)
-        return build
-
-    return add
+    return lambda build: SECTIONS.setdefault(link.lower(), Section(place, link, title, build))
 
 
-def plot(
-    title: str, applies: Callable[[Record], Any], one_panel: bool = True
-) -> Callable[[Draw], Draw]:
+def plot(title: str, applies: Applies, one_panel: bool = True) -> Callable[[Draw], Plot]:
     """Add a figure, named as its function. That is given axes, or a figure for several panels."""
-
-    def add(draw: Draw) -> Draw:
-        PLOTS[draw.__name__] = Plot(title, applies, one_panel, draw)
-        return draw
-
-    return add
+    return lambda draw: PLOTS.setdefault(draw.__name__, Plot(title, applies, one_panel, draw))

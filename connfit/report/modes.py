@@ -8,10 +8,10 @@ import numpy as np
 from connfit._arrays import Array
 from connfit.report import axes
 from connfit.report.axes import BLUE, COLOURS, GREY, NARROW, ORANGE
-from connfit.report.blocks import Block, figure, heading, number, numbers, table, text
-from connfit.report.contents import Drawn, plot, section
+from connfit.report.blocks import Block, figures, heading, numbers, table, text
+from connfit.report.contents import Drawn, has, plot, section
 from connfit.report.fonts import labels
-from connfit.report.statements import caveat_block
+from connfit.report.statements import about, caveat_block
 from connfit.result import Record
 
 _LISTED, _STRONGEST = 5, 16
@@ -31,23 +31,18 @@ def modes(result: Record) -> Iterator[Block]:
     yield text(
         "A mode is a pattern of input that the circuit amplifies, if its weight is positive, or "
         "suppresses, if it is negative. A stimulus drives a mode as far as it has that pattern.",
-        f"The modes shown describe Z off its diagonal with R² {number(m['decomp_r2_offdiag'])}."
-        if "decomp_r2_offdiag" in m and "modes" in tables
-        else "",
-        f"They recover the planted modes at |cos| {m['planted_cos_mean']:.2f}."
-        if "planted_cos_mean" in m
-        else "",
+        about(result, "The modes describe Z off its diagonal with R² {decomp_r2_offdiag}."),
+        about(result, "They recover the planted modes at |cos| {planted_cos_mean}.", form=".2f"),
     )
     if "modes" in tables:
         yield _mode_table(result)
         how = "" if "stability_1" in m else "; uncertainty.stability=50 shows how stable a mode is"
         yield text(f"These weights and shares have no intervals{how}.", style="aside")
-    yield figure("modes_over_channels")
-    yield figure("modes_over_stimuli")
+    yield from figures("modes_over_channels", "modes_over_stimuli")
     if result.mode_curve:
         yield heading("How many modes matter?")
         yield text(result.mode_curve.sentence)
-        yield figure("modes_kept")
+        yield from figures("modes_kept")
 
 
 def _mode_table(result: Record) -> Block:
@@ -89,9 +84,7 @@ def _mode_bars(result: Record, ax: Any, what: str, names: Sequence[str], dots: A
         ax.hlines(places, 0, row[shown], color=COLOURS[i], lw=4, label=label)
         if dots is not None:
             ax.plot(dots[i, shown], places, "o", ms=3, color=COLOURS[i], mec="black", mew=0.6)
-    ax.hlines(
-        np.arange(count - 1) + 0.5, 0, 1, "#e4e4e4", lw=0.5, transform=ax.get_yaxis_transform()
-    )
+    ax.hlines(np.arange(count) + 0.5, 0, 1, "#e4e4e4", lw=0.5, transform=ax.get_yaxis_transform())
     ax.axvline(0, color="black", lw=0.6)
     ax.set_ylim(count - 0.5, -0.5)
     axes.name_axis(ax.yaxis, [names[i] for i in shown])
@@ -101,7 +94,7 @@ def _mode_bars(result: Record, ax: Any, what: str, names: Sequence[str], dots: A
     return caption, (NARROW, 1 + count * (0.06 + 0.065 * len(rows)))
 
 
-@plot("Modes over the channels", lambda result: "modes_over_channels" in result.findings.tables)
+@plot("Modes over the channels", has("modes_over_channels"))
 def modes_over_channels(result: Record, ax: Any) -> Drawn:
     more, size = _mode_bars(result, ax, "channels", labels(result.data.input_channels, "channel"))
     ax.set_xlabel("share in the mode")
@@ -111,7 +104,7 @@ def modes_over_channels(result: Record, ax: Any) -> Drawn:
     ), size
 
 
-@plot("Modes over the stimuli", lambda result: "modes_over_stimuli" in result.findings.tables)
+@plot("Modes over the stimuli", has("modes_over_stimuli"))
 def modes_over_stimuli(result: Record, ax: Any) -> Drawn:
     names, dots = labels(result.data.stimulus_labels, "stimulus"), None
     caption = "A bar is how strongly a stimulus drives the mode. Only relative signs matter."
@@ -125,7 +118,7 @@ def modes_over_stimuli(result: Record, ax: Any) -> Drawn:
     return caption + more, size
 
 
-@plot("Held-out R² by the number of modes", lambda result: "modes_kept" in result.findings.tables)
+@plot("Held-out R² by the number of modes", has("modes_kept"))
 def modes_kept(result: Record, ax: Any) -> Drawn:
     rows = result.findings.tables["modes_kept"]
     places, whole = np.arange(len(rows)), (rows["r2"] + rows["below_all"]).iloc[0]

@@ -1,13 +1,12 @@
 """A run's report: one HTML file that needs nothing beside it, and the files of its figures."""
 
 import base64
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined, Template
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from connfit._version import __version__
 from connfit.config import FORMATS, ReportOptions
@@ -39,16 +38,10 @@ def file_names() -> list[str]:
 
 def for_notebook(result: Record) -> str:
     """The verdict and its figure, with the sections folded and their figures only named."""
-    pictures = {
-        name: blocks.aside(f"{PLOTS[name].title}: result.figure({name!r})")
-        for name in figures.names(result)
-    }
-    first = _opening_figure(result)
+    names = figures.names(result)
+    pictures = {x: blocks.aside(f"{PLOTS[x].title}: result.figure({x!r})") for x in names}
+    first = next(name for name in _OPENING_FIGURES if name in names)
     return _html(result, pictures | {first: _picture(result, first, ReportOptions())}, whole=False)
-
-
-def _opening_figure(result: Record) -> str:
-    return next(name for name in _OPENING_FIGURES if PLOTS[name].applies(result))
 
 
 def _picture(
@@ -71,7 +64,7 @@ def _picture(
 
 
 def _html(result: Record, pictures: Mapping[str, Block], whole: bool) -> str:
-    first = _opening_figure(result)
+    first = next((name for name in _OPENING_FIGURES if name in pictures), "")
     later = {name: picture for name, picture in pictures.items() if name != first}
     built = [
         Block("section", section.title, id=id, items=list(section.build(result)))
@@ -80,18 +73,16 @@ def _html(result: Record, pictures: Mapping[str, Block], whole: bool) -> str:
     sections = list(_fill_in(built, later))
     return _template().render(
         whole=whole,
-        css=_source("report.css"),
         result=result,
         version=__version__,
         links={section.id: SECTIONS[section.id].link for section in sections},
-        opening=list(_fill_in(list(verdict.opening(result)), {})),
-        first=list(_fill_in([blocks.figure(first)], pictures)),
+        opening=list(_fill_in(verdict.opening(result), {})),
+        first=[pictures[first]] if first else [],
         sections=sections,
-        drawn=bool(pictures),
     )
 
 
-def _fill_in(parts: Sequence[Block], pictures: Mapping[str, Block]) -> Iterator[Block]:
+def _fill_in(parts: Iterable[Block], pictures: Mapping[str, Block]) -> Iterator[Block]:
     """The blocks with figures in their places and symbols defined, and without the empty ones."""
     for block in parts:
         if block.kind == "figure":
@@ -117,12 +108,8 @@ def _words(part: object) -> Iterator[str]:
 
 
 @cache
-def _source(name: str) -> str:
-    return (files("connfit.report") / name).read_text("utf-8")
-
-
-@cache
 def _template() -> Template:
     """It only lays blocks out, and so stays small: compiling it is part of every run's time."""
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    return environment.from_string(_source("report.html"))
+    loader = FileSystemLoader(Path(__file__).parent)
+    jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    return jinja.get_template("report.html")

@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from connfit._arrays import Array
-from connfit.analysis.evidence import SCOPES, Comparison
+from connfit.analysis.evidence import SCOPES
 from connfit.report import axes, blocks
 from connfit.report.axes import BLUE, GREY, NARROW, ORANGE, WIDE
-from connfit.report.blocks import Block, figure, heading, number, numbers, text
-from connfit.report.contents import Drawn, plot, section
+from connfit.report.blocks import Block, figures, heading, number, numbers, text
+from connfit.report.contents import Drawn, has, plot, section
 from connfit.report.fonts import labels
-from connfit.report.statements import chief_comparisons, interval, opponent_name, score_label
+from connfit.report.statements import about, chief_comparisons, opponent_name, score_label
 from connfit.result import Record
 
 _MEANINGS = {
@@ -27,70 +28,54 @@ _STANDING = {
     "better": ("fit is better", "#006b4f"),
     "worse": ("fit is worse", "#b23c00"),
     "inconclusive": ("inconclusive", "#555555"),
+    "": ("no interval", "#555555"),
 }
 _MOST_DOTS = 40_000
 
 
 @section(50, "Prediction", "How well does the model predict?")
 def prediction(result: Record) -> Iterator[Block]:
-    m, (_, against) = result.metrics, chief_comparisons(result)
+    _, against = chief_comparisons(result)
     yield text(
         "These scores judge the model, and are no verdict on the layer: smoothing noise away can "
         "beat a baseline where there is no circuit. R² is the share of the held-out variation that "
         "is predicted: 1 is perfect, and below 0 is worse than the held-out data's own mean."
     )
-    yield text(*_scores(m), id="score")
+    scores = about(
+        result,
+        "For the similarity of held-out pairs of stimuli, R² is {r2_test}.",
+        "Over the repeated deals into folds, it runs from {r2_test_min} to {r2_test_max}.",
+        "Anchored, which means that a training stimulus enters a pair with its recorded output, "
+        "it is {r2_test_anchored}.",
+        "The most that the output's noise allows, its ceiling, is {r2_ceiling}.",
+        "For the held-out responses themselves, R² is {r2_responses}.",
+        "Against shuffled stimuli, the permutation test gives p = {p_permutation}.",
+    )
+    yield text(scores, id="score")
     yield blocks.bullets((each.sentence for each in against), id="comparisons")
     yield text(result.influence.sentence if result.influence else "")
-    yield from map(
-        figure, ("scores", "permutation_test", "heldout_similarity", "predicted_responses")
-    )
+    yield from figures("scores", "permutation_test", "heldout_similarity", "predicted_responses")
     names = (each.opponent for each in against if each.opponent in _MEANINGS)
     yield blocks.terms((opponent_name(name).capitalize(), _MEANINGS[name]) for name in names)
-    tables = (_comparisons(result, name) for name, scope in SCOPES.items() if scope.score in m)
-    yield blocks.fold("Every score against every baseline", (x for two in tables for x in two))
+    yield blocks.fold("Every score and baseline", _every_score(result.findings.tables["scores"]))
     if result.advice:
         yield heading("Which model to use")
         yield text(result.advice, id="advice")
 
 
-def _scores(m: dict[str, float]) -> Iterator[str]:
-    yield f"For the similarity of held-out pairs of stimuli, R² is {interval(m, 'r2_test')}."
-    if "r2_test_min" in m:
-        low, high = numbers([m["r2_test_min"], m["r2_test_max"]])
-        yield f"Over the repeated deals of the data into folds, it runs from {low} to {high}."
-    if "r2_test_anchored" in m:
-        yield (
-            "Anchored, which means that a training stimulus enters a pair with its recorded "
-            f"output, it is {interval(m, 'r2_test_anchored')}."
-        )
-    if "r2_ceiling" in m:
-        yield f"The most that the output's noise allows, its ceiling, is {number(m['r2_ceiling'])}."
-    if "r2_responses" in m:
-        yield f"For the held-out responses themselves, R² is {interval(m, 'r2_responses')}."
-    if "p_permutation" in m:
-        yield f"Against shuffled stimuli, the permutation test gives p = {m['p_permutation']:.3g}."
+def _every_score(rows: pd.DataFrame) -> Iterator[Block]:
+    for scope, some in rows.groupby("scored_on", sort=False):
+        columns = {
+            f"On {scope}": map(opponent_name, some["against"]),
+            "Its R²": numbers(some["their_r2"]),
+            "The fit's": numbers(some["r2"]),
+            "ΔR²": numbers(some["difference"], "+.3f"),
+            "95% interval": blocks.spans(some["low"], some["high"], "+.3f"),
+        }
+        yield blocks.table(columns)
 
 
-def _standing(each: Comparison) -> str:
-    return "no interval" if each.difference.low is None else _STANDING[each.verdict][0]
-
-
-def _comparisons(result: Record, scope: str) -> tuple[Block, Block]:
-    against = [each for each in result.comparisons if each.scope == scope]
-    gaps = [each.difference for each in against]
-    columns = {
-        "Against": [opponent_name(each.opponent) for each in against],
-        "Outcome": list(map(_standing, against)),
-        "Its R²": numbers(each.theirs for each in against),
-        "ΔR²": numbers((gap.value for gap in gaps), "+.3f"),
-        "95% interval": blocks.spans((x.low for x in gaps), (x.high for x in gaps), "+.3f"),
-    }
-    score = interval(result.metrics, SCOPES[scope].score)
-    return text(f"On {SCOPES[scope].title}, R² is {score}."), blocks.table(columns)
-
-
-@plot("The fit against the baselines", lambda result: True)
+@plot("The fit against the baselines", has("scores"))
 def scores(result: Record, ax: Any) -> Drawn:
     m, (scope, against) = result.metrics, chief_comparisons(result)
     ours = {"this fit": SCOPES[scope].score}
@@ -113,20 +98,18 @@ def scores(result: Record, ax: Any) -> Drawn:
         ax.plot(np.full(len(cut), left), cut, "<", color="black", ms=5, clip_on=False)
         caption += " ◀ marks what runs off the axis."
     ax.axvline(0, color="black", lw=0.6)
-    rows = (f"{name}  {value}" for name, value in zip(names, numbers(values), strict=True))
-    axes.name_axis(ax.yaxis, [row.replace("  -", "  −") for row in rows], 9)
+    axes.value_axis(ax, names, numbers(values))
     for row, each in enumerate(against, len(ours)):
-        look = {"color": _STANDING[each.verdict][1], "va": "center", "size": 9}
-        ax.text(1.02, row, _standing(each), transform=ax.get_yaxis_transform(), **look)
-    ax.set(xlim=(left, 1), ylim=(len(values) - 0.5, -0.5), xlabel=score_label(scope))
+        word, colour = _STANDING["" if each.difference.low is None else each.verdict]
+        ax.text(1.02, row, word, color=colour, va="center", transform=ax.get_yaxis_transform())
+    ax.set(xlim=(left, 1), xlabel=score_label(scope))
     ax.spines["left"].set_visible(False)
-    ax.yaxis.set_tick_params(pad=7)
     return caption, (NARROW, 0.8 + 0.25 * len(values))
 
 
-def _recorded_and_predicted(
+def _against_recorded(
     result: Record, figure: Any, values: Sequence[Array], columns: Any, what: str, metric: str
-) -> tuple[Any, Drawn]:
+) -> Drawn:
     """Two maps with a row for each stimulus, and the one plotted against the other."""
     left, right = figure.subplots(1, 2, width_ratios=[2.3, 1])
     names = result.data.stimulus_labels
@@ -153,13 +136,13 @@ def _recorded_and_predicted(
             f" The run's R², {score}, differs from the dots': it counts every value in every fold "
             "that scores it, in that fold's preprocessed units."
         )
-    return left, (caption, (WIDE, height))
+    return caption, (WIDE, height)
 
 
-@plot("Held-out similarity", lambda result: True, one_panel=False)
+@plot("Held-out similarity", has("scores"), one_panel=False)
 def heldout_similarity(result: Record, figure: Any) -> Drawn:
     values = [result.arrays["observed"], result.arrays["predicted"]]
-    _, (more, size) = _recorded_and_predicted(result, figure, values, None, "similarity", "r2_test")
+    more, size = _against_recorded(result, figure, values, None, "similarity", "r2_test")
     return (
         "Each pair of stimuli is predicted only by fits that held its data out, so a good model "
         "makes the two maps alike and puts the dots on the line. Columns are in the order of the "
@@ -167,28 +150,22 @@ def heldout_similarity(result: Record, figure: Any) -> Drawn:
     ), size
 
 
-@plot(
-    "Held-out responses",
-    lambda result: "predicted_responses" in result.findings.tables,
-    one_panel=False,
-)
+@plot("Held-out responses", has("predicted_responses"), one_panel=False)
 def predicted_responses(result: Record, figure: Any) -> Drawn:
     count = len(result.data.output_channels)
     tables = (result.findings.tables[f"{kind}_responses"] for kind in ("observed", "predicted"))
     values = [table.iloc[:, -count:].to_numpy(float) for table in tables]
     most = result.config["report"]["max_channels"]
     shown = axes.spread_over(np.nan_to_num(values[0]).mean(axis=0), most)
-    ax, (more, size) = _recorded_and_predicted(
-        result, figure, values, shown, "response", "r2_responses"
-    )
-    ax.set_xlabel("output channel, by mean response")
+    more, size = _against_recorded(result, figure, values, shown, "response", "r2_responses")
+    figure.axes[0].set_xlabel("output channel, by mean response")
     return (
         "A dot is one output channel's response to one stimulus, as recorded and as predicted by "
         f"fits that held it out.{axes.subset(len(shown), count, 'channels in the maps')}{more}"
     ), size
 
 
-@plot("The permutation test", lambda result: "p_permutation" in result.metrics)
+@plot("The permutation test", has("p_permutation"))
 def permutation_test(result: Record, ax: Any) -> Drawn:
     null, m = result.arrays["null_scores"], result.metrics
     values = [*null, m["r2_test"]]

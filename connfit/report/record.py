@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import yaml
 
-from connfit.report.blocks import Block, bullets, figure, fold, heading, numbers, table, text
+from connfit.report.blocks import Block, bullets, figures, fold, heading, numbers, table, text
 from connfit.report.contents import section
 from connfit.result import Record
 
@@ -52,7 +52,7 @@ def checks(result: Record) -> Iterator[Block]:
     rows = {label: m[name] for name, label in _FIT_ROWS.items() if name in m}
     rows |= {f"The model's {name.removeprefix('fit_')}": m[name] for name in own}
     fit = table({"The final fit, to all the data": rows, "Value": numbers(rows.values(), ".3g")})
-    yield fold("The fit and its parameters", [fit, figure("lambda_curve")])
+    yield fold("The fit and its parameters", [fit, *figures("lambda_curve")])
     yield fold("Every name in full", _names(result))
     yield fold("Every metric", [table({"Metric": m, "Value": numbers(m.values(), ".6g")})])
     config = yaml.safe_dump(result.config, allow_unicode=True, sort_keys=False)

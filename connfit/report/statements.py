@@ -1,11 +1,14 @@
 """Wording that the printed summary, the report and the figures share."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
 from connfit.analysis.evidence import SCOPES, Comparison, on_equal_terms
-from connfit.report.blocks import Block, counted, number, text
+from connfit.evaluation.intervals import Interval
+from connfit.report.blocks import Block, aside, counted, listed, text
 from connfit.report.names import short
 from connfit.result import Record
 
@@ -24,18 +27,22 @@ _DOUBTS = {
     "changed": "A change is shown, but no circuit is shown to predict it",
     "earlier": "This run was not tested against halves of one layer",
 }
-NO_INTERVALS = "uncertainty.stability=50 (in Python, stability=50) gives them"
 
 
-def interval(metrics: dict[str, float], name: str, form: str = ".3f") -> str:
-    """A metric, with its interval if it has one."""
-    return with_ends(*(metrics.get(name + end) for end in ("", "_low", "_high")), form)
+def estimate(values: Mapping[Any, Any], name: str, form: str = ".3f") -> str:
+    """A metric, or a value in a table's row, with its interval if it has one."""
+    form = ".3g" if name.startswith("p_") else form
+    low, high = values.get(f"{name}_low"), values.get(f"{name}_high")
+    return Interval(values[name], None if pd.isna(low) else low, high).text(form)
 
 
-def with_ends(value: float | None, low: float | None, high: float | None, form: str) -> str:
-    if pd.isna(low):
-        return number(value, form)
-    return f"{number(value, form)} (95% interval {number(low, form)} to {number(high, form)})"
+def about(result: Record, *sentences: str, form: str = ".3f") -> str:
+    """The sentences that apply, with each ``{metric}`` in them filled in, interval and all."""
+    m, filled = result.metrics, []
+    for sentence in sentences:
+        if set(names := re.findall(r"{(\w+)}", sentence)) <= set(m):
+            filled.append(sentence.format(**{name: estimate(m, name, form) for name in names}))
+    return " ".join(filled)
 
 
 def opponent_name(opponent: str) -> str:
@@ -82,35 +89,25 @@ def caveat(result: Record) -> str:
 def caveat_block(result: Record) -> Block:
     if sentence := caveat(result):
         return text(sentence, "Do not report them as the real circuit's.", style="caveat")
-    return text(
+    return aside(
         "The verdict is that the change depends on which channels respond. It confirms no single "
-        "gain, mode or weight. Gains alone can do that, so it does not prove lateral wiring.",
-        style="aside",
+        "gain, mode or weight. Gains alone can do that, so it does not prove lateral wiring."
     )
 
 
-def what_was_read(result: Record) -> Iterator[str]:
-    """The stimuli, the input and the output."""
+def what_was_read(result: Record) -> str:
+    def span(names: list[str]) -> str:
+        return (" to " if len(names) > 2 else ", ").join(short([names[0], *names[1:][-1:]], 32))
+
     data = result.data
-    yield f"{len(data.stimuli):,} stimuli ({_first_to_last(data.stimulus_labels)})"
-    for layer, kind, channels, repeats in zip(
-        ("input", "output"),
-        (data.input_kind, data.output_kind),
-        (data.input_channels, data.output_channels),
-        data.n_trials or [1, 1],
-        strict=True,
-    ):
-        if kind != "responses":
-            yield f"an {layer} {kind} matrix" + (f" ({repeats} repeats)" if repeats > 1 else "")
-        elif channels:
-            trials = f"; {repeats} trials" if repeats > 1 else ""
-            count = counted(len(channels), f"{layer} channel")
-            yield f"{count} ({_first_to_last(channels)}{trials})"
-
-
-def _first_to_last(names: Sequence[str]) -> str:
-    ends = short([names[0], *names[1:][-1:]], 32)
-    return ", ".join(ends) if len(names) <= 2 else " to ".join(ends)
+    parts = [f"{len(data.stimuli):,} stimuli ({span(data.stimulus_labels)})"]
+    for layer, count in zip(("input", "output"), data.n_trials or [1, 1], strict=True):
+        if (kind := getattr(data, f"{layer}_kind")) != "responses":
+            parts.append(f"an {layer} {kind} matrix ({counted(count, 'repeat')})")
+        elif names := getattr(data, f"{layer}_channels"):
+            trials = f"; {count} trials" if count > 1 else ""
+            parts.append(f"{counted(len(names), f'{layer} channel')} ({span(names)}{trials})")
+    return listed(parts)
 
 
 def pair_names(result: Record, rows: pd.DataFrame) -> list[str]:

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 
 from connfit.report import statements
-from connfit.report.blocks import counted, listed, number
+from connfit.report.blocks import counted, number
 from connfit.report.circuit import extreme_gains
-from connfit.report.statements import interval, opponent_name
+from connfit.report.statements import about, estimate, opponent_name
 from connfit.result import Record
 
 _MOST_NOTES = 3
 _STANDING = {"better": "beats", "inconclusive": "is not shown to beat", "worse": "is worse than"}
+_SUBJECTS = {"responses": "On responses, the fit", "anchored": "The fit, anchored if they are,"}
 Row = tuple[str, str]
 
 
@@ -21,7 +22,7 @@ def summary(result: Record) -> str:
     rows = [
         ("Verdict", statements.verdict_text(result)),
         ("Replicates", result.texts.get("replicates", "")),
-        ("Read", listed(list(statements.what_was_read(result)))),
+        ("Read", statements.what_was_read(result)),
         *_scores(result),
         *_circuit(result),
         *(("Note", note) for note in notes),
@@ -34,15 +35,9 @@ def summary(result: Record) -> str:
 
 
 def _scores(result: Record) -> Iterator[Row]:
-    m = result.metrics
-    others = {
-        "r2_test_anchored": "anchored",
-        "r2_responses": "responses",
-        "r2_ceiling": "noise ceiling",
-        "p_permutation": "permutation p",
-    }
-    rest = [f"{label} {number(m[name])}" for name, label in others.items() if name in m]
-    yield "Held-out R²", "; ".join([interval(m, "r2_test"), *rest])
+    others = ("anchored {r2_test_anchored}", "responses {r2_responses}", "ceiling {r2_ceiling}")
+    scores = (about(result, x) for x in ("{r2_test}", *others, "permutation p {p_permutation}"))
+    yield "Held-out R²", "; ".join(filter(None, scores))
     scope, against = statements.chief_comparisons(result)
     standings: dict[str, list[str]] = {}
     for each in against:
@@ -51,9 +46,8 @@ def _scores(result: Record) -> Iterator[Row]:
             standing = "has no interval to compare it with"
         name = f"{opponent_name(each.opponent)} ({number(each.theirs)})"
         standings.setdefault(standing, []).append(name)
-    subject = "On the responses, the fit" if scope == "responses" else "The fit"
-    clauses = (f"{standing} {listed(names)}" for standing, names in standings.items())
-    yield "Baselines", f"{subject} {'; it '.join(clauses)}."
+    clauses = (f"{standing} {', '.join(names)}" for standing, names in standings.items())
+    yield "Baselines", f"{_SUBJECTS.get(scope, 'The fit')} {'; it '.join(clauses)}."
     if result.influence:
         yield "Influence", result.influence.sentence
     if result.animals:
@@ -65,15 +59,10 @@ def _circuit(result: Record) -> Iterator[Row]:
         return
     yield "Caveat", statements.caveat(result)
     yield "Gains", extreme_gains(result)
-    if (pairs := result.findings.tables.get("strongest_pairs")) is None:
-        return
-    pairs = pairs.groupby("kind", sort=False).head(1)
-    parts = []
-    for name, row in zip(
-        statements.pair_names(result, pairs), pairs.to_dict("records"), strict=True
-    ):
-        low, high = row.get("weight_low"), row.get("weight_high")
-        weight = statements.with_ends(row["weight"], low, high, "+.2g")
-        lacking = " (no interval)" if number(low) == "–" else ""
-        parts.append(f"most {row['kind']}: {name} {weight}{lacking}")
-    yield "Weights", "; ".join(parts)
+    if (pairs := result.findings.tables.get("strongest_pairs")) is not None:
+        pairs = pairs.assign(pair=statements.pair_names(result, pairs)).drop_duplicates("kind")
+        rows = pairs.to_dict("records")
+        named = "; ".join(
+            f"most {x['kind']}: {x['pair']} {estimate(x, 'weight', '+.2g')}" for x in rows
+        )
+        yield "Weights", named if "95% interval" in named else f"{named}. They have no intervals."

@@ -9,7 +9,7 @@ import numpy as np
 from connfit.analysis import claims as verdicts
 from connfit.report import axes, blocks
 from connfit.report.axes import BLUE, COLOURS, GREY, NARROW, ORANGE
-from connfit.report.blocks import Block, aside, figure, numbers, table, text
+from connfit.report.blocks import Block, aside, figures, numbers, table, text
 from connfit.report.circuit import circuit_maps
 from connfit.report.contents import Drawn, plot, section
 from connfit.result import Record
@@ -62,7 +62,7 @@ def claims(result: Record) -> Iterator[Block]:
         if any(claim.chance is not None for claim in rows)
         else "",
     )
-    columns = {
+    columns: dict[str, list[Any]] = {
         "The post says": [(claim.name, claim.post) for claim in rows],
         "Verdict": [(claim.verdict, claim.reason) for claim in rows],
         "This run": [claim.measured for claim in rows],
@@ -72,10 +72,7 @@ def claims(result: Record) -> Iterator[Block]:
     }
     yield table(columns, "prose")
     if result.evidence is None:
-        yield text(
-            "When this run was stored, “holds” meant only that the criterion was met.",
-            style="caveat",
-        )
+        yield text("In this stored run, “holds” only means meeting the criterion.", style="caveat")
     yield blocks.terms((name.capitalize(), _VERDICTS[name]) for name in _VERDICTS if counts[name])
     yield blocks.fold("The modes against the post's theory", _against_theory(result))
 
@@ -94,8 +91,8 @@ def _against_theory(result: Record) -> Iterator[Block]:
             f"keeps. Likewise, the cross terms that it drops from Z² are {m['dropped_cross']:.3g}, "
             f"and the trace term that it drops from the penalty is {m['dropped_trace']:.3g}."
         )
-    names = ("offdiagonal", "rank_curve", "modes_and_eigenvectors", "diagonal_law", "sign_losses")
-    yield from map(figure, names)
+    yield from figures("offdiagonal", "rank_curve", "modes_and_eigenvectors")
+    yield from figures("diagonal_law", "sign_losses")
 
 
 @plot("Z off its diagonal", lambda result: result.circuit and result.circuit.weights.any())
@@ -115,9 +112,8 @@ def rank_curve(result: Record, ax: Any) -> Drawn:
     counts, scores = list(result.rank_curve), list(result.rank_curve.values())
     ax.plot(counts, scores, "o-", color=BLUE, label="this run")
     ax.plot([2], [0.8], "D", color=ORANGE, label="the post")
-    ax.set(
-        xlabel="modes", ylabel="R² off the diagonal", xticks=counts, ylim=(min(0, *scores), 1.05)
-    )
+    ax.set(xlabel="modes", ylabel="R² off the diagonal", xticks=counts)
+    ax.set_ylim(min(0, *scores), 1.05)
     axes.legend_above(ax)
     return (
         "How much of the fitted Z a few modes describe; no held-out data enter this. A bend would "

@@ -9,8 +9,8 @@ import numpy as np
 from connfit.change.mechanisms import MECHANISMS
 from connfit.report import axes, statements
 from connfit.report.axes import BLUE, GREY, NARROW, ORANGE
-from connfit.report.blocks import Block, aside, figure, listed, number, numbers, spans, table, text
-from connfit.report.contents import Drawn, plot, section
+from connfit.report.blocks import Block, aside, figures, numbers, spans, table, text
+from connfit.report.contents import Drawn, has, plot, section
 from connfit.result import Record
 
 _MEASURES = {
@@ -34,35 +34,26 @@ def opening(result: Record) -> Iterator[Block]:
     style = f"verdict {statements.outcome_of(result)}"
     yield text(statements.verdict_text(result), style=style, id="verdict")
     yield text(result.texts.get("replicates", ""), id="replicates")
-    read = listed(list(statements.what_was_read(result)))
-    yield text(f"The data have {read}.", style="aside", id="read")
+    yield text(f"The data have {statements.what_was_read(result)}.", style="aside", id="read")
 
 
 @section(10, "Tests", "Does the layer change anything?")
 def tests(result: Record) -> Iterator[Block]:
-    m = result.metrics
     if (rows := result.findings.tables.get("change_tests")) is not None:
         yield text(
             "A layer's geometry is the similarity of its responses to every pair of stimuli. These "
             "tests use no fitted model. An answer is yes if p is at most 0.05, and “not shown” "
             "does not mean no. The first test can miss a pattern that the second finds."
         )
-        answers = ["yes" if shown else "not shown" for shown in rows["shown"]]
-        yield table(
-            {"Question": rows["question"], "p": numbers(rows["p"], ".3g"), "Answer": answers}
-        )
-    if "reliability_input" in m and "reliability_output" in m:
-        yield text(
-            "A layer's reliability is the share of its similarity that its halves agree on. It is "
-            f"{number(m['reliability_input'], '.2f')} for the input and "
-            f"{number(m['reliability_output'], '.2f')} for the output."
-        )
-    if "agreement" in m and "similarity_correlation" in m:
-        yield text(
-            f"The layers' similarities correlate {number(m['similarity_correlation'], '.2f')}. "
-            "Corrected for noise, that is their agreement, "
-            f"{statements.interval(m, 'agreement', '.2f')}. An estimate can exceed 1."
-        )
+        answers = rows["shown"].map({True: "yes", False: "not shown"})
+        yield table({"Test": rows["question"], "p": numbers(rows["p"], ".3g"), "Answer": answers})
+    sentences = (
+        "A layer's reliability is the share of its similarity that its halves agree on. It is "
+        "{reliability_input} for the input and {reliability_output} for the output.",
+        "The layers' similarities correlate {similarity_correlation}.",
+        "Corrected for noise, that is their agreement, {agreement}. An estimate can exceed 1.",
+    )
+    yield text(statements.about(result, *sentences, form=".2f"))
 
 
 @section(20, "Mechanisms", "Does a generic mechanism account for it?")
@@ -77,7 +68,7 @@ def mechanisms(result: Record) -> Iterator[Block]:
     )
     rests = zip(numbers(rows["parameter"], ".2f"), rows["at_rest"], strict=True)
     columns = {
-        "Mechanism": _mechanism_names(result),
+        "Mechanism": map(_mechanism_name, rows.itertuples()),
         "What it makes of the input": rows["form"],
         "Parameter": [f"{value} (at rest {rest:g})" for value, rest in rests],
         "Plain correlation": numbers(rows["correlation"], ".2f"),
@@ -86,16 +77,12 @@ def mechanisms(result: Record) -> Iterator[Block]:
     yield table(columns, "prose")
 
 
-def _mechanism_names(result: Record) -> list[str]:
+def _mechanism_name(row: Any) -> str:
     """By the direction of the fit, as in the verdict: saturation in reverse is sharpening."""
-    rows = result.findings.tables["mechanisms"]
-    fits = zip((MECHANISMS[name] for name in rows["mechanism"]), rows.itertuples(), strict=True)
-    return [
-        {-1: each.below_rest, 0: row.mechanism, 1: each.above_rest}[
-            np.sign(row.parameter - each.rest)
-        ]
-        for each, row in fits
-    ]
+    each = MECHANISMS[row.mechanism]
+    if row.parameter == each.rest:
+        return row.mechanism
+    return each.above_rest if row.parameter > each.rest else each.below_rest
 
 
 @section(30, "Numbers", "The two layers, side by side")
@@ -112,45 +99,36 @@ def plain_numbers(result: Record) -> Iterator[Block]:
         yield aside(
             _NOISE[rows["noise_removed_from"].iloc[0]],
             "The intervals are over replicates." if rows["low"].notna().any() else "",
-            "Sparseness is 0 if all channels (population) or all stimuli (lifetime) respond alike, "
-            "and 1 if only one does."
-            if len(rows) > 1
-            else "",
+            "Sparseness is 0 if all channels, or all stimuli, respond alike, and 1 if one does.",
         )
-    yield figure("similarities")
+    yield from figures("similarities")
 
 
-@plot("How well the layers agree", lambda result: "agreement" in result.metrics)
+@plot("How well the layers agree", has("agreement"))
 def agreement(result: Record, ax: Any) -> Drawn:
     m = result.metrics
     rows = [("the input as it is", m["agreement"], "black")]
     if (fits := result.findings.tables.get("mechanisms")) is not None:
-        names = _mechanism_names(result)
-        rows += [
-            (fill(f"with {x}", 26), y, BLUE) for x, y in zip(names, fits["agreement"], strict=True)
-        ]
+        for row in fits.itertuples():
+            rows.append((fill(f"with {_mechanism_name(row)}", 26), row.agreement, BLUE))
     if "agreement_generic" in m:
         rows.append(("with all of them", m["agreement_generic"], ORANGE))
     names, values, colours = map(list, zip(*rows, strict=True))
     ax.axvline(m["agreement"], color=GREY, lw=0.6, ls=":")
     ax.axvline(1, color="black", lw=1)
     ax.text(1, 1.01, "no change", ha="center", va="bottom", transform=ax.get_xaxis_transform())
-    caption = (
-        "At 1, the output has the input's geometry. A mechanism helps if it moves the dot there."
-    )
+    caption = "At 1, the output has the input's geometry. A mechanism helps if it comes closer."
     if "agreement_low" in m:
         ax.plot([m["agreement_low"], m["agreement_high"]], [0, 0], "|-", color="black", lw=1.2)
         caption += " The bar is the 95% interval; the other rows have none."
     ax.scatter(values, range(len(rows)), 45, colours, zorder=3)
-    labels = [f"{x}  {number(y, '.2f')}" for x, y in zip(names, values, strict=True)]
-    axes.name_axis(ax.yaxis, [label.replace("  -", "  −") for label in labels], 9)
+    axes.value_axis(ax, names, numbers(values, ".2f"))
     low, high = ax.get_xlim()
-    ax.set(xlim=(min(low, 0), max(high, 1.15)), ylim=(len(rows) - 0.5, -0.5))
-    ax.set_xlabel("agreement with the output")
+    ax.set(xlim=(min(low, 0), max(high, 1.15)), xlabel="agreement with the output")
     return caption, (NARROW, 0.9 + 0.29 * len(rows))
 
 
-@plot("The input's and the output's similarity", lambda result: "input_similarity" in result.arrays)
+@plot("The input's and the output's similarity", has("input_similarity"))
 def similarities(result: Record, ax: Any) -> Drawn:
     names = result.arrays["similarity_stimuli"].tolist()
     shown, matrices = axes.evenly(len(names), axes.MOST_ROWS), {}
@@ -162,8 +140,8 @@ def similarities(result: Record, ax: Any) -> Drawn:
     axes.maps(ax, matrices, "similarity, in s.d. from the mean", -3, 3, "RdBu_r")
     height = axes.stimulus_axis(ax, names, shown)
     caption = (
-        "An entry is the inner product of the responses to two stimuli, with noise included, and "
-        "columns are in the order of the rows. If the layer passes its input on, the maps match."
+        "An entry is the similarity (inner product) of two stimuli, with noise included. Columns "
+        "are in the order of the rows. If the layer passes its input on, the maps match."
     )
     if len(shown) < len(result.data.stimuli):
         # The tests may have taken a sample, whose rows do not have the run's numbers.

@@ -185,3 +185,11 @@ def test_a_map_of_many_stimuli_draws_a_sample_and_says_so(results, monkeypatch):
         figure, caption = figures.draw_with_caption(results["posterior"], name)
         assert len(figure.axes[0].images[0].get_array()) == 5 and "5 of 12 stimuli" in caption
         assert ticks(figure.axes[0].yaxis) == [f"odour {i}" for i in (1, 4, 7, 9, 12)]
+
+
+def test_the_map_of_weights_leaves_out_pairs_of_different_animals(quick):
+    animals = ["a", "a", "b", "b", "b"]
+    result = quick(replace(simulate(5, 8), input_groups=animals), animals="pool")
+    drawn = result.figure("lateral_weights").axes[0].images[0].get_array()
+    same = np.equal.outer(animals, animals) & ~np.eye(5, dtype=bool)
+    assert (~drawn.mask == same).all()
