@@ -50,7 +50,7 @@ def _range_of(rows: pd.DataFrame, kind: str) -> str:
 
 def extreme_gains(result: Record) -> str:
     rows = _sorted_gains(result)
-    sentence = f"Every channel has a gain of {estimate(dict(rows.iloc[0]), 'gain')}."
+    sentence = f"The gains are all {estimate(dict(rows.iloc[0]), 'gain')}."
     if ends := _range_of(rows, "channel"):
         sentence = f"The gains run {ends}."
     return sentence if "gain_low" in rows else f"{sentence} {_NO_INTERVALS}"

@@ -187,11 +187,12 @@ def lambda_curve(result: Record, ax: Any) -> Drawn:
     scope = "responses" if chief_comparisons(result)[0] == "responses" else "pairs"
     curve, unseen = (x[selection.candidate] for x in (selection.scores, selection.unseen_scores))
     ax.semilogx(selection.lams, curve, "o-", ms=3, color=BLUE, label=SCOPES[scope].title)
+    best, lowest = np.nanmax(curve), np.nanmin(curve)
     if np.isfinite(unseen).any():
+        lowest = min(lowest, np.nanmax(unseen))
         ax.plot(selection.lams, unseen, ":", color=BLUE, label="both stimuli held out")
     ax.axvline(selection.lam, color=ORANGE, label="chosen λ")
-    best = np.nanmax(curve)
-    reach = np.clip(best - np.nanmin(curve), 0.01, 1)
+    reach = np.clip(best - lowest, 0.01, 1)
     ax.set(xlabel="λ", ylabel="R²", ylim=(best - 1.1 * reach, best + reach / 8))
     ax.xaxis.get_major_locator().set_params(numticks=6)
     axes.log_axis(ax.xaxis)

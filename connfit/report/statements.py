@@ -65,10 +65,7 @@ def verdict_text(result: Record) -> str:
     if result.evidence is None:
         return "This run was stored without a verdict. Run it again to get one."
     if result.evidence.earlier_method:
-        return (
-            f"By the earlier method: {result.evidence.sentence} That method judged by held-out "
-            "scores, and could take noise for a circuit. Run the data again to test them."
-        )
+        return f"By an earlier method, since found unreliable: {result.evidence.sentence}"
     return result.evidence.sentence
 
 

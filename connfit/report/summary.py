@@ -63,6 +63,6 @@ def _circuit(result: Record) -> Iterator[Row]:
         pairs = pairs.assign(pair=statements.pair_names(result, pairs)).drop_duplicates("kind")
         rows = pairs.to_dict("records")
         named = "; ".join(
-            f"most {x['kind']}: {x['pair']} {estimate(x, 'weight', '+.2g')}" for x in rows
+            f"most {x['kind']}: {x['pair']} at {estimate(x, 'weight', '+.2g')}" for x in rows
         )
         yield "Weights", named if "95% interval" in named else f"{named}. They have no intervals."

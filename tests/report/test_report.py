@@ -120,7 +120,7 @@ def test_gains_are_named_as_lowest_and_highest_unless_they_are_equal(quick, writ
     assert re.search(r"from 0\.\d+ for channel 2 to 1\.\d+ for channel 5", repr(result))
     assert "gains are relative" in words(written(result), "gains")
     equal = words(written(quick(X, X, preprocess="none")), "gains")
-    assert "Every channel has a gain of 1.000" in equal
+    assert "The gains are all 1.000" in equal
     assert not re.search("relative|[Hh]ighest|[Ll]owest|stimulus's gain", equal)
 
 
@@ -215,7 +215,7 @@ def test_a_stored_run_is_printed_reported_and_plotted(name, written):
     assert all(claim.measured in words(source, "claims") for claim in result.claims)
     assert source.count("<img") == len(result.figure_names) >= 3
     assert ("modes_over_channels" in result.figure_names) == ("diagonal" not in name)
-    marked = "without a verdict" if "format1" in name else f"method: {result.evidence.sentence}"
+    marked = "without a verdict" if "format1" in name else f"unreliable: {result.evidence.sentence}"
     assert marked in words(source, "verdict") and marked in repr(result)
 
 
