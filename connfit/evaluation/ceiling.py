@@ -38,11 +38,12 @@ def noise_ceiling(panel: Panel, validation: CrossValidation, source: str = "auto
     # Held-out trials or channels are only one fold's share of the data, and so are noisier.
     share = 1.0 if scheme.unit == "stimuli" else 1 / scheme.n_folds(panel)
     fitted, mean = prepare(panel, validation.preprocessor, joint=False), trial_mean(panel.outputs)
-    pairs, rng = np.triu_indices(panel.n_stimuli, 1), np.random.default_rng([validation.seed, 4])
+    rng = np.random.default_rng([validation.seed, 4])
     if scheme.name == "channels" or (source == "channels" and scheme.name != "trials"):
         if fitted.output_scaler is None or mean.shape[1] < FEWEST_CHANNELS:
             return _none(f"halving the channels needs responses of {FEWEST_CHANNELS} or more")
-        linear, quadratic = _channel_noise(fitted.output_scaler.applied_to(mean))[pairs].mean(), 0.0
+        noise = _channel_noise(fitted.output_scaler.applied_to(mean))
+        linear, quadratic = _above_diagonal(noise).mean(), 0.0
         note = "The noise ceiling comes from halves of the output's channels. " + (
             "It is what the similarity of a much larger population of such channels would score, "
             "with any noise that they share."
@@ -66,7 +67,7 @@ def noise_ceiling(panel: Panel, validation: CrossValidation, source: str = "auto
         )
     else:
         return _none("it needs repeated trials of the output")
-    signal = max(np.var(_similarity(mean, panel, fitted)[pairs]) - linear - quadratic, 0.0)
+    signal = max(np.var(_pairs(mean, panel, fitted)) - linear - quadratic, 0.0)
     total = signal + linear / share + quadratic / share**2
     return Ceiling(float(signal / total), note) if total > 0 else _none("the output does not vary")
 
@@ -86,11 +87,16 @@ def _shared_by_stimuli(residuals: Array, mean: Array, rng: np.random.Generator) 
     return bool(noisy and np.mean(sizes >= sizes[0]) <= 0.01)
 
 
-def _similarity(outputs: Array, panel: Panel, fitted: Prepared) -> Array:
+def _pairs(outputs: Array, panel: Panel, fitted: Prepared) -> Array:
+    """The similarity of each pair of stimuli."""
     if fitted.output_scaler is None:
-        return matrix_similarity(outputs, panel.kind, fitted.input_scaler)
+        return _above_diagonal(matrix_similarity(outputs, panel.kind, fitted.input_scaler))
     y = fitted.output_scaler.applied_to(outputs)
-    return y @ y.T
+    return _above_diagonal(y @ y.T)
+
+
+def _above_diagonal(matrix: Array) -> Array:
+    return matrix[~np.tri(len(matrix), dtype=bool)]
 
 
 def _channel_noise(y: Array) -> Array:
@@ -113,9 +119,7 @@ def _trial_noise(
     difference -= outputs.sum(axis=0, where=even) / np.maximum(n_even, 1)
     # So scaled, the halves' difference is distributed as the noise in the mean of all trials.
     noise = difference * np.sqrt(n_odd * n_even) / (n_odd + n_even)
-    above, middle, below = (_similarity(mean + sign * noise, panel, fitted) for sign in (1, 0, -1))
-    pairs = np.triu_indices(len(mean), 1)
-    first = float(np.var((above - below)[pairs] / 2))
-    second = float(np.var(((above + below) / 2 - middle)[pairs]))
+    above, middle, below = (_pairs(mean + sign * noise, panel, fitted) for sign in (1, 0, -1))
+    first, second = float(np.var(above - below) / 4), float(np.var((above + below) / 2 - middle))
     # The mean is itself noisy, which puts twice the second term into the first.
     return max(first - 2 * second, 0.0), second

@@ -1,9 +1,8 @@
 """Score the outer folds: the model and every baseline, on the same held-out values."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,8 +20,6 @@ from connfit.evaluation.scores import Mean, Totals
 from connfit.evaluation.selection import Search
 
 _MODE_COUNTS = (*range(9), 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024)
-# For each kind of value that is scored, ``pairs`` or ``responses``, each predictor's prediction.
-Predictions = dict[str, dict[str, Array]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,21 +73,29 @@ def cross_validate(
     totals: dict[str, Totals] = {}
     animals: dict[int, dict[str, Totals]] = {}
     deals = [Totals.empty(n) for _ in range(scheme.n_repeats)]
-    means: dict[str, Mean] = {}
+    means: dict[tuple[str, str], Mean] = {}
     lams, digest = [], hashlib.sha256(scheme.unit.encode())
     for fit in outer_fits(panel, search, validation, tick):
-        fold, predictions = fit.fold, _predictions(fit, validation, baselines)
-        if scheme.name == "channel_groups":
-            for animal, split in fit.split.by_animal():
-                own = fold_of(split, fit.prepared, validation.joint)
-                _add(animals.setdefault(animal, {}), own, predictions, (n,))
-        _add(totals, fold, predictions, (n, n), _by_modes(fit, counts))
-        model = [("model", predictions["pairs"]["model"])]
-        deals[fit.number // per_deal].add(fold.observed, model, fold.scored)
-        _add_means(means, fit, predictions)
+        fold, deal = fit.fold, deals[fit.number // per_deal]
+        by_animal = fit.split.by_animal() if scheme.name == "channel_groups" else ()
+        own = {i: fold_of(split, fit.prepared, validation.joint) for i, split in by_animal}
+        _add_mean(means, fit, "pairs", "observed", fold.observed)
+        # For many stimuli, only a few predictions fit in memory at once.
+        for kind, name, predicted in _predictions(fit, validation, baselines):
+            _add(totals, (n, n), fold, kind, name, predicted)
+            for animal, part in own.items():
+                _add(animals.setdefault(animal, {}), (n,), part, kind, name, predicted)
+            if name in ("model", "anchored"):
+                _add_mean(means, fit, kind, name, predicted)
+            if (kind, name) == ("pairs", "model"):
+                deal.add(name, fold.observed, predicted, fold.scored)
+            elif name == "model" and fold.responses is not None:
+                _add_mean(means, fit, kind, "observed", fold.responses)
+        if counts and (predict := contract.capabilities_of(fit.model).predict_by_modes):
+            for k, predicted in zip(counts, predict(fold.X_test, counts), strict=True):
+                totals["pairs"].add(f"modes_{k}", fold.observed, np.asarray(predicted), fold.scored)
         lams += [fit.params["lam"]] if "lam" in fit.params else []
         digest.update(fit.split.held_out.tobytes())
-        del fit, fold, predictions, model  # For many stimuli, two folds do not fit in memory.
     mean = {name: means.pop(name).value() for name in list(means)}
     if totals["pairs"].r2("model") is None:
         raise InputError(
@@ -98,57 +103,44 @@ def cross_validate(
             "responses, or use more stimuli or trials."
         )
     return HeldOut(
-        observed=mean["observed"],
-        predicted=mean["model"],
+        observed=mean["pairs", "observed"],
+        predicted=mean["pairs", "model"],
         fold_lams=np.array(lams, dtype=float),
         folds_digest=digest.hexdigest(),
-        anchored=mean.get("anchored"),
+        anchored=mean.get(("pairs", "anchored")),
         totals=totals,
         units=scheme.resampled_units(panel),
-        observed_responses=mean.get("y"),
-        predicted_responses=mean.get("predicted y"),
+        observed_responses=mean.get(("responses", "observed")),
+        predicted_responses=mean.get(("responses", "model")),
         deal_scores=[score for deal in deals if (score := deal.r2("model")) is not None],
         animal_scores={animal: _scores(animals[animal]) for animal in sorted(animals)},
     )
 
 
 def _add(
-    totals: dict[str, Totals],
-    fold: Fold,
-    predictions: Predictions,
-    shape: tuple[int, ...],
-    more_pairs: Iterable[tuple[str, Array]] = (),
+    totals: dict[str, Totals], shape: tuple[int, ...], fold: Fold, kind: str, name: str, x: Array
 ) -> None:
-    def sums(kind: str, *shape: int) -> Totals:
-        return totals.get(kind) or totals.setdefault(kind, Totals.empty(*shape))
-
-    pairs = predictions["pairs"].items()
-    sums("pairs", *shape).add(fold.observed, chain(pairs, more_pairs), fold.scored)
-    if fold.unseen.any():
-        whole = ((name, predicted) for name, predicted in pairs if name != "anchored")
-        sums("unseen", *shape).add(fold.observed, whole, fold.unseen)
-    if "responses" in predictions and fold.responses is not None:
-        responses, scored = predictions["responses"].items(), ~np.isnan(fold.responses)
-        sums("responses", shape[0]).add(fold.responses, responses, scored)
-
-
-def _by_modes(fit: OuterFit, counts: list[int]) -> Iterator[tuple[str, Array]]:
-    if counts and (predict := contract.capabilities_of(fit.model).predict_by_modes):
-        for k, predicted in zip(counts, predict(fit.fold.X_test, counts), strict=True):
-            yield f"modes_{k}", np.asarray(predicted)
+    """Add the prediction ``x`` to each sum that scores it."""
+    scopes = {"pairs": (fold.observed, fold.scored)} if kind == "pairs" else {}
+    if kind == "pairs" and name != "anchored" and fold.unseen.any():
+        scopes["unseen"] = fold.observed, fold.unseen
+    if kind == "responses" and fold.responses is not None:
+        scopes, shape = {"responses": (fold.responses, ~np.isnan(fold.responses))}, shape[:1]
+    for scope, (observed, scored) in scopes.items():
+        if scope not in totals:
+            totals[scope] = Totals.empty(*shape)
+        totals[scope].add(name, observed, x, scored)
 
 
-def _add_means(means: dict[str, Mean], fit: OuterFit, predictions: Predictions) -> None:
-    fold = fit.fold
-    for name, values in (predictions["pairs"] | {"observed": fold.observed}).items():
-        if name in ("observed", "model", "anchored"):
-            means.setdefault(name, Mean(values.shape)).add(values, fold.scored | fold.scored.T)
-    if "responses" in predictions and fold.responses is not None:
+def _add_mean(
+    means: dict[tuple[str, str], Mean], fit: OuterFit, kind: str, name: str, values: Array
+) -> None:
+    fold, mean = fit.fold, means.setdefault((kind, name), Mean(values.shape))
+    if kind == "pairs":
+        mean.add(values, fold.scored | fold.scored.T)
+    elif fold.responses is not None:
         factor, offset = fit.prepared.recorded_units() or (1.0, 0.0)
-        for name, y in (("y", fold.responses), ("predicted y", predictions["responses"]["model"])):
-            means.setdefault(name, Mean(y.shape)).add(
-                y * factor + offset, ~np.isnan(fold.responses)
-            )
+        mean.add(values * factor + offset, ~np.isnan(fold.responses))
 
 
 def _scores(totals: Mapping[str, Totals]) -> dict[str, dict[str, float]]:
@@ -160,30 +152,31 @@ def _scores(totals: Mapping[str, Totals]) -> dict[str, dict[str, float]]:
 
 def _predictions(
     fit: OuterFit, validation: CrossValidation, baselines: Sequence[Baseline]
-) -> Predictions:
+) -> Iterator[tuple[str, str, Array]]:
+    """What is predicted (``pairs`` or ``responses``), by whom, and the values."""
     fold, model, who = fit.fold, fit.model, type(fit.model).__name__
-    pairs = {"model": _checked(model.predict_similarity(fold.X_test), fold.observed, who)}
-    found = {"pairs": pairs}
-    responses = None
-    if fold.responses is not None and (
-        predict := contract.capabilities_of(model).predict_responses
-    ):
+    pairs, responses = _checked(model.predict_similarity(fold.X_test), fold.observed, who), None
+    yield "pairs", "model", pairs
+    predict = contract.capabilities_of(model).predict_responses
+    if fold.responses is not None and predict:
         responses = _checked(predict(fold.X_test), fold.responses, who)
-        found["responses"] = {"model": responses}
+        yield "responses", "model", responses
     if (anchored := _anchored(fold, model, responses)) is not None:
-        pairs["anchored"] = pairs["model"].copy()
-        pairs["anchored"][np.ix_(fold.held_out, ~fold.held_out)] = anchored
-        pairs["anchored"][np.ix_(~fold.held_out, fold.held_out)] = anchored.T
-    known = _known(fit, validation) if baselines else None
+        pairs = pairs.copy()
+        pairs[np.ix_(fold.held_out, ~fold.held_out)] = anchored
+        pairs[np.ix_(~fold.held_out, fold.held_out)] = anchored.T
+        yield "pairs", "anchored", pairs
+    if not baselines:
+        return
+    known = _known(fit, validation)
     for baseline in baselines:
-        assert known is not None
         who = f"The baseline {baseline.name}"
-        pairs[baseline.name] = _checked(baseline.similarity(known), fold.observed, who)
+        pairs = _checked(baseline.similarity(known), fold.observed, who)
+        yield "pairs", baseline.name, pairs
         if responses is None or baseline.responses is None:
             continue
         if (theirs := baseline.responses(known)) is not None:
-            found["responses"][baseline.name] = _checked(theirs, responses, who)
-    return found
+            yield "responses", baseline.name, _checked(theirs, responses, who)
 
 
 def _anchored(fold: Fold, model: Any, responses: Array | None) -> Array | None:

@@ -1,6 +1,5 @@
 """R² pooled over folds, kept as sums from which any resample of the stimuli can be scored."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -31,27 +30,24 @@ class Totals:
     def empty(cls, *shape: int) -> Self:
         return cls(np.zeros(shape), np.zeros(shape), np.zeros(shape))
 
-    def add(self, observed: Array, predictions: Iterable[tuple[str, Array]], scored: Mask) -> None:
-        """Add a fold. Each prediction can be dropped before the next is made."""
+    def add(self, name: str, observed: Array, predicted: Array, scored: Mask) -> None:
+        """Add a predictor's errors in one fold. The observed values are added with ``model``'s."""
         places = np.flatnonzero(scored)
         observed = observed.take(places)
-
-        def add_to(sums: Array, values: Array) -> None:
+        errors = (observed - predicted.take(places)) ** 2
+        if name not in self.errors:
+            compact = self.count.size > _LARGE and name not in ("model", "anchored")
+            compact = compact and 1e-20 < errors.sum() < 1e20
+            self.errors[name] = np.zeros(self.count.shape, "f4" if compact else "f8")
+        added = [(self.errors[name], errors)]
+        if name == "model":
+            ones = np.ones(len(places))
+            added += [(self.count, ones), (self.observed, observed), (self.squares, observed**2)]
+        for sums, values in added:
             if sums.ndim == 2:
                 sums.reshape(-1)[places] += values
             else:
                 sums += np.bincount(places // scored.shape[1], values, len(sums))
-
-        add_to(self.count, np.ones(len(places)))
-        add_to(self.observed, observed)
-        add_to(self.squares, observed**2)
-        for name, predicted in predictions:
-            errors = (observed - predicted.take(places)) ** 2
-            if name not in self.errors:
-                compact = self.count.size > _LARGE and name not in ("model", "anchored")
-                compact = compact and 1e-20 < errors.sum() < 1e20
-                self.errors[name] = np.zeros(self.count.shape, "f4" if compact else "f8")
-            add_to(self.errors[name], errors)
 
     def r2(self, name: str) -> float | None:
         """Pooled R², or None if nothing was scored or the scored values do not vary."""

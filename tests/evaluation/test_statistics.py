@@ -21,7 +21,7 @@ OFF = np.triu_indices(30, 1)
 def test_a_resample_scores_the_pairs_of_its_copies_but_never_a_copy_with_itself():
     observed, predicted = (y @ y.T for y in random_pair())
     totals = Totals.empty(9, 9)
-    totals.add(observed, [("model", predicted)], np.triu(np.ones((9, 9), dtype=bool), 1))
+    totals.add("model", observed, predicted, np.triu(np.ones((9, 9), dtype=bool), 1))
     drawn = np.array([0, 0, 0, 2, 3, 3, 5, 7, 8])
     pairs = tuple(np.transpose([(a, b) for a in drawn for b in drawn if a != b]))
     expected = np.mean((observed - predicted)[pairs] ** 2) / observed[pairs].var()
