@@ -49,7 +49,7 @@ def describe_circuit(fit: Refit, structure: Structure | None, stage: Stage) -> F
         return _modes_without_channels(fit)
     layout, explanation = fit.layout, structure.explanation
     circuit, data = contract.circuit_of(fit.model), layout.dataset
-    metrics = {"n_modes": len(explanation.modes)} | structure.metrics
+    metrics: Metrics = {"n_modes": len(explanation.modes), **structure.metrics}
     metrics |= _recovery(data.planted, explanation)
     if contract.fits_responses(fit.model):
         metrics |= compare_with_similarity(circuit, _circuit_from_similarity(fit))

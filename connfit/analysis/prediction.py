@@ -119,9 +119,9 @@ def held_out_in(found: Findings) -> HeldOut:
     arrays = found.arrays
 
     def totals(kind: str) -> Totals:
-        sums = (arrays[f"{kind}_{part}"] for part in ("count", "sum", "squares"))
+        count, total, squares = (arrays[f"{kind}_{part}"] for part in ("count", "sum", "squares"))
         errors = {who: arrays.get(f"{kind}_errors_{who}") for who in ("model", "anchored")}
-        return Totals(*sums, {who: x for who, x in errors.items() if x is not None})
+        return Totals(count, total, squares, {who: x for who, x in errors.items() if x is not None})
 
     def responses(name: str) -> np.ndarray | None:
         if name not in found.tables:

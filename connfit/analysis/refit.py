@@ -134,7 +134,7 @@ def refit(layout: Layout, held_out: HeldOut, tick: Tick = no_tick) -> Refit:
     pairs = np.triu(~np.isnan(observed), 1)
     metrics["r2_train"] = r2(observed[pairs], np.asarray(model.predict_similarity(sample.X))[pairs])
     metrics |= {name: getattr(model, f"{name}_", None) for name in ("loss", "dual_gap", "n_iter")}
-    numbers = selection.candidates[selection.candidate] | capabilities_of(model).reported()
+    numbers = selection.candidates[selection.candidate] | dict(capabilities_of(model).reported())
     metrics |= {f"fit_{k}": float(x) for k, x in numbers.items() if isinstance(x, Real)}
     tick()
     return Refit(layout, model, prepared, selection, metrics)

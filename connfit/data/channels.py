@@ -43,7 +43,7 @@ def without_gaps(data: Dataset) -> Dataset:
     """The channels that have every stimulus, which a fit needs."""
     notes = list(data.notes)
     for layer in LAYERS:
-        whole = _whole_channels(gaps_of(data, layer), layer)
+        whole = _whole_channels(getattr(data, f"{layer}s"), layer)
         if not whole.all():
             notes.append(
                 f"The model was fitted without the {np.sum(~whole)} {layer} channels whose animals "
@@ -53,14 +53,15 @@ def without_gaps(data: Dataset) -> Dataset:
     return replace(data, notes=notes)
 
 
-def _whole_channels(gaps: Mask, layer: str) -> Mask:
-    if gaps.any(axis=0).all():
+def _whole_channels(values: Array, layer: str) -> Mask:
+    whole = ~np.isnan(trial_mean(values).sum(axis=0))
+    if not whole.any():
         raise InputError(
             f"No {layer} channel has every stimulus, so no model can be fitted. Give the same "
             "channel the same name in every animal and set animals=average, or keep only stimuli "
             "that some animal has all of. describe_change needs neither."
         )
-    return ~gaps.any(axis=0)
+    return whole
 
 
 def averaged(data: Dataset, recurring_only: bool = False) -> Dataset:
@@ -74,7 +75,7 @@ def averaged(data: Dataset, recurring_only: bool = False) -> Dataset:
         every = list(dict.fromkeys(data.identities(layer) or ()))
         names = recurring(data, layer) if recurring_only else every
         values = _by_name(getattr(data, f"{layer}s"), data.identities(layer), names)
-        whole = _whole_channels(np.isnan(values).all(axis=0), layer)
+        whole = _whole_channels(values, layer)
         changes[f"{layer}s"] = values[:, :, whole]
         changes[f"{layer}_channels"] = list(compress(names, whole))
         changes |= {f"{layer}_groups": None, f"{layer}_identities": None}
@@ -138,7 +139,7 @@ def of_animal(data: Dataset, animal: str) -> Dataset:
         if (names := data.identities(layer)) is not None:
             distinct = list(dict.fromkeys(names))
             values = _by_name(getattr(data, f"{layer}s"), names, distinct)
-            whole = _whole_channels(np.isnan(values).all(axis=0), layer)
+            whole = _whole_channels(values, layer)
             changes[f"{layer}s"] = values[:, :, whole]
             changes[f"{layer}_channels"] = list(compress(distinct, whole))
             changes |= {f"{layer}_groups": None, f"{layer}_identities": None}
