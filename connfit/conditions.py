@@ -57,7 +57,7 @@ def compare_conditions(
         raise InputError('Give two or more conditions by name, as in {"before": a, "after": b}.')
     datasets = {name: _as_dataset(name, each) for name, each in conditions.items()}
     plan = Plan.of(Config(model=PosteriorConnectivity(), preprocess={"center": center}, seed=seed))
-    found = {}
+    found: dict[tuple[str, ...], Row] = {}
     for pair in combinations(sorted(datasets, key=str), 2):
         rows = _compare_pair({name: datasets[name] for name in pair}, plan, replicates)
         found.update(zip(permutations(pair), rows, strict=True))
@@ -70,7 +70,7 @@ def compare_conditions(
 def _as_dataset(name: str, condition: Any) -> Dataset:
     if isinstance(condition, tuple | list) and len(condition) == 2:
         condition = Dataset(*condition)
-    data = getattr(condition, "given_dataset", None) or getattr(condition, "dataset", condition)
+    data = getattr(condition, "given_dataset", condition)
     if not isinstance(data, Dataset):
         raise InputError(
             f"The condition {name!r} holds no data. Give a Dataset, an (X, y) pair, or a result "

@@ -80,7 +80,7 @@ def distance_matrices(rng: Rng) -> Dataset:
 def repeated_rows(rng: Rng) -> Dataset:
     """Sixteen unrelated stimuli, each given as three rows with 10% noise."""
     X, y = (np.repeat(_signal(16, rng), 3, axis=0) for _ in range(2))
-    return Dataset(*(x + rng.normal(0, 0.1, x.shape) for x in (X, y)))
+    return Dataset(X + rng.normal(0, 0.1, X.shape), y + rng.normal(0, 0.1, y.shape))
 
 
 def _signal(n_stimuli: int, rng: Rng) -> Array:
@@ -110,7 +110,8 @@ def no_pattern(link: str, spread: float, rng: Rng) -> Dataset:
     design = Design("stimuli", int(rng.choice([20, 48])), spread=spread, link=link)
     data = design.draw(int(rng.integers(2**31)))
     if link == "noise" and spread > 0.5:
-        return Dataset(*(1 + rng.standard_t(3, x.shape) for x in (data.inputs, data.outputs)))
+        X, y = (1 + rng.standard_t(3, x.shape) for x in (data.inputs, data.outputs))
+        return Dataset(X, y)
     return Dataset(data.inputs, data.outputs)
 
 
@@ -151,11 +152,9 @@ def two_cohorts(rng: Rng) -> dict[str, Dataset]:
     X, y = _animals()
     drawn = rng.permutation(len(X))[:18].reshape(3, 6)
     groups = [[f"animal {i}" for i in row for _ in range(N_CHANNELS)] for row in drawn]
-    shared = np.hstack(X[drawn[0]])
+    shared = _pooled(X[drawn[0]])
     return {
-        name: Dataset(
-            shared, np.hstack(y[drawn[i]]), input_groups=groups[0], output_groups=groups[i]
-        )
+        name: Dataset(shared, _pooled(y[drawn[i]]), input_groups=groups[0], output_groups=groups[i])
         for i, name in enumerate(("one", "other"), 1)
     }
 
@@ -188,9 +187,9 @@ def five_animals(rng: Rng) -> tuple[Dataset, float]:
     tags = "aa" if second is first else "ab"
     groups = [[f"{tag} {i}" for i in range(5) for _ in range(N_CHANNELS)] for tag in tags]
     data = Dataset(
-        np.hstack(X[first]), np.hstack(y[second]), input_groups=groups[0], output_groups=groups[1]
+        _pooled(X[first]), _pooled(y[second]), input_groups=groups[0], output_groups=groups[1]
     )
-    return data, _true_agreement(np.hstack(X), np.hstack(y))
+    return data, _true_agreement(_pooled(X), _pooled(y))
 
 
 @cache
@@ -203,6 +202,10 @@ def _animals() -> tuple[Array, Array]:
     modes = np.linalg.svd(shared, full_matrices=False)[2][1:3]
     y = X + (X @ modes.T * [1, -0.7]) @ modes
     return X + rng.normal(0, 0.5, X.shape), y + rng.normal(0, 0.5, X.shape)
+
+
+def _pooled(animals: Array) -> Array:
+    return np.hstack(list(animals))
 
 
 def _true_agreement(X: Array, y: Array) -> float:

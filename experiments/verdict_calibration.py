@@ -88,8 +88,7 @@ def rows(visual: Path | None) -> Iterator[tuple[str, Callable[[Rng], Events]]]:
     )
     yield "no pattern: repeated rows", verdict_on(controls.repeated_rows)
     for n in (20, 48):
-        for n_trials, sizes in ((1, (0.3, 0.15, 0.45)), (4, (1, 0.5, 1.5))):
-            usual, low, high = sizes
+        for n_trials, usual, low, high in ((1, 0.3, 0.15, 0.45), (4, 1, 0.5, 1.5)):
             for noise in ((usual, usual), (high, low), (low, high)):
                 name = f"fresh noise {noise}, {n} stimuli, {n_trials} trials"
                 yield name, verdict_on(controls.fresh_noise, n, noise, n_trials)

@@ -31,7 +31,7 @@ def left_out_similarity(covariance: Array, C: Array) -> Array:
     With P the inverse covariance and I a pair, the two errors are (P_II)⁻¹(PY)_I, and their
     covariance is (P_II)⁻¹. The diagonal has no meaning.
     """
-    P = np.linalg.inv(covariance)
+    P = np.asarray(np.linalg.inv(covariance), dtype=np.float64)
     PC = P @ C
     Q = PC @ P
     p, pc, q = (diagonals(x)[..., None] for x in (P, PC, Q))

@@ -92,7 +92,7 @@ def find_change(
     return Change(
         metrics=metrics,
         tables=found.tables
-        | {"change_tests": wording.test_table(metrics), "plain_numbers": numbers},
+        | {"change_tests": wording.table_of_tests(metrics), "plain_numbers": numbers},
         arrays=arrays | {"similarity_stimuli": [names[i] for i in rows[back]]},
         texts={
             "outcome": outcome,

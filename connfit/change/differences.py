@@ -39,8 +39,7 @@ def compare_changes(
     if ("trials" in units[:2]) != ("trials" in units[2:]) and replicates == "auto":
         units = ["channels" if unit == "trials" else unit for unit in units]
     with threads_for(len(rows)):
-        found, obstacle = {}, obstacles.in_the_layers(layers)
-        if obstacle is None:
+        if (obstacle := obstacles.in_the_layers(layers)) is None:
             found, obstacle = _run_test(Splits(layers, units, seed), list(pair))
     if obstacle:
         return {}, [*notes, f"There is no agreement, because {obstacle}."]

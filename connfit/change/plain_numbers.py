@@ -85,7 +85,7 @@ def _dimensionality(mean: Array, noise: Array) -> float:
     # Noise also adds its own variance to the square of each entry.
     squares = centred**2
     excess = (2 * squares.sum(axis=0) - noise.sum(axis=0)) @ noise.sum(axis=0)
-    return float(ratio(max(K.trace(), 0) ** 2, np.vdot(K, K) - excess))
+    return float(ratio(np.maximum(K.trace(), 0) ** 2, np.vdot(K, K) - excess))
 
 
 def _mean_correlation(mean: Array, noise: Array) -> float:

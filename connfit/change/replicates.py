@@ -165,8 +165,8 @@ class Splits:
         each = self.layers[index]
         if each.unit == "trials":
             absent = np.isnan(each.layer.values).all(axis=2)
-            keys = self._keys[batch]
-            ranks = (keys[:, 1 : len(absent) + 1] + absent).argsort(axis=1).argsort(axis=1)
+            keys = self._keys[batch, : len(each.blocks) + 1]
+            ranks = (keys[:, 1:] + absent).argsort(axis=1).argsort(axis=1)
             first, moments = (ranks % 2 == 0) ^ (keys[:, :1] < 0.5), each.of_trials
         else:
             first, moments = self.sides[batch][:, self._own[index]], each.of_blocks
@@ -174,7 +174,7 @@ class Splits:
         return Moments(*(x.reshape(-1, 2, *x.shape[1:]) for x in found if x is not None))
 
     def shared_blocks(self) -> int:
-        return len(np.intersect1d(*self._own[:2]))
+        return len(np.intersect1d(self._own[0], self._own[1]))
 
 
 def _labels(layers: Sequence[Layer], units: Sequence[str]) -> list[list[tuple[str, str]]]:

@@ -27,7 +27,7 @@ _CENTRING = {
 }
 
 
-def test_table(metrics: Mapping[str, float]) -> pd.DataFrame:
+def table_of_tests(metrics: Mapping[str, float]) -> pd.DataFrame:
     rows = [
         (name, question, p, p <= LEVEL)
         for name, question in _QUESTIONS.items()
@@ -62,6 +62,8 @@ def verdict(outcome: str, obstacle: str | None, found: Findings) -> str:
             f"{measured}. A change too small or too variable for these replicates remains possible."
         )
     changed = f"The layer changes the geometry ({_p(metrics, 'change')}): {measured}."
+    if not metrics.get("agreement_high", 1) < 1:
+        changed = f"{changed[:-1]}; the size of the change is uncertain."
     if outcome == "generic":
         rest = (
             f"No change beyond them is shown ({_p(metrics, 'beyond_generic')}), which does not "
