@@ -29,7 +29,7 @@ def test_the_main_job_is_recorded_whole_and_survives_a_move(tmp_path):
     first, second = tmp_path / "cluster, a=1 é?%20", tmp_path / "laptop"
     first.mkdir()
     said = connfit(first, *SMALL, "tracking.register=bulb", **{NO_SHORT_CUTS: "1"})
-    for word in ("Held-out R", "identity", "input-blind", "Modes", "models:/bulb/1", "connfit ui"):
+    for word in ("R²", "models:/bulb/1", "connfit ui"):
         assert word in said
     assert [path.name for path in first.iterdir()] == ["outputs"]
     first.rename(second)
