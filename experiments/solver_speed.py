@@ -90,7 +90,7 @@ def against_ridge() -> None:
     ridge = RidgeCV(np.linalg.norm(X, 2) ** 2 * np.logspace(-6, 1, 29))
     theirs = timed(lambda: ridge.fit(X, y).predict(X), 20)[0]
     ours = timed(lambda: PosteriorConnectivity().fit(X, y).predict_responses(X), 20)[0]
-    print(f"Chae, posterior: {ours / theirs:.1f}× RidgeCV's time of {1e3 * theirs:.1f} ms.")
+    print(f"Chae, posterior: {theirs / ours:.1f}× faster than RidgeCV's {1e3 * theirs:.1f} ms.")
 
 
 CASES: dict[str, Callable[[], None]] = {

@@ -198,5 +198,5 @@ def test_a_stimulus_that_carries_the_score_is_named():
     without = 1 - totals.errors["model"][others].sum() / spread
     assert result.metrics["r2_test_without"] == pytest.approx(without)
     assert result.metrics["r2_test"] > 0.8 > without
-    assert f"without 8 it is {without:.3f}" in " ".join(str(result).split())
+    assert f"without 8 it falls to {without:.3f}" in str(result)
     assert quick(*planted(n_stimuli=30, n_channels=8)[:2], model=POSTERIOR).influence is None
