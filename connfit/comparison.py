@@ -162,8 +162,8 @@ def paired_table(runs: Sequence[Run], names: Sequence[str]) -> pd.DataFrame:
                 row["note"] = _why_unpaired(run, runs[:i])
                 firsts.append(i)
         rows.append(row)
-    found = (key for row in rows for key in row if key.startswith("delta_"))
-    deltas = dict.fromkeys([*with_ends("delta_r2_test"), *found], float)
+    columns = (key for row in rows for key in row if key.startswith("delta_"))
+    deltas = dict.fromkeys([*with_ends("delta_r2_test"), *columns], float)
     return pd.DataFrame(rows, columns=["paired_with", *deltas, "note"]).astype(deltas)
 
 

@@ -76,7 +76,8 @@ class Run:
             if not isinstance(content, dict) or any(content.get(key) is None for key in needed):
                 raise InputError(f"{folder / name} is damaged. Restore it, or repeat the run.")
         outcome = _outcome(record.get("evidence"))
-        parts = {key: record[key] for key in keys} | {"data_name": record["data_name"] or "unnamed"}
+        record["data_name"] = record["data_name"] or "unnamed"
+        parts = {key: record[key] for key in keys}
         code = job.modules | {"connfit": job.versions.get("code", "")} if job else {}
         return cls(folder, **parts, outcome=outcome, record=record, code=code)
 
