@@ -164,10 +164,10 @@ def _transfer(source: list[OuterFit], target: list[OuterFit], columns: Index, se
         design = np.column_stack([known, np.ones_like(known)])
         gain, offset = np.linalg.lstsq(design, fold.train.similarity()[pairs])[0]
         own = ours.model.predict_similarity(fold.X_test)
-        predictions = [("own", own), ("transfer", gain * borrowed + offset)]
-        totals.add(fold.observed, predictions, fold.scored)
-    if totals.r2("own") is None:
+        totals.add("model", fold.observed, own, fold.scored)
+        totals.add("transfer", fold.observed, gain * borrowed + offset, fold.scored)
+    if totals.r2("model") is None:
         raise InputError("The held-out similarities do not vary.")
     bootstrap = Bootstrap(np.arange(n), _RESAMPLES, seed)
-    delta = bootstrap.difference(totals, "transfer", totals, "own").metrics("delta_transfer")
-    return {"r2_own": totals.r2("own"), "r2_transfer": totals.r2("transfer")} | delta
+    delta = bootstrap.difference(totals, "transfer", totals, "model").metrics("delta_transfer")
+    return {"r2_own": totals.r2("model"), "r2_transfer": totals.r2("transfer")} | delta

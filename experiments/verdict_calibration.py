@@ -27,7 +27,7 @@ FIRST_SEED = 10_000
 
 
 def outcomes(data: Dataset, first: str | None = None, center: str = "none") -> Events:
-    change = find_change(data, "auto", 0, center, in_full=False)
+    change = find_change(data, "auto", 0, center, in_full=first is not None)
     events = {
         "untested": change.outcome == "untested",
         "pattern": change.metrics.get("p_pattern", 1) <= 0.05,
