@@ -229,7 +229,7 @@ def test_the_methods_paragraph_gives_this_run_s_numbers(tmp_path):
 def test_a_result_prints_displays_and_plots():
     result = quick(DATA, model=PosteriorConnectivity())
     assert repr(result) == str(result)
-    assert "10 stimuli: odour 1, odour 2, …, odour 9, odour 10" in str(result)
+    assert "10 stimuli (odour 1 to odour 10)" in str(result)
     assert "Simulated" in result._repr_html_() or "simulated" in result._repr_html_()
     assert isinstance(result.figure(result.figure_names[0]), Figure)
     with pytest.raises(InputError, match="Choose from"):

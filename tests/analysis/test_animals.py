@@ -32,7 +32,7 @@ def only(data, keep):
     for layer in channels.LAYERS:
         labels = zip(getattr(data, f"{layer}_groups"), data.identities(layer), strict=True)
         columns = [i for i, label in enumerate(labels) if keep(layer, *label)]
-        data = channels._with_channels(data, layer, columns)
+        data = channels.with_channels(data, layer, columns)
     return data
 
 

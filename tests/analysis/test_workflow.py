@@ -124,7 +124,7 @@ def test_a_run_builds_no_square_array_of_channels(model):
     # Not even one of single bytes.
     assert peak < 6000**2
     assert result.tables["lateral_weights"].shape == (200, 201)
-    assert "200 of 6,000 channels" in str(result)
+    assert "200 of 6,000 channels" in " ".join(result.readout.notes)
 
 
 def test_nor_do_its_figures():

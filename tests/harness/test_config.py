@@ -47,7 +47,7 @@ def test_paths_work_as_typed(path, mode, tmp_path, monkeypatch):
 
 
 def test_every_key_for_files_takes_its_value_as_typed():
-    chosen = ("output_kind", "match", "missing")
+    chosen = ("input_kind", "output_kind", "match", "missing")
     keys = flattened(OmegaConf.to_container(config("data=files").data))
     keys = [key or "name" for key in keys if key not in ("_target_", *chosen)]
     assert {"input", "stimulus_groups", "name", "output_options.where"} <= set(keys)
