@@ -9,10 +9,6 @@ import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
 from connfit._arrays import Array, Index, symmetrised
-from connfit._checks import check_choice as check_choice
-from connfit._checks import check_count as check_count
-from connfit._checks import check_flag as check_flag
-from connfit._checks import check_positive as check_positive
 from connfit.errors import ConnfitWarning, InputError
 
 TARGETS = ("responses", "precomputed")

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from connfit._arrays import Array, orientation
-from connfit._validation import check_count, check_finite
+from connfit._checks import check_count
+from connfit._validation import check_finite
 from connfit.analysis.factored import offdiagonal_product, offdiagonal_sum
 from connfit.errors import InputError
 from connfit.estimators.contract import circuit_of, unwrap

@@ -7,8 +7,9 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, 
 from sklearn.utils.validation import check_is_fitted
 
 from connfit._arrays import Array
+from connfit._checks import check_choice, check_flag
 from connfit._stored import Versioned
-from connfit._validation import check_choice, check_flag, check_inputs
+from connfit._validation import check_inputs
 from connfit.errors import InputError
 
 

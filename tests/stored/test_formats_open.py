@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -124,3 +125,23 @@ def test_a_run_of_format_2_loads_whole_and_stays_so_when_saved_again(name, tmp_p
     for path in folder.glob("*.csv"):
         assert path.read_bytes() == (tmp_path / path.name).read_bytes()
     assert Job.read(folder).result_in(folder) == folder.resolve()
+
+
+@pytest.mark.parametrize("name", ["free", "matched", "matrices"])
+def test_a_run_of_format_3_loads_whole(name, tmp_path):
+    folder = STORED.with_name("format3") / name
+    result, record = load_run(folder), read_result(folder)
+    expected = np.load(folder.with_name("predictions.npz"))
+    predicted = result.model.predict_similarity(expected[f"{name}_inputs"])
+    assert predicted == pytest.approx(expected[name])
+    assert len(result.animal_models) == (3 if name == "matched" else 0)
+    assert (result.metrics, result.notes) == (record["metrics"], record["notes"])
+    assert asdict(result.evidence) == record["evidence"]
+    assert [asdict(claim) for claim in result.claims] == record["claims"]
+    assert result.held_out.scores()["pairs"]["model"] == pytest.approx(result.metrics["r2_test"])
+    assert "12 stimuli" in result.methods
+    result.save(tmp_path, figures=False)
+    for path in folder.glob("*.csv"):
+        assert path.read_bytes() == (tmp_path / path.name).read_bytes()
+    if name != "matrices":
+        assert Job.read(folder).result_in(folder) == folder.resolve()
