@@ -106,6 +106,13 @@ def two_gains(n_stimuli: int, lean: float, rng: Rng) -> Dataset:
     return _recorded(X, X + (X @ modes * [2, -0.7]) @ modes.T, (1, 1), 4, rng)
 
 
+def divisive(noise: float, rng: Rng) -> Dataset:
+    """x/(1 + the stimulus's mean): generic, but of none of the forms that are fitted."""
+    X = rng.gamma(2, size=(20, N_CHANNELS)) * rng.lognormal(0, 0.25, (20, 1))
+    y = X / (1 + X.mean(axis=1, keepdims=True))
+    return _recorded(X, y, (noise * _size(X), noise * _size(y)), 4, rng)
+
+
 def no_pattern(link: str, spread: float, rng: Rng) -> Dataset:
     design = Design("stimuli", int(rng.choice([20, 48])), spread=spread, link=link)
     data = design.draw(int(rng.integers(2**31)))

@@ -1,6 +1,6 @@
 """How often the screen warns about simulated data, honest and spoilt.
 
-Usage: python experiments/screening.py [DRAWS]
+Usage: python -m experiments.screening [DRAWS]
 """
 
 import sys

@@ -106,6 +106,8 @@ def rows(visual: Path | None) -> Iterator[tuple[str, Callable[[Rng], Events]]]:
         yield f"planted {name}", lambda r, name=name: outcomes(plant(name, rng=r), name)  # type: ignore[misc]
     for name in controls.GAINS:
         yield f"planted {name}", verdict_on(controls.planted, name, layers[0][0])
+    for size in (0.03, 0.3):
+        yield f"another generic form, noise {size}", verdict_on(controls.divisive, size)
     for n in (20, 48):
         for where, lean in (("random directions", 0), ("one near the mean response", 1)):
             yield f"two gains, {where}, {n} stimuli", verdict_on(controls.two_gains, n, lean)
