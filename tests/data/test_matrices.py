@@ -160,3 +160,12 @@ def test_the_names_of_the_matlab_toolbox(samples):
     np.testing.assert_array_equal(layer.values, np.stack(expected))
     assert read_layer(path, "dissimilarity").warnings == []
     assert inspect_command([str(path)]).count("as the output") == 1
+
+
+@pytest.mark.parametrize("header", ["", "distance"])
+@pytest.mark.parametrize("shape", [(-1, 1), (1, -1)])
+def test_a_condensed_matrix_in_a_text_file_is_named(shape, header):
+    pairs = pdist(PATTERNS[0, 0]).reshape(shape)
+    np.savetxt("a.csv", pairs, delimiter=",", header=header, comments="")
+    with pytest.raises(InputError, match=r"condensed matrix of 6 stimuli.*square table"):
+        read_layer("a.csv", "dissimilarity")

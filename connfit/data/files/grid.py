@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from connfit._arrays import Array, Index
+from connfit.data.files.matrices import n_from_pairs
 from connfit.data.files.options import MAX_TABLE_BYTES, MAX_TABLE_CELLS, Options, check_size
 from connfit.data.files.sheets import EXCEL, UNCALCULATED, Row, chosen_sheet, sheet_rows
 from connfit.data.names import NUMBER, clean
@@ -93,6 +94,7 @@ def read_grid(path: Path, options: Options, names_first: bool = True) -> Grid:
     if titles:
         notes.append(f"{path.name}: skipped the title above line {rows[titles][0]}.")
     rows = rows[titles:]
+    _check_not_condensed(source, [cells for _, cells in rows])
     if len(rows) < 2:
         raise InputError(
             f"{source} holds no table. It needs a header and a row for each stimulus; if it has "
@@ -109,6 +111,17 @@ def read_grid(path: Path, options: Options, names_first: bool = True) -> Grid:
     comma, grouped = _marks(source, cells[1:, int(names_first) :], sep, options)
     lines = np.array([line for line, _ in rows])
     return Grid(source, cells, lines, places + 1, options, comma, notes, grouped)
+
+
+def _check_not_condensed(source: str, rows: Sequence[list[str]]) -> None:
+    if len(rows) == 1 or all(len(cells) == 1 for cells in rows):
+        count = sum(bool(NUMBER.fullmatch(cell.strip())) for cells in rows for cell in cells)
+        if count > 1 and (n := n_from_pairs(count)):
+            raise InputError(
+                f"{source} holds only a list of {count} numbers, and no table. If it is a "
+                f"condensed matrix of {n} stimuli, save it as a square table (squareform makes "
+                "one), or as it is in a .npy or .mat file. Otherwise add its other columns."
+            )
 
 
 def _collected(source: str, rows: Iterable[Row], options: Options) -> list[Row]:
