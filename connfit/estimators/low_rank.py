@@ -120,11 +120,10 @@ class LowRankConnectivity(BaseConnectivity):
         )
 
     def _warn_of_fit(self) -> None:
-        strongest = _signed_squares(self.components_, self.signs_).min(initial=0)
-        if strongest < -1:
+        if (_signed_squares(self.components_, self.signs_) < -1).any():
             warnings.warn(
-                f"A component has σ‖u‖² = {strongest:.3f}, below −1, so no real circuit gives "
-                "these similarities. transform and connectivity_ clip that mode's gain to 0; "
+                "A component has σ‖u‖² below −1, so no real circuit gives these "
+                "similarities. transform and connectivity_ clip that mode's gain to 0; "
                 "predict_similarity is exact. A larger λ or mode_penalty avoids this.",
                 ConnfitWarning,
                 stacklevel=3,
