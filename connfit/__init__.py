@@ -11,18 +11,15 @@ from connfit.errors import ConnfitWarning as ConnfitWarning
 from connfit.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    from connfit.analysis.decomposition import decompose as decompose
-    from connfit.analysis.explanation import explain as explain
     from connfit.api import Result as Result
     from connfit.api import analyse as analyse
     from connfit.api import load_model as load_model
     from connfit.api import load_run as load_run
     from connfit.change import describe_change as describe_change
-    from connfit.comparison import compare as compare
-    from connfit.conditions import compare_conditions as compare_conditions
+    from connfit.circuit.decomposition import decompose as decompose
+    from connfit.comparison.conditions import compare_conditions as compare_conditions
+    from connfit.comparison.scores import compare as compare
     from connfit.data.dataset import Dataset as Dataset
-    from connfit.data.files import load_files as load_files
-    from connfit.data.files import read_layer as read_layer
     from connfit.data.preprocessing import Preprocessor as Preprocessor
     from connfit.data.public import load_chae2019 as load_chae2019
     from connfit.data.public import load_pashkovski2020 as load_pashkovski2020
@@ -36,6 +33,9 @@ if TYPE_CHECKING:
     from connfit.estimators.matched import MatchedConnectivity as MatchedConnectivity
     from connfit.estimators.posterior import PosteriorConnectivity as PosteriorConnectivity
     from connfit.evaluation.search import ConnectivityCV as ConnectivityCV
+    from connfit.io import load_files as load_files
+    from connfit.io import read_layer as read_layer
+    from connfit.post.explanation import explain as explain
     from connfit.solvers.circuit import Circuit as Circuit
 
 _MODULES = {
@@ -53,17 +53,17 @@ _MODULES = {
     "Theory": "estimators.contract",
     "analyse": "api",
     "check_model": "estimators.checking",
-    "compare": "comparison",
-    "compare_conditions": "conditions",
-    "decompose": "analysis.decomposition",
+    "compare": "comparison.scores",
+    "compare_conditions": "comparison.conditions",
+    "decompose": "circuit.decomposition",
     "describe_change": "change",
-    "explain": "analysis.explanation",
+    "explain": "post.explanation",
     "load_chae2019": "data.public",
-    "load_files": "data.files",
+    "load_files": "io",
     "load_model": "api",
     "load_pashkovski2020": "data.public",
     "load_run": "api",
-    "read_layer": "data.files",
+    "read_layer": "io",
     "simulate": "data.simulated",
 }
 __all__ = ["ConnfitWarning", "InputError", "__version__", *_MODULES]

@@ -12,15 +12,6 @@ from sklearn import config_context
 
 from connfit._progress import stages
 from connfit._warnings import gathered_warnings
-from connfit.analysis.animals import fit_each_animal, score_held_out_animals
-from connfit.analysis.circuit import describe_circuit, find_structure
-from connfit.analysis.layout import doubts_about, lay_out
-from connfit.analysis.methods import write_methods
-from connfit.analysis.plan import Plan
-from connfit.analysis.prediction import held_out_in, score_held_out
-from connfit.analysis.refit import refit
-from connfit.analysis.structure import weigh_claims
-from connfit.analysis.verdict import judge_change, with_responses
 from connfit.config import Config, ReportOptions
 from connfit.data.dataset import Dataset
 from connfit.errors import ConnfitWarning, InputError
@@ -29,6 +20,15 @@ from connfit.report import figures, page
 from connfit.report.summary import summary
 from connfit.result import Record
 from connfit.solvers.threads import cores_for
+from connfit.steps.animals import fit_each_animal, score_held_out_animals
+from connfit.steps.circuit import describe_circuit, find_structure
+from connfit.steps.layout import doubts_about, lay_out
+from connfit.steps.methods import write_methods
+from connfit.steps.plan import Plan
+from connfit.steps.prediction import held_out_in, score_held_out
+from connfit.steps.refit import refit
+from connfit.steps.structure import weigh_claims
+from connfit.steps.verdict import judge_change, with_responses
 from connfit.storage.folder import animal_model_folders, read_folder, write_folder
 from connfit.storage.model import load_model as load_model
 

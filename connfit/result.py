@@ -6,22 +6,22 @@ from typing import Any
 import pandas as pd
 
 from connfit._arrays import Array
-from connfit.analysis.animals import Animals
-from connfit.analysis.circuit import circuit_in
-from connfit.analysis.claims import Claim
-from connfit.analysis.data_summary import DataSummary
-from connfit.analysis.evidence import Comparison, comparisons_in
-from connfit.analysis.explanation import Explanation
-from connfit.analysis.prediction import held_out_in
-from connfit.analysis.readouts import Readout
-from connfit.analysis.refit import selection_in
-from connfit.analysis.sensitivity import Influence, ModeCurve
-from connfit.analysis.verdict import Evidence
+from connfit.circuit.readouts import Readout
 from connfit.data.dataset import Dataset
 from connfit.evaluation.held_out import HeldOut
 from connfit.evaluation.selection import Selection
 from connfit.findings import Findings, rows_of
+from connfit.post.claims import Claim
+from connfit.post.explanation import Explanation
 from connfit.solvers.circuit import Circuit
+from connfit.steps.animals import Animals
+from connfit.steps.circuit import circuit_in
+from connfit.steps.data_summary import DataSummary
+from connfit.steps.evidence import Comparison, comparisons_in
+from connfit.steps.prediction import held_out_in
+from connfit.steps.refit import selection_in
+from connfit.steps.sensitivity import Influence, ModeCurve
+from connfit.steps.verdict import Evidence
 
 _NO_METHODS = "This run was stored without a methods paragraph. Run it again to get one."
 

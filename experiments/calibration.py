@@ -18,8 +18,6 @@ from connfit import (
     PosteriorConnectivity,
     simulate,
 )
-from connfit.analysis import animals, evidence
-from connfit.analysis.layout import by_animal
 from connfit.data import channels
 from connfit.evaluation.baselines import BASELINES
 from connfit.evaluation.held_out import HeldOut, cross_validate
@@ -29,6 +27,8 @@ from connfit.evaluation.nested import CrossValidation
 from connfit.evaluation.permutation import null_scores, p_value
 from connfit.evaluation.schemes import Panel, Scheme
 from connfit.evaluation.selection import Search
+from connfit.steps import animals, evidence
+from connfit.steps.layout import by_animal
 from experiments.panels import Design
 
 Key = tuple[str, ...]

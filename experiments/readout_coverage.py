@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from connfit import FreeConnectivity, simulate
-from connfit.analysis.readouts import read_circuit
+from connfit.circuit.readouts import read_circuit
 from connfit.estimators.matched import MatchedConnectivity
 from connfit.solvers.circuit import Circuit
 

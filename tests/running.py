@@ -1,6 +1,6 @@
 """Runs of connfit for tests: in this process, and as the command that a user types.
 
-A command is forked from a server that has done the imports (see experiments/forking.py). Give
+A command is forked from a server that has done the imports (see tests/forking.py). Give
 ``fresh=True`` where the start of a new interpreter is what is being tested.
 """
 
@@ -25,7 +25,7 @@ from hydra import compose, initialize_config_module
 from connfit.config import GROUPS
 from connfit.harness.overrides import as_typed
 from connfit.harness.run import run
-from experiments import forking
+from tests import forking
 
 SMALL = ["data.n_inputs=20", "data.n_stimuli=12"]
 QUICK = [

@@ -31,12 +31,12 @@ from connfit import (
     simulate,
 )
 from connfit._flat import as_plain
-from connfit.analysis.plan import Plan
 from connfit.config import GROUPS, Config, default_keys
 from connfit.findings import Findings
 from connfit.harness.run import run
 from connfit.harness.settings import analysis_config, resolved
 from connfit.solvers import threads
+from connfit.steps.plan import Plan
 from tests.lab import Gain
 from tests.problems import THREE_FOLDS, quick
 from tests.running import CHOICES, config, quick_run
@@ -333,9 +333,9 @@ print([name for name in ("hydra", "omegaconf", "mlflow", "matplotlib") if name i
 
 
 def test_imports_point_one_way():
-    order = ["config", "findings", "solvers", "estimators", "data", "change", "evaluation"]
-    order += ["analysis", "result", "storage", "report", "api", "conditions"]
-    order += ["learning_curve", "comparison", "harness"]
+    order = ["config", "findings", "solvers", "estimators", "data", "io", "change", "evaluation"]
+    order += ["circuit", "post", "steps", "result", "storage", "report", "api"]
+    order += ["comparison", "harness"]
     root, upward = Path(connfit.__file__).parent, set()
     for path in root.rglob("*.py"):
         package = path.relative_to(root).parts[0].removesuffix(".py")
@@ -343,5 +343,4 @@ def test_imports_point_one_way():
             other = (getattr(node, "module", None) or "").split(".")
             if other[0] == "connfit" and set(other[1:2]) & set(order[order.index(package) + 1 :]):
                 upward.add(path.relative_to(root).as_posix())
-    # This one only keeps a released name importable.
-    assert upward == {"analysis/result.py"}
+    assert upward == set()

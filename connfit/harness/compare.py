@@ -8,7 +8,13 @@ from typing import Any
 import pandas as pd
 
 from connfit._checks import check_choice
-from connfit.comparison import cautions, chief_metrics, group_seeds, means_table, paired_table
+from connfit.comparison.scores import (
+    cautions,
+    chief_metrics,
+    group_seeds,
+    means_table,
+    paired_table,
+)
 from connfit.harness import figures
 from connfit.harness.tables import print_table
 from connfit.storage.runs import Run, read_runs

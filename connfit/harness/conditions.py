@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from connfit.comparison import Row, distinct_settings
-from connfit.conditions import compare_conditions
+from connfit.comparison.conditions import compare_conditions
+from connfit.comparison.scores import Row, distinct_settings
 from connfit.data.dataset import Dataset
 from connfit.errors import InputError
 from connfit.harness import figures

@@ -10,10 +10,10 @@ import pandas as pd
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from connfit.analysis import claims
-from connfit.comparison import Row, with_ends
+from connfit.comparison.learning_curve import OUTCOMES
+from connfit.comparison.scores import Row, with_ends
 from connfit.config import ReportOptions
-from connfit.learning_curve import OUTCOMES
+from connfit.post import claims
 from connfit.report import drawing
 from connfit.report.axes import BLUE, GREEN, GREY, ORANGE, log_axis, name_axis
 from connfit.report.drawing import panels

@@ -14,12 +14,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from connfit.data.dataset import LAYERS, Dataset, Positions, not_presented
-from connfit.data.files.guessing.reading import Reading
-from connfit.data.files.guessing.survey import Pair, paired, survey
 from connfit.data.layer import Layer
 from connfit.data.names import listed, near_misses
 from connfit.errors import ConnfitWarning, InputError
 from connfit.harness.overrides import as_typed, quoted
+from connfit.io.guessing.reading import Reading
+from connfit.io.guessing.survey import Pair, paired, survey
 
 _SETTINGS = ("input_kind", "output_kind", "match", "missing", "stimulus_groups", "name")
 _CANNOT_TELL = "connfit cannot tell how to read this: the likely options do not yet load it."

@@ -9,12 +9,12 @@ from hydra.utils import get_object, instantiate
 from omegaconf import DictConfig, OmegaConf
 
 from connfit._checks import check_choice, check_count, check_flag
-from connfit.analysis.plan import Plan
 from connfit.config import Config, ReportOptions, default_keys
 from connfit.errors import InputError
 from connfit.estimators import contract
 from connfit.evaluation.selection import Search
 from connfit.harness.overrides import literal
+from connfit.steps.plan import Plan
 
 # The top-level keys that determine a result.
 SCIENCE_KEYS = (

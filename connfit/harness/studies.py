@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from connfit.comparison import Row, cautions, group_seeds, means_table, paired, with_ends
+from connfit.comparison.learning_curve import learning_curve
+from connfit.comparison.scores import Row, cautions, group_seeds, means_table, paired, with_ends
 from connfit.errors import InputError
 from connfit.harness import figures
 from connfit.harness.compare import write_summary
@@ -15,7 +16,6 @@ from connfit.harness.conditions import reload_data
 from connfit.harness.provenance import targets
 from connfit.harness.settings import analysis_config
 from connfit.harness.tables import print_table
-from connfit.learning_curve import learning_curve
 from connfit.report.statements import opponent_name
 from connfit.storage.runs import read_runs
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from connfit.analysis.evidence import SCOPES
 from connfit.report import axes, blocks
 from connfit.report.axes import BLUE, GREEN, GREY, ORANGE
 from connfit.report.blocks import Block, numbers, spans, table, text
@@ -14,6 +13,7 @@ from connfit.report.contents import Drawn, has, plot, section
 from connfit.report.fonts import labels
 from connfit.report.statements import caveat_block, opponent_name, pair_names, score_label
 from connfit.result import Record
+from connfit.steps.evidence import SCOPES
 
 _LISTED = 5
 

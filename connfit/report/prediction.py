@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from connfit._arrays import Array
-from connfit.analysis.evidence import SCOPES
 from connfit.report import axes, blocks
 from connfit.report.axes import BLUE, GREY, NARROW, ORANGE, WIDE
 from connfit.report.blocks import Block, figures, heading, number, numbers, text
@@ -15,6 +14,7 @@ from connfit.report.contents import Drawn, has, plot, section
 from connfit.report.fonts import labels
 from connfit.report.statements import about, chief_comparisons, opponent_name, score_label
 from connfit.result import Record
+from connfit.steps.evidence import SCOPES
 
 _MEANINGS = {
     "identity": "The input passed on unchanged.",

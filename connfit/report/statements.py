@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from connfit.analysis.evidence import SCOPES, Comparison, on_equal_terms
 from connfit.evaluation.intervals import Interval
 from connfit.report.blocks import Block, aside, counted, listed, text
 from connfit.report.names import short
 from connfit.result import Record
+from connfit.steps.evidence import SCOPES, Comparison, on_equal_terms
 
 _OPPONENTS = {
     "scaled": "scaled input",

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from connfit.analysis import claims as verdicts
+from connfit.post import claims as verdicts
 from connfit.report import axes, blocks
 from connfit.report.axes import BLUE, COLOURS, GREY, NARROW, ORANGE
 from connfit.report.blocks import Block, aside, figures, numbers, table, text

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from connfit.analysis.circuit import circuit_in, rank_curve
-from connfit.analysis.claims import Claim
-from connfit.analysis.data_summary import DataSummary
-from connfit.analysis.decomposition import decompose_circuit
-from connfit.analysis.evidence import Comparison, title_of
-from connfit.analysis.explanation import Explanation
-from connfit.analysis.readouts import read_circuit
+from connfit.circuit.decomposition import decompose_circuit
+from connfit.circuit.readouts import read_circuit
 from connfit.evaluation.held_out import HeldOut
 from connfit.evaluation.intervals import Interval
 from connfit.evaluation.lam_grid import choose
 from connfit.evaluation.selection import Selection
 from connfit.findings import Findings
+from connfit.post.claims import Claim
+from connfit.post.explanation import Explanation
+from connfit.steps.circuit import circuit_in, rank_curve
+from connfit.steps.data_summary import DataSummary
+from connfit.steps.evidence import Comparison, title_of
 
 _NOTE = (
     "This run is stored in format 1. Its verdicts are the stored ones, from an earlier method that "

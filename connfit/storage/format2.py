@@ -9,25 +9,25 @@ from typing import Any
 
 import pandas as pd
 
-from connfit.analysis.alignment import Alignment
-from connfit.analysis.animals import Animals
-from connfit.analysis.circuit import curves_findings, explanation_findings
-from connfit.analysis.claims import Claim, claims_findings
-from connfit.analysis.data_summary import DataSummary
-from connfit.analysis.decomposition import Decomposition
-from connfit.analysis.diagonal_law import DiagonalLaw
-from connfit.analysis.evidence import Comparison, comparisons_table
-from connfit.analysis.explanation import Explanation
-from connfit.analysis.prediction import held_out_findings
-from connfit.analysis.readouts import Readout
-from connfit.analysis.refit import selection_findings
-from connfit.analysis.sensitivity import Influence, ModeCurve
-from connfit.analysis.verdict import Evidence
+from connfit.circuit.decomposition import Decomposition
+from connfit.circuit.readouts import Readout
 from connfit.evaluation.held_out import HeldOut
 from connfit.evaluation.intervals import Interval
 from connfit.evaluation.scores import Totals
 from connfit.evaluation.selection import Selection
 from connfit.findings import Findings
+from connfit.post.alignment import Alignment
+from connfit.post.claims import Claim, claims_findings
+from connfit.post.diagonal_law import DiagonalLaw
+from connfit.post.explanation import Explanation
+from connfit.steps.animals import Animals
+from connfit.steps.circuit import curves_findings, explanation_findings
+from connfit.steps.data_summary import DataSummary
+from connfit.steps.evidence import Comparison, comparisons_table
+from connfit.steps.prediction import held_out_findings
+from connfit.steps.refit import selection_findings
+from connfit.steps.sensitivity import Influence, ModeCurve
+from connfit.steps.verdict import Evidence
 
 TABLES = (
     "scores", "claims", "gains", "stimulus_gains", "lateral_weights", "strongest_pairs", "modes",

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 from connfit import ConnectivityCV, InputError, simulate
-from connfit.analysis.rotation import compare_with_similarity
+from connfit.circuit.rotation import compare_with_similarity
 from connfit.estimators.contract import theory_of
 from connfit.estimators.matched import MatchedConnectivity
 from connfit.solvers import matched_psd

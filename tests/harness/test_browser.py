@@ -8,7 +8,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from experiments.forking import NO_SHORT_CUTS
+from tests.forking import NO_SHORT_CUTS
 from tests.running import COMMAND, SMALL, TINY, connfit, free_port, started, tracked, wait_for
 
 BROWSER = (

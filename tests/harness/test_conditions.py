@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from connfit import InputError, load_files
-from connfit.conditions import compare_conditions
+from connfit.comparison.conditions import compare_conditions
 from connfit.harness import commands
 from tests.running import TINY, client, connfit, tracked
 

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from connfit.harness.workarounds import await_submitted
-from experiments import kill_sweeps
-from experiments.forking import NO_SHORT_CUTS
+from tests.forking import NO_SHORT_CUTS
+from tests.harness import kill_sweeps
 from tests.running import (
     COMMAND,
     TINY,

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from connfit import simulate
 from connfit.harness.folder import read_result
 from connfit.harness.tracking.view import save_view
-from experiments.forking import NO_SHORT_CUTS
+from tests.forking import NO_SHORT_CUTS
 from tests.harness.reloading import assert_model_reloads
 from tests.running import QUICK, SMALL, TINY, client, connfit, shell, tracked
 

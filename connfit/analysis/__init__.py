@@ -1,1 +1,0 @@
-"""The structure of a fitted circuit, and the reasons for it."""

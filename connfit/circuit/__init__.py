@@ -1,0 +1,1 @@
+"""What a fitted circuit Z means: its modes, its gains and its lateral weights."""

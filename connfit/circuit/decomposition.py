@@ -1,0 +1,112 @@
+"""Least squares for Z ≈ D + Σ αᵢûᵢûᵢᵀ, on Z's factors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from connfit._arrays import Array, orientation
+from connfit._checks import check_count
+from connfit._validation import check_finite
+from connfit.circuit.factored import offdiagonal_product, offdiagonal_sum
+from connfit.errors import InputError
+from connfit.estimators.contract import circuit_of, unwrap
+from connfit.solvers.circuit import Circuit
+from connfit.solvers.threads import threads_for
+
+_MAX_ROUNDS = 200
+# Lanczos needs more channels than it keeps vectors.
+_FEW_CHANNELS = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Decomposition:
+    """Z ≈ ``diag(diagonal) + modes.T @ diag(weights) @ modes``.
+
+    Attributes:
+        weights, modes: the largest |weight| first. A mode is a unit row whose largest entry is
+            positive. Terms that Z has no use for are zero.
+        r2, r2_offdiag: over all entries of Z, which is near 1 for any Z near I, and over the
+            off-diagonal ones. The second is None if those do not vary, as for a diagonal Z.
+        converged: false if the alternation was still drifting when it was stopped, as it can
+            when there are too few channels to tell a mode from the diagonal.
+    """
+
+    diagonal: Array
+    weights: Array
+    modes: Array
+    r2: float
+    r2_offdiag: float | None
+    converged: bool = True
+
+    @property
+    def circuit(self) -> Circuit:
+        return Circuit(self.diagonal, self.weights, self.modes)
+
+
+def as_circuit(model: Any) -> tuple[Circuit, float]:
+    """The symmetric part of a model's Z, or of an array, and the squared norm of the rest."""
+    if hasattr(model, "fit"):
+        return circuit_of(unwrap(model)[0]).symmetric_part()
+    Z = np.asarray(model, dtype=np.float64)
+    if Z.ndim != 2 or Z.shape[0] != Z.shape[1]:
+        raise InputError(f"Give a fitted model or a square array; this has shape {Z.shape}.")
+    check_finite("Z", Z)
+    return Circuit.of(Z).symmetric_part()
+
+
+def decompose(model: Any, n_components: int = 2) -> Decomposition:
+    """The diagonal plus ``n_components`` rank-1 terms nearest to a model's Z, or to an array."""
+    return decompose_circuit(*as_circuit(model), n_components)
+
+
+def decompose_circuit(Z: Circuit, asymmetry: float, k: int) -> Decomposition:
+    """Alternate between the k largest eigenpairs of Z − D and D = diag(Z − low rank)."""
+    check_count("n_components", k, 0)
+    n = len(Z.base)
+    if k > n:
+        raise InputError(f"n_components={k} exceeds the {n} input channels. Use at most {n}.")
+    target = Z.diagonal()
+    fit, converged = Circuit(target, np.zeros(k), np.zeros((k, n))), True
+    if k and Z.weights.any():
+        # With terms to spare, Z's own base is already the answer.
+        diagonal = Z.base if k >= np.count_nonzero(Z.weights) else target
+        with threads_for(Z.modes.size**0.4):
+            for _ in range(_MAX_ROUNDS):
+                weights, modes = _largest(Circuit(Z.base - diagonal, Z.weights, Z.modes), k)
+                previous, diagonal = diagonal, target - weights @ modes**2
+                converged = bool(
+                    np.abs(diagonal - previous).max() <= 1e-8 * abs(weights[0]) + 1e-15
+                )
+                if converged:
+                    break
+        useful = np.abs(weights) > max(1e-9 * abs(weights[0]), 1e-14 * np.abs(target).max())
+        fit = Circuit(diagonal, weights * useful, modes * (orientation(modes) * useful)[:, None])
+    return Decomposition(fit.base, fit.weights, fit.modes, *_scores(Z, asymmetry, fit), converged)
+
+
+def _largest(matrix: Circuit, k: int) -> tuple[Array, Array]:
+    n = len(matrix.base)
+    if n <= max(_FEW_CHANNELS, 2 * k + 1):
+        values, vectors = np.linalg.eigh(matrix.dense())
+    else:
+        scale = np.abs(matrix.weights).max()
+        operator = LinearOperator((n, n), lambda x: matrix.apply(x.ravel()) / scale, dtype=float)
+        start = np.random.default_rng(0).normal(size=n)
+        values, vectors = eigsh(operator, k, which="LM", v0=start, tol=1e-11)
+        values = values * scale
+    order = np.argsort(-np.abs(values), kind="stable")[:k]
+    return values[order], np.ascontiguousarray(vectors.T[order])
+
+
+def _scores(Z: Circuit, asymmetry: float, fit: Circuit) -> tuple[float, float | None]:
+    n, diagonal = len(Z.base), Z.diagonal()
+    squares = offdiagonal_product(Z, Z) + asymmetry
+    error = max(squares - 2 * offdiagonal_product(Z, fit) + offdiagonal_product(fit, fit), 0.0)
+    total = offdiagonal_sum(Z)
+    spread = squares + diagonal @ diagonal - (total + diagonal.sum()) ** 2 / n**2
+    spread_off = squares - total**2 / max(n * (n - 1), 1)
+    varies = spread_off > 1e-12 * float(Z.weights @ Z.weights)
+    overall = float(1 - error / spread) if spread > 0 else 1.0
+    return overall, 1 - error / spread_off if varies else None

@@ -1,0 +1,1 @@
+"""Several runs side by side: paired scores, conditions and learning curves."""

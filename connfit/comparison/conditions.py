@@ -1,0 +1,173 @@
+"""Is it the same circuit in two conditions, such as two cell types, doses or days?"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import combinations, permutations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from connfit._arrays import Index
+from connfit._checks import check_choice, check_count
+from connfit.change.differences import compare_changes
+from connfit.change.obstacles import FEWEST_STIMULI
+from connfit.config import REPLICATES, Config
+from connfit.data import names
+from connfit.data.dataset import Dataset, Positions
+from connfit.errors import InputError
+from connfit.estimators.posterior import PosteriorConnectivity
+from connfit.evaluation.intervals import Bootstrap
+from connfit.evaluation.nested import OuterFit, outer_fits
+from connfit.evaluation.scores import Totals
+from connfit.steps.layout import Layout, lay_out
+from connfit.steps.plan import Plan
+
+Row = dict[str, Any]
+_NUMBERS = (
+    *("agreement", "agreement_low", "agreement_high", "p_differ", "r2_own", "r2_transfer"),
+    *("delta_transfer", "delta_transfer_low", "delta_transfer_high"),
+)
+_RESAMPLES = 1000
+
+
+def compare_conditions(
+    conditions: Mapping[str, Any], replicates: str = "auto", seed: int = 0, center: str = "none"
+) -> pd.DataFrame:
+    """Compare what a layer does in several conditions, with a row for each ordered pair.
+
+    Stimuli are matched by name. The conditions may have different output cells.
+
+    Args:
+        conditions: by name, each a ``Dataset``, an ``(X, y)`` pair, or what ``analyse`` returned.
+        replicates, center: as in ``describe_change``.
+
+    Returns:
+        ``first``, ``second`` and their ``n_stimuli`` in common. The ``agreement`` of their changes
+        of geometry (1 if they are the same) with its 95% interval, ``p_differ`` for a difference,
+        and the ``replicates`` that were halved. The held-out R² in the second condition of its own
+        posterior circuit (``r2_own``), and of the first's with a new gain and offset
+        (``r2_transfer``); ``delta_transfer`` is the latter less the former, with its interval.
+        The ``note`` says why a number is missing.
+    """
+    check_choice("replicates", replicates, REPLICATES)
+    check_choice("center", center, ("none", "stimulus", "channel", "both"))
+    check_count("seed", seed, 0)
+    if not isinstance(conditions, Mapping) or len(conditions) < 2:
+        raise InputError('Give two or more conditions by name, as in {"before": a, "after": b}.')
+    datasets = {name: _as_dataset(name, each) for name, each in conditions.items()}
+    plan = Plan.of(Config(model=PosteriorConnectivity(), preprocess={"center": center}, seed=seed))
+    found: dict[tuple[str, ...], Row] = {}
+    for pair in combinations(sorted(datasets, key=str), 2):
+        rows = _compare_pair({name: datasets[name] for name in pair}, plan, replicates)
+        found.update(zip(permutations(pair), rows, strict=True))
+    empty = {"n_stimuli": 0} | dict.fromkeys(_NUMBERS, np.nan) | {"replicates": "", "note": ""}
+    return pd.DataFrame(
+        {"first": a, "second": b} | empty | found[a, b] for a, b in permutations(datasets, 2)
+    )
+
+
+def _as_dataset(name: str, condition: Any) -> Dataset:
+    if isinstance(condition, tuple | list) and len(condition) == 2:
+        condition = Dataset(*condition)
+    data = getattr(condition, "given_dataset", condition)
+    if not isinstance(data, Dataset):
+        raise InputError(
+            f"The condition {name!r} holds no data. Give a Dataset, an (X, y) pair, or a result "
+            "straight from analyse; a stored run does not keep its data."
+        )
+    if len(set(data.stimuli)) < len(data.stimuli):
+        raise InputError(
+            f"Several rows of {name!r} have the same name, so they cannot be matched. Pass "
+            "repeats as trials."
+        )
+    return data.in_name_order()
+
+
+def _compare_pair(pair: dict[str, Dataset], plan: Plan, replicates: str) -> list[Row]:
+    """The row from the first to the second, and the row back."""
+    try:
+        pair, notes = _with_common_stimuli(pair)
+    except InputError as error:
+        return [{"note": str(error)}] * 2
+    center = plan.validation.preprocessor.center
+    shared, remarks = compare_changes(pair, replicates, plan.config.seed, center)
+    notes += remarks
+    transfers: list[Row] = [{}, {}]
+    try:
+        transfers = _transfers(list(pair.values()), plan)
+    except InputError as error:
+        notes.append(f"There is no transfer. {error}")
+    shared |= {"n_stimuli": len(next(iter(pair.values())).stimuli), "note": " ".join(notes)}
+    return [shared | each for each in transfers]
+
+
+def _with_common_stimuli(pair: dict[str, Dataset]) -> tuple[dict[str, Dataset], list[str]]:
+    first, second = pair.values()
+    counts, notes = (len(first.stimuli), len(second.stimuli)), []
+    if unnamed := sum(isinstance(data.stimuli, Positions) for data in pair.values()):
+        if unnamed == 1 or counts[0] != counts[1]:
+            raise InputError("The stimuli cannot be matched. Name them in both conditions.")
+        notes.append("The stimuli have no names, and were matched by position.")
+    ours = names.match(first.stimuli, second.stimuli)
+    places = {ours[name]: row for row, name in enumerate(second.stimuli) if name in ours}
+    rows = [row for row, name in enumerate(first.stimuli) if name in places]
+    if len(rows) < FEWEST_STIMULI:
+        raise InputError(
+            f"The conditions share {len(rows)} stimuli by name, and the tests need "
+            f"{FEWEST_STIMULI}."
+        )
+    if left_out := sum(counts) - 2 * len(rows):
+        notes.append(f"Stimuli that only one condition has were left out: {left_out} in all.")
+    first = first.with_stimuli(rows)
+    second = second.with_stimuli([places[name] for name in first.stimuli])
+    return dict(zip(pair, (first, replace(second, stimuli=first.stimuli)), strict=True)), notes
+
+
+def _transfers(datasets: list[Dataset], plan: Plan) -> list[Row]:
+    one, other = datasets
+    is_matrix = (one.input_kind, other.input_kind) != ("responses", "responses")
+    if is_matrix and not np.array_equal(one.inputs, other.inputs, equal_nan=True):
+        raise InputError("It needs the same input channels, and a matrix has none.")
+    layouts = [lay_out(data, plan) for data in datasets]
+    columns = _channel_order(*layouts)
+    fits = [list(outer_fits(x.panel, x.plan.search, x.plan.validation)) for x in layouts]
+    return [
+        _transfer(fits[0], fits[1], columns, plan.config.seed),
+        _transfer(fits[1], fits[0], np.argsort(columns), plan.config.seed),
+    ]
+
+
+def _channel_order(first: Layout, second: Layout) -> Index:
+    """The second's input columns in the order of the first's."""
+    ours, theirs = first.dataset.input_channels, second.dataset.input_channels
+    if ours == theirs:
+        return np.arange(len(ours))
+    if sorted(ours) != sorted(theirs) or len(set(ours)) < len(ours):
+        raise InputError(
+            f"It needs the same input channels, and {len(set(ours) & set(theirs))} of "
+            f"{len(ours)} and {len(theirs)} are shared by name."
+        )
+    return np.argsort(theirs)[np.argsort(np.argsort(ours))]
+
+
+def _transfer(source: list[OuterFit], target: list[OuterFit], columns: Index, seed: int) -> Row:
+    """Both circuits on the target's held-out pairs. Neither has seen those stimuli."""
+    n = len(target[0].fold.observed)
+    totals = Totals.empty(n, n)
+    for theirs, ours in zip(source, target, strict=True):
+        fold = ours.fold
+        borrowed = theirs.model.predict_similarity(fold.X_test[:, columns])
+        training = np.ix_(~fold.held_out, ~fold.held_out)
+        pairs = np.triu_indices(len(fold.train.X), 1)
+        known = borrowed[training][pairs]
+        design = np.column_stack([known, np.ones_like(known)])
+        gain, offset = np.linalg.lstsq(design, fold.train.similarity()[pairs])[0]
+        own = ours.model.predict_similarity(fold.X_test)
+        totals.add("model", fold.observed, own, fold.scored)
+        totals.add("transfer", fold.observed, gain * borrowed + offset, fold.scored)
+    if totals.r2("model") is None:
+        raise InputError("The held-out similarities do not vary.")
+    bootstrap = Bootstrap(np.arange(n), _RESAMPLES, seed)
+    delta = bootstrap.difference(totals, "transfer", totals, "model").metrics("delta_transfer")
+    return {"r2_own": totals.r2("model"), "r2_transfer": totals.r2("transfer")} | delta

@@ -1,0 +1,1 @@
+"""The post's argument, held against a fit: alignment, approximations and claims."""

@@ -1,0 +1,1 @@
+"""Each step of a run: data and settings in, findings out."""

@@ -1,0 +1,85 @@
+"""The run's verdict: the tests of change, which need no model."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from connfit._progress import Stage
+from connfit.change import describe_change
+from connfit.data.dataset import Dataset
+from connfit.findings import Findings
+from connfit.steps.evidence import comparisons_in
+from connfit.steps.plan import Plan
+
+# The jobs of a sweep mostly share their data, and so their verdict.
+_LATEST: dict[tuple[object, ...], Findings] = {}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the layer is shown to do.
+
+    Attributes:
+        outcome: ``untested``, ``nothing``, ``strength``, ``unchanged``, ``generic``, ``changed``
+            or ``circuit``; see ``describe_change``.
+        scope: the scores by which the model's prediction is judged; a key of ``evidence.SCOPES``.
+        earlier_method: true for a run stored in format 2, whose verdict came from held-out scores.
+    """
+
+    outcome: str
+    scope: str
+    sentence: str
+    earlier_method: bool = False
+
+    def findings(self) -> Findings:
+        texts = {"outcome": self.outcome, "scope": self.scope, "verdict": self.sentence}
+        return Findings(
+            texts=texts | ({"verdict_method": "earlier"} if self.earlier_method else {})
+        )
+
+    @classmethod
+    def of(cls, found: Findings) -> Self | None:
+        texts = found.texts
+        if "outcome" not in texts:
+            return None
+        return cls(texts["outcome"], texts["scope"], texts["verdict"], "verdict_method" in texts)
+
+    @property
+    def predicts(self) -> bool:
+        """Whether the output is shown to follow the input's pattern."""
+        return self.outcome == "unchanged" or self.shows_change
+
+    @property
+    def shows_change(self) -> bool:
+        return self.outcome in ("generic", "changed", "circuit")
+
+
+def judge_change(data: Dataset, plan: Plan, stage: Stage) -> Findings:
+    """The same for every model, scheme and seed. It sees the data as given, but for centring."""
+    replicates, center = plan.config.replicates, plan.validation.preprocessor.center
+    # Besides what the digest covers, it matters whether the channels' names are real ones.
+    named = (data.identities("input"), data.identities("output"), data.simulated)
+    key = (data.digest(), data.stimulus_labels, named, replicates, center)
+    if (found := _LATEST.get(key)) is None:
+        tick = stage("Tests of change", 1)
+        found = describe_change(replace(data, warnings=()), replicates=replicates, center=center)
+        tick()
+        _LATEST.clear()
+        _LATEST[key] = found
+    return found
+
+
+def with_responses(found: Findings) -> Findings:
+    """For a model of matched channels, the verdict with a sentence on the responses."""
+    if found.texts["scope"] != "responses":
+        return found
+    against = {
+        each.opponent: each
+        for each in comparisons_in(found.tables["scores"])
+        if each.scope == "responses"
+    }
+    verdict = (
+        f"{found.texts['verdict']} All this concerns the geometry, which a rotation of the "
+        "channels leaves alone. The matched model predicts the held-out responses themselves with "
+        f"R² {found.metrics['r2_responses']:z.2f}. {against['scaled'].sentence}"
+    )
+    return replace(found, texts=found.texts | {"verdict": verdict})
