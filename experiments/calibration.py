@@ -111,7 +111,7 @@ def study_coverage(seeds: range) -> None:
 
 def six_animals(population: Dataset, name: str, seed: int) -> dict[str, list[Interval]]:
     """The intervals across six animals of a large population, held out and fitted separately."""
-    names = channels.animals_of(population, "output")
+    names = population.output.group_names
     drawn = np.random.default_rng(seed).choice(names, 6, replace=False).tolist()
     data, search = channels.of_animals(population, drawn), MODELS[name]
     panel, order = by_animal(data, channels.averaged(data), True)

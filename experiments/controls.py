@@ -1,7 +1,6 @@
 """Data whose answer is known, for the calibration of the verdict. Each is drawn from a seed."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -22,8 +21,8 @@ def public_layers() -> list[Recorded]:
     """The eight distinct public layers with their groups, Chae's glomeruli first."""
     chae = [load_chae2019(kind, dose) for kind in ("mitral", "tufted") for dose in ("high", "low")]
     cortex = [load_pashkovski2020(layer) for layer in (2, 3)]
-    inputs = [(each.inputs, each.input_groups) for each in (chae[0], cortex[0])]
-    return inputs + [(each.outputs, each.output_groups) for each in chae + cortex]
+    inputs = [(each.inputs, each.input.groups) for each in (chae[0], cortex[0])]
+    return inputs + [(each.outputs, each.output.groups) for each in chae + cortex]
 
 
 def channel_halves(values: Array, rng: Rng) -> Dataset:
@@ -64,7 +63,7 @@ def animals_with_gaps(rng: Rng) -> Dataset:
     for values in (data.inputs, data.outputs):
         for columns in (slice(0, 30), slice(30, 60)):
             values[:, rng.permutation(values.shape[1])[:5], columns] = np.nan
-    return replace(data)
+    return data.replace()
 
 
 def distance_matrices(rng: Rng) -> Dataset:

@@ -72,7 +72,7 @@ def rows(visual: Path | None) -> Iterator[tuple[str, Callable[[Rng], Events]]]:
     pairs = [load_chae2019(kind) for kind in ("mitral", "tufted")]
     pairs += [load_pashkovski2020(layer) for layer in (2, 3)]
     # No other public layer has the 7 groups that two testable halves need.
-    fields = (pairs[0].outputs, pairs[0].output_groups)
+    fields = (pairs[0].outputs, pairs[0].output.groups)
     yield "halves by channel", lambda r: outcomes(controls.channel_halves(one_of(layers, r)[0], r))
     yield "halves by field", verdict_on(controls.group_halves, *fields)
     if visual:

@@ -160,7 +160,7 @@ def test_the_stored_factors_are_the_circuit_on_scaled_inputs(tmp_path):
         + (factors["z_modes"].T * factors["z_weights"]) @ factors["z_modes"]
     )
     assert result.model.predict(DATA.X) == pytest.approx(DATA.X @ Z.T / np.sqrt(np.mean(DATA.X**2)))
-    assert tuple(factors["channels"]) == DATA.input_channels
+    assert tuple(factors["channels"]) == DATA.input.channels
 
 
 def test_a_new_step_s_findings_are_stored_with_no_change_to_the_format(tmp_path):
@@ -204,7 +204,7 @@ def test_only_repeats_of_one_warning_are_merged():
 
 
 def test_the_methods_paragraph_gives_this_run_s_numbers(tmp_path):
-    data = replace(simulate(7, 13, n_trials=3), credit="Somebody 2020")
+    data = simulate(7, 13, n_trials=3).replace(credit="Somebody 2020")
     result = quick(data, cv=THREE_FOLDS, preprocess="zscore_channel", seed=4, stability=2)
     for part in (
         "simulated data for 13 stimuli",
@@ -238,7 +238,7 @@ def test_a_result_prints_displays_and_plots():
 
 def test_names_stay_text_in_tables_and_on_the_terminal(tmp_path):
     names = ["=1+1", "-x", "to", "\x1b[2J", *"abcd"]
-    result = quick(replace(DATA, input_channels=names), model=PosteriorConnectivity())
+    result = quick(DATA.replace(input_channels=names), model=PosteriorConnectivity())
     result.save(tmp_path, figures=False)
     table = pd.read_csv(tmp_path / "lateral_weights.csv")
     assert list(table.columns[1:3]) == list(table.iloc[:2, 0]) == ["'=1+1", "'-x"]
@@ -293,7 +293,7 @@ def test_the_second_model_s_lambda_is_recorded_and_one_channel_is_enough():
 
 
 def test_a_run_on_a_given_data_set_records_it_and_saves_its_model(tmp_path):
-    data = replace(DATA, name="mine", planted=None)
+    data = DATA.replace(name="mine", planted=None)
     result = quick_run(tmp_path, dataset=data)
     assert load_run(tmp_path).config["data"] == {"name": "mine"}
     assert load_model(tmp_path).predict(data.X) == pytest.approx(result.model.predict(data.X))

@@ -21,12 +21,14 @@ SAMPLES = (
     "si2019_ORN_Dose_Response_Fig2A.xlsx",
     "si2019_doseResponseData_v73.mat",
 )
-BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(sh|python|yaml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(sh|python|yaml|text)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 def blocks(page):
     return [
-        block for block in BLOCK.findall(page.read_text("utf-8")) if not block[2].startswith("make")
+        (name, language, text)
+        for name, language, text in BLOCK.findall(page.read_text("utf-8"))
+        if not text.startswith("make") and (name or language != "text")
     ]
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from connfit._arrays import Array, Index
-from connfit.data.dataset import LAYERS, Dataset, trial_mean
+from connfit.data.dataset import LAYERS, Dataset
+from connfit.data.layer import trial_mean
 from connfit.data.screening import repeated_stimuli
 
 MOST_STIMULI = 500
@@ -69,18 +70,18 @@ class Layer:
 
 
 def kind_of(data: Dataset, role: str) -> str:
-    return getattr(data, f"{role}_kind")
+    return data.layers[role].kind
 
 
 def layer_of(data: Dataset, role: str, rows: Index) -> Layer:
     """Some stimuli of a layer. Squared distances become inner products, yet to be centred."""
-    values, kind = getattr(data, f"{role}s")[:, rows], kind_of(data, role)
+    values, kind = data.layers[role].values[:, rows], kind_of(data, role)
     if kind != "responses":
         values = values[:, :, rows]
     scale = np.abs(np.nan_to_num(values)).max() or 1.0
     values /= -2 * scale if kind == "dissimilarity" else scale
-    names = getattr(data, f"{role}_identities") or getattr(data, f"{role}_channels")
-    return Layer(role, values, kind != "responses", names, getattr(data, f"{role}_groups"))
+    names = data.layers[role].identities or data.layers[role].channels
+    return Layer(role, values, kind != "responses", names, data.layers[role].groups)
 
 
 def centring_for(datasets: Sequence[Dataset], center: str) -> str:

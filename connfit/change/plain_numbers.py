@@ -10,7 +10,7 @@ from connfit._arrays import Array
 from connfit.change.agreement import half_width
 from connfit.change.layers import Layer, mean_present, moments_of, ratio, without_gaps
 from connfit.change.replicates import Replicated
-from connfit.data.dataset import trial_mean
+from connfit.data.layer import trial_mean
 
 MEASURES = (
     "dimensionality",

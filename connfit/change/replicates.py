@@ -11,7 +11,8 @@ import numpy as np
 
 from connfit._arrays import Array, Index, Mask
 from connfit.change.layers import Layer, Moments, moments_of, ratio
-from connfit.data.dataset import LAYERS, Dataset, trial_mean
+from connfit.data.dataset import LAYERS, Dataset
+from connfit.data.layer import trial_mean
 from connfit.errors import InputError
 
 FEWEST_SPLITS = 19  # With the data counted as one more, p can then reach 0.05.
@@ -36,7 +37,7 @@ def choose_units(data: Dataset, layers: Sequence[Layer], choice: str) -> list[st
         )
     rest = "trials" if choice == "trials" else "channels"
     if choice == "auto" and len(recorded) == 2:
-        named = data.identities("input") is not None and data.identities("output") is not None
+        named = data.input.matching_names is not None and data.output.matching_names is not None
         if (named or data.simulated) and set(layers[0].names) == set(layers[1].names):
             rest = "trials" if with_trials else "channels"
             if len(grouped) == 1 and len(layers[0].names) == len(layers[1].names):

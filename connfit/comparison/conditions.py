@@ -1,7 +1,6 @@
 """Is it the same circuit in two conditions, such as two cell types, doses or days?"""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import combinations, permutations
 from typing import Any
 
@@ -14,7 +13,8 @@ from connfit.change.differences import compare_changes
 from connfit.change.obstacles import FEWEST_STIMULI
 from connfit.config import REPLICATES, Config
 from connfit.data import names
-from connfit.data.dataset import Dataset, Positions
+from connfit.data.dataset import Dataset
+from connfit.data.layer import Positions
 from connfit.errors import InputError
 from connfit.estimators.posterior import PosteriorConnectivity
 from connfit.evaluation.intervals import Bootstrap
@@ -121,12 +121,12 @@ def _with_common_stimuli(pair: dict[str, Dataset]) -> tuple[dict[str, Dataset], 
         notes.append(f"Stimuli that only one condition has were left out: {left_out} in all.")
     first = first.with_stimuli(rows)
     second = second.with_stimuli([places[name] for name in first.stimuli])
-    return dict(zip(pair, (first, replace(second, stimuli=first.stimuli)), strict=True)), notes
+    return dict(zip(pair, (first, second.replace(stimuli=first.stimuli)), strict=True)), notes
 
 
 def _transfers(datasets: list[Dataset], plan: Plan) -> list[Row]:
     one, other = datasets
-    is_matrix = (one.input_kind, other.input_kind) != ("responses", "responses")
+    is_matrix = (one.input.kind, other.input.kind) != ("responses", "responses")
     if is_matrix and not np.array_equal(one.inputs, other.inputs, equal_nan=True):
         raise InputError("It needs the same input channels, and a matrix has none.")
     layouts = [lay_out(data, plan) for data in datasets]
@@ -140,7 +140,7 @@ def _transfers(datasets: list[Dataset], plan: Plan) -> list[Row]:
 
 def _channel_order(first: Layout, second: Layout) -> Index:
     """The second's input columns in the order of the first's."""
-    ours, theirs = first.dataset.input_channels, second.dataset.input_channels
+    ours, theirs = first.dataset.input.channels, second.dataset.input.channels
     if ours == theirs:
         return np.arange(len(ours))
     if sorted(ours) != sorted(theirs) or len(set(ours)) < len(ours):

@@ -19,7 +19,6 @@ from connfit.change.agreement import LEVEL
 from connfit.change.layers import layer_of
 from connfit.change.replicates import choose_units
 from connfit.config import Config
-from connfit.data.channels import with_channels
 from connfit.data.dataset import LAYERS, Dataset
 from connfit.errors import InputError
 from connfit.evaluation.held_out import cross_validate
@@ -83,9 +82,9 @@ def _subsample(
     for role, unit in units.items():
         labels = {
             "stimuli": range(len(data.stimuli)),
-            "groups": getattr(data, f"{role}_groups"),
-            "channels": data.identities(role) or getattr(data, f"{role}_channels"),
-        }.get(unit, range(len(getattr(data, f"{role}s"))))
+            "groups": data.layers[role].groups,
+            "channels": data.layers[role].matching_names or data.layers[role].channels,
+        }.get(unit, range(len(data.layers[role].values)))
         order = sorted(dict.fromkeys(labels), key=lambda label: lots[unit, label])
         kept = order[: max(round(fraction * len(order)), 2)]
         chosen.append((role, unit, np.flatnonzero(np.isin(labels, kept)).tolist()))
@@ -101,13 +100,13 @@ def _keep(data: Dataset, role: str, unit: str, places: list[int]) -> Dataset:
     if unit == "stimuli":
         return data.with_stimuli(places)
     if unit in ("groups", "channels"):
-        return with_channels(data, role, places)
+        return data.with_layer(role, data.layers[role].with_channels(places))
     # Where a chosen trial is missing, one that is present takes its place.
-    values = getattr(data, f"{role}s")
+    values = data.layers[role].values
     unchosen = ~np.isin(range(len(values)), places)[:, None, None]
     order = np.argsort(2 * np.isnan(values) + unchosen, axis=0, kind="stable")[: len(places)]
-    changes: dict[str, Any] = {f"{role}s": np.take_along_axis(values, order, axis=0)}
-    return replace(data, **changes)
+    layer = replace(data.layers[role], values=np.take_along_axis(values, order, axis=0))
+    return data.with_layer(role, layer)
 
 
 def _measure(data: Dataset | None, plan: Plan) -> dict[str, Any]:

@@ -11,53 +11,44 @@ from typing import Any
 import numpy as np
 
 from connfit._arrays import Array, Mask
-from connfit.data.dataset import LAYERS, Dataset, trial_mean
+from connfit.data.dataset import Dataset
+from connfit.data.layer import Layer, trial_mean
 from connfit.data.names import listed
 from connfit.errors import ConnfitWarning, InputError
 
 
-def animals_of(data: Dataset, layer: str) -> list[str]:
-    """The animals of a layer, in the order in which they first appear."""
-    return list(dict.fromkeys(getattr(data, f"{layer}_groups") or ()))
-
-
 def animals_with_both(data: Dataset) -> list[str]:
-    return [name for name in animals_of(data, "output") if name in animals_of(data, "input")]
+    """The animals that have channels in the input and in the output."""
+    return [name for name in data.output.group_names if name in data.input.group_names]
 
 
-def recurring(data: Dataset, layer: str) -> list[str]:
+def recurring(layer: Layer) -> list[str]:
     """The names of the layer's channels that were recorded in more than one animal."""
-    names, groups = data.identities(layer), getattr(data, f"{layer}_groups")
-    if names is None or groups is None:
+    names = layer.matching_names
+    if names is None or layer.groups is None:
         return []
-    counts = Counter(name for name, _ in dict.fromkeys(zip(names, groups, strict=True)))
+    counts = Counter(name for name, _ in dict.fromkeys(zip(names, layer.groups, strict=True)))
     return [name for name, count in counts.items() if count > 1]
-
-
-def gaps_of(data: Dataset, layer: str) -> Mask:
-    """Stimuli × channels: true where the channel's animal lacks the stimulus."""
-    return np.isnan(getattr(data, f"{layer}s")).all(axis=0)
 
 
 def without_gaps(data: Dataset) -> Dataset:
     """The channels that have every stimulus, which a fit needs."""
-    notes = list(data.notes)
-    for layer in LAYERS:
-        whole = _whole_channels(getattr(data, f"{layer}s"), layer)
+    for role, layer in data.layers.items():
+        whole = _whole_channels(layer.values, role)
         if not whole.all():
-            notes.append(
-                f"The model was fitted without the {np.sum(~whole)} {layer} channels whose animals "
+            data = data.with_layer(role, layer.with_channels(np.flatnonzero(whole).tolist()))
+            data = data.with_notes(
+                f"The model was fitted without the {np.sum(~whole)} {role} channels whose animals "
                 "lack some stimuli. The tests of change use them."
             )
-            data = with_channels(data, layer, np.flatnonzero(whole).tolist())
-    return replace(data, notes=notes)
+    return data
 
 
-def _whole_channels(values: Array, layer: str) -> Mask:
+def _whole_channels(values: Array, role: str) -> Mask:
     whole = ~np.isnan(trial_mean(values).sum(axis=0))
     if not whole.any():
         raise InputError(
-            f"No {layer} channel has every stimulus, so no model can be fitted. Give the same "
+            f"No {role} channel has every stimulus, so no model can be fitted. Give the same "
             "channel the same name in every animal and set animals=average, or keep only stimuli "
             "that some animal has all of. describe_change needs neither."
         )
@@ -69,53 +60,63 @@ def averaged(data: Dataset, recurring_only: bool = False) -> Dataset:
 
     With ``recurring_only``, a channel that only one animal has is dropped.
     """
-    changes: dict[str, Any] = {}
-    notes = list(data.notes)
-    for layer in (layer for layer in LAYERS if recurring(data, layer)):
-        every = list(dict.fromkeys(data.identities(layer) or ()))
-        names = recurring(data, layer) if recurring_only else every
-        values = _by_name(getattr(data, f"{layer}s"), data.identities(layer), names)
-        whole = _whole_channels(values, layer)
-        changes[f"{layer}s"] = values[:, :, whole]
-        changes[f"{layer}_channels"] = list(compress(names, whole))
-        changes |= {f"{layer}_groups": None, f"{layer}_identities": None}
-        notes.append(_averaging_note(data, layer))
-        if partial := list(compress(names, ~whole)):
-            notes.append(
-                f"The model was fitted without {len(partial)} {layer} channels that lack some "
-                f"stimulus in every animal: {listed(partial)}."
-            )
-        if alone := [name for name in every if name not in set(names)]:
-            notes.append(
-                f"Dropped {len(alone)} {layer} channels that only one animal has, since that "
-                f"animal could not be held out: {listed(alone)}."
-            )
-    if not changes:
+    layers = {role: layer for role, layer in data.layers.items() if recurring(layer)}
+    if not layers:
         raise InputError(
             "No channel's name occurs in two animals, so there is nothing to average over animals. "
             "Name each channel's animal (data.options.channel_group, or one file per animal), and "
             "give the same glomerulus or cell type the same name in all of them."
         )
-    return replace(data, notes=notes, **changes)
+    for role, layer in layers.items():
+        every = list(dict.fromkeys(layer.matching_names or ()))
+        wanted = recurring(layer) if recurring_only else every
+        merged = _merged_by_name(layer, role, wanted)
+        notes = [_averaging_note(layer, role, data.stimulus_labels or data.stimuli)]
+        if partial := _absent(wanted, merged.channels):
+            notes.append(
+                f"The model was fitted without {len(partial)} {role} channels that lack some "
+                f"stimulus in every animal: {listed(partial)}."
+            )
+        if alone := _absent(every, wanted):
+            notes.append(
+                f"Dropped {len(alone)} {role} channels that only one animal has, since that "
+                f"animal could not be held out: {listed(alone)}."
+            )
+        data = data.with_layer(role, merged).with_notes(*notes)
+    return data
 
 
-def _averaging_note(data: Dataset, layer: str) -> str:
-    animals, groups = animals_of(data, layer), np.array(getattr(data, f"{layer}_groups"))
-    gaps = gaps_of(data, layer)
+def _absent(names: Sequence[str], among: Sequence[str]) -> list[str]:
+    present = set(among)
+    return [name for name in names if name not in present]
+
+
+def _merged_by_name(layer: Layer, role: str, wanted: Sequence[str]) -> Layer:
+    """One channel for each of the wanted names that has every stimulus."""
+    values = _by_name(layer.values, layer.matching_names, wanted)
+    whole = _whole_channels(values, role)
+    kept = list(compress(wanted, whole))
+    return replace(layer, values=values[:, :, whole], channels=kept, groups=None, identities=None)
+
+
+def _averaging_note(layer: Layer, role: str, stimuli: Sequence[str]) -> str:
+    animals, groups, gaps = layer.group_names, np.array(layer.groups), layer.gaps
     counts = sum(~gaps[:, groups == animal].all(axis=1) for animal in animals)
-    note = f"The {layer}'s channels were averaged by name over {len(animals)} animals."
-    labels = np.array(data.stimulus_labels or data.stimuli)
+    note = f"The {role}'s channels were averaged by name over {len(animals)} animals."
     for count in np.unique(counts)[::-1]:
         if count < len(animals):
-            note += f" Only {count} of them had {listed(labels[counts == count].tolist())}."
+            note += f" Only {count} of them had {listed(list(compress(stimuli, counts == count)))}."
     return note
+
+
+def _columns_of(layer: Layer, animals: Sequence[str]) -> list[int]:
+    return np.flatnonzero(np.isin(layer.groups or [], animals)).tolist()
 
 
 def of_animals(data: Dataset, animals: Sequence[str]) -> Dataset:
     """Some animals' channels of both layers."""
-    for layer in LAYERS:
-        own = np.flatnonzero(np.isin(getattr(data, f"{layer}_groups"), animals))
-        data = with_channels(data, layer, own.tolist())
+    for role, layer in data.layers.items():
+        data = data.with_layer(role, layer.with_channels(_columns_of(layer, animals)))
     return data
 
 
@@ -124,44 +125,36 @@ def of_animal(data: Dataset, animal: str) -> Dataset:
 
     The input is the animal's own if it has one, and otherwise the mean of the animals that have.
     """
-    changes: dict[str, Any] = {"name": animal, "notes": (), "planted": None}
-    given = np.ones(len(data.stimuli), dtype=bool)
-    own = {}
-    for layer in LAYERS:
-        mine = np.isin(getattr(data, f"{layer}_groups") or [""], [animal])
-        if mine.any():
-            own[layer] = np.flatnonzero(mine).tolist()
-            given &= ~gaps_of(data, layer)[:, mine].all(axis=1)
-    data = data.with_stimuli(np.flatnonzero(given).tolist())
-    for layer, columns in own.items():
-        data = with_channels(data, layer, columns)
-    for layer in LAYERS:
-        if (names := data.identities(layer)) is not None:
-            distinct = list(dict.fromkeys(names))
-            values = _by_name(getattr(data, f"{layer}s"), names, distinct)
-            whole = _whole_channels(values, layer)
-            changes[f"{layer}s"] = values[:, :, whole]
-            changes[f"{layer}_channels"] = list(compress(distinct, whole))
-            changes |= {f"{layer}_groups": None, f"{layer}_identities": None}
-    return replace(data, **changes)
+    own = {role: _columns_of(layer, [animal]) for role, layer in data.layers.items()}
+    presented = np.ones(len(data.stimuli), dtype=bool)
+    for role, layer in data.layers.items():
+        if own[role]:
+            presented &= ~layer.gaps[:, own[role]].all(axis=1)
+    data = data.with_stimuli(np.flatnonzero(presented).tolist())
+    for role, layer in data.layers.items():
+        if own[role]:
+            layer = layer.with_channels(own[role])
+        if layer.matching_names is not None:
+            layer = _merged_by_name(layer, role, list(dict.fromkeys(layer.matching_names)))
+        data = data.with_layer(role, layer)
+    return data.replace(name=animal, notes=(), planted=None)
 
 
-def stacked(data: Dataset, layer: str, animals: Sequence[str], names: Sequence[str]) -> Array:
+def stacked(layer: Layer, animals: Sequence[str], names: Sequence[str]) -> Array:
     """Animals × stimuli × the named channels, as trial means; NaN where an animal lacks one."""
-    mean, groups = trial_mean(getattr(data, f"{layer}s")), getattr(data, f"{layer}_groups")
-    identities = np.array(data.identities(layer), dtype=object)
-    owned = (np.array(groups) == animal for animal in animals)
+    mean, identities = layer.mean, np.array(layer.matching_names, dtype=object)
+    owned = (_columns_of(layer, [animal]) for animal in animals)
     return np.array([_by_name(mean[None, :, own], identities[own], names)[0] for own in owned])
 
 
 def matched(data: Dataset) -> Dataset:
     """The channels that both layers have, in the input's order."""
-    if data.output_kind != "responses":
+    if data.output.kind != "responses":
         raise InputError(
             f"A model of matched channels predicts responses, and this output is a "
-            f"{data.output_kind} matrix. Give the output's responses, or use model=posterior."
+            f"{data.output.kind} matrix. Give the output's responses, or use model=posterior."
         )
-    ours, theirs = (_distinct_names(data, layer) for layer in LAYERS)
+    ours, theirs = _distinct_names(data, "input"), _distinct_names(data, "output")
     if ours is None or theirs is None:
         n, m = data.inputs.shape[2], data.outputs.shape[2]
         if n != m:
@@ -170,9 +163,9 @@ def matched(data: Dataset) -> Dataset:
                 "so they cannot be matched. Name the channels, or use model=posterior."
             )
         note = f"The {n} channels have no names in one layer or both, and were matched by position."
-        return replace(data, notes=[*data.notes, note])
-    places = [{name: i for i, name in enumerate(names)} for names in (ours, theirs)]
-    shared = [name for name in ours if name in places[1]]
+        return data.with_notes(note)
+    in_output = set(theirs)
+    shared = [name for name in ours if name in in_output]
     if not shared:
         raise InputError(
             f"The layers share no channel name: the input has {listed(ours, 3)}, and the output "
@@ -187,36 +180,29 @@ def matched(data: Dataset) -> Dataset:
             ConnfitWarning,
             stacklevel=2,
         )
-    notes = list(data.notes)
-    for layer, own, other in zip(LAYERS, places, places[::-1], strict=True):
-        data = with_channels(data, layer, [own[name] for name in shared])
-        if alone := [name for name in own if name not in other]:
-            notes.append(
-                f"Dropped {len(alone)} channels that only the {layer} has: {listed(alone, 100)}."
+    for (role, layer), own in zip(data.layers.items(), (ours, theirs), strict=True):
+        column = {name: i for i, name in enumerate(own)}
+        data = data.with_layer(role, layer.with_channels([column[name] for name in shared]))
+        if alone := _absent(own, shared):
+            data = data.with_notes(
+                f"Dropped {len(alone)} channels that only the {role} has: {listed(alone, 100)}."
             )
-    return replace(data, notes=notes)
+    return data
 
 
-def _distinct_names(data: Dataset, layer: str) -> Sequence[str] | None:
+def _distinct_names(data: Dataset, role: str) -> Sequence[str] | None:
     """The channels' names without their animal if that tells them apart, and else with it."""
-    if (names := data.identities(layer)) is None:
+    layer = data.layers[role]
+    if layer.matching_names is None:
         return None
-    if any(recurring(data, each) for each in LAYERS):
-        names = getattr(data, f"{layer}_channels")
+    needs_animal = recurring(data.input) or recurring(data.output)
+    names = layer.channels if needs_animal else layer.matching_names
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
-            f"The {layer} has several channels named {twice[0]!r}, so they cannot be matched by "
+            f"The {role} has several channels named {twice[0]!r}, so they cannot be matched by "
             "name. If they are from different animals, say which and set animals=average."
         )
     return names
-
-
-def with_channels(data: Dataset, layer: str, columns: list[int]) -> Dataset:
-    changes: dict[str, Any] = {f"{layer}s": getattr(data, f"{layer}s")[:, :, columns]}
-    for field in (f"{layer}_channels", f"{layer}_groups", f"{layer}_identities"):
-        if (labels := getattr(data, field)) is not None:
-            changes[field] = type(labels)(labels[i] for i in columns)
-    return replace(data, **changes)
 
 
 def _by_name(values: Array, names: Any, wanted: Sequence[str]) -> Array:

@@ -1,5 +1,6 @@
 """The data set type that every source returns."""
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,14 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from connfit._arrays import Array, Mask, symmetrised
-from connfit.data.frames import is_frame, unpacked
-from connfit.data.layer import taken
+from connfit.data.frames import is_frame, labelled_layers
+from connfit.data.layer import KINDS, Layer, Ordered, Positions, taken
 from connfit.data.names import natural
 from connfit.errors import InputError
 
-OUTPUT_KINDS = ("responses", "similarity", "dissimilarity")
 LAYERS = ("input", "output")
-_OF_CHANNELS = ("channels", "groups", "identities")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,15 +32,6 @@ class Planted:
     angle: float = 0.0
 
 
-class Ordered(tuple[str, ...]):
-    """Names of stimuli whose order belongs to the data set, so that an analysis keeps it."""
-
-
-class Positions(Ordered):
-    """The names "1", "2", … that stand in for missing ones, as opposed to real names like them."""
-
-
-@dataclass(eq=False)
 class Dataset:
     """An input and an output population, recorded for the same stimuli.
 
@@ -49,103 +39,155 @@ class Dataset:
     labels, and their labels become the names. An analysis takes named stimuli in the order of
     their names, so that no result depends on the order of the rows.
 
-    Attributes:
+    Args:
         inputs: trials × stimuli × channels. A 2-D array is taken as one trial. NaN marks a
             missing trial. Every stimulus needs a trial in every channel, except that a group of
             channels (an animal) may lack a stimulus altogether if another group has it.
         outputs: the same layout, with its own numbers of trials and channels.
+        name: what runs and reports call the data.
         input_kind, output_kind: ``responses``, ``similarity`` (inner products) or
             ``dissimilarity`` (squared Euclidean distances). A layer of the last two kinds is
             repeats × stimuli × stimuli.
         stimuli, input_channels, output_channels: names. Positions stand in for missing ones.
         stimulus_groups: a label per stimulus, such as its chemical class.
-        output_groups: a label per output channel, such as its animal or field of view.
-        notes: what the source did to the data, in sentences that a run reports.
-        credit: whom to cite for the recordings.
-        planted: the true circuit. A data set that has one is labelled as simulated.
-        input_groups: the animal of each input channel.
+        stimulus_labels: what to call each stimulus in tables and figures, if not its name.
+        input_groups, output_groups: a label per channel, such as its animal or field of view.
         input_identities, output_identities: each channel's name without its animal, such as
             ``DM1`` for the channel ``fly3/DM1``. By default they are the channels' names.
-        stimulus_labels: what to call each stimulus in tables and figures, if not its name.
+        notes: what the source did to the data, in sentences that a run reports.
         warnings: the source's doubts about the data, which a run shows first.
+        credit: whom to cite for the recordings.
+        planted: the true circuit. A data set that has one is labelled as simulated.
+
+    Attributes:
+        input, output: the two layers. Each has its ``values``, ``kind``, ``channels``, ``groups``
+            and ``identities``. The other arguments are attributes of the same name.
     """
 
-    inputs: Array
-    outputs: Array
-    name: str = "data"
-    output_kind: str = "responses"
-    stimuli: Sequence[str] = ()
-    input_channels: Sequence[str] = ()
-    output_channels: Sequence[str] = ()
-    stimulus_groups: Sequence[str] | None = None
-    output_groups: Sequence[str] | None = None
-    notes: Sequence[str] = ()
-    credit: str = ""
-    planted: Planted | None = None
-    input_groups: Sequence[str] | None = None
-    input_identities: Sequence[str] | None = None
-    output_identities: Sequence[str] | None = None
-    stimulus_labels: Sequence[str] | None = None
-    input_kind: str = "responses"
-    warnings: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        for layer in LAYERS:
-            if (kind := getattr(self, f"{layer}_kind")) not in OUTPUT_KINDS:
+    def __init__(
+        self,
+        inputs: Any,
+        outputs: Any,
+        name: str = "data",
+        output_kind: str = "responses",
+        stimuli: Sequence[str] = (),
+        input_channels: Sequence[str] = (),
+        output_channels: Sequence[str] = (),
+        stimulus_groups: Sequence[str] | None = None,
+        output_groups: Sequence[str] | None = None,
+        notes: Sequence[str] = (),
+        credit: str = "",
+        planted: Planted | None = None,
+        input_groups: Sequence[str] | None = None,
+        input_identities: Sequence[str] | None = None,
+        output_identities: Sequence[str] | None = None,
+        stimulus_labels: Sequence[str] | None = None,
+        input_kind: str = "responses",
+        warnings: Sequence[str] = (),
+    ) -> None:
+        self.name, self.credit, self.planted = name, credit, planted
+        self.notes, self.warnings = notes, warnings
+        first = Layer("the input", inputs, channels=input_channels, kind=input_kind)
+        second = Layer("the output", outputs, channels=output_channels, kind=output_kind)
+        for role, layer in zip(LAYERS, (first, second), strict=True):
+            if layer.kind not in KINDS:
                 raise InputError(
-                    f"Unknown {layer}_kind {kind!r}. Choose from: {', '.join(OUTPUT_KINDS)}."
+                    f"Unknown {role}_kind {layer.kind!r}. Choose from: {', '.join(KINDS)}."
                 )
-        if is_frame(self.inputs) or is_frame(self.outputs):
-            vars(self).update(unpacked(self))
-        self.inputs = _with_trials(self.inputs, "input", self.input_kind)
-        self.outputs = _with_trials(self.outputs, "output", self.output_kind)
-        n_stimuli, n_rows = self.inputs.shape[1], self.outputs.shape[1]
+
+        if is_frame(inputs) or is_frame(outputs):
+            first, second, rows, matching_notes = labelled_layers(first, second)
+            if rows is not None:
+                self.notes = [*notes, *matching_notes]
+                stimuli = _for_kept_rows(stimuli, rows, len(inputs))
+                stimulus_groups = _for_kept_rows(stimulus_groups, rows, len(inputs))
+                stimulus_labels = _for_kept_rows(stimulus_labels, rows, len(inputs))
+            if not len(stimuli):
+                stimuli = first.stimuli or second.stimuli or ()
+
+        first.values = _with_trials(first.values, "input", input_kind)
+        second.values = _with_trials(second.values, "output", output_kind)
+        n_stimuli, n_rows = first.values.shape[1], second.values.shape[1]
         if n_rows != n_stimuli:
             raise InputError(
                 f"The input has {n_stimuli} stimuli and the output has {n_rows}. "
                 "Give both layers the same stimuli, one per row."
             )
-        self._set_names(n_stimuli, "stimuli", "stimulus_groups", "stimulus_labels")
-        for layer in LAYERS:
-            fields = (f"{layer}_{field}" for field in _OF_CHANNELS)
-            self._set_names(getattr(self, f"{layer}s").shape[2], *fields)
-            self._check_values(layer)
-            if (kind := getattr(self, f"{layer}_kind")) != "responses":
-                matrix = symmetrised(getattr(self, f"{layer}s"), f"The {layer} {kind} matrix")
-                setattr(self, f"{layer}s", matrix)
+        self.stimuli = _names(stimuli, n_stimuli, "stimuli")
+        self.stimulus_groups = _optional_names(stimulus_groups, n_stimuli, "stimulus_groups")
+        self.stimulus_labels = _optional_names(stimulus_labels, n_stimuli, "stimulus_labels")
+        first.groups, first.identities = input_groups, input_identities
+        second.groups, second.identities = output_groups, output_identities
+        self.input = _checked(first, "input", self.stimuli)
+        self.output = _checked(second, "output", self.stimuli)
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name!r}, input {self.inputs.shape}, output {self.outputs.shape})"
+
+    @property
+    def layers(self) -> dict[str, Layer]:
+        """Both layers by their role, ``input`` or ``output``."""
+        return {"input": self.input, "output": self.output}
+
+    @property
+    def inputs(self) -> Array:
+        """The input's values, trials × stimuli × channels."""
+        return self.input.values
+
+    @property
+    def outputs(self) -> Array:
+        """The output's values."""
+        return self.output.values
+
+    @property
+    def X(self) -> Array:
+        """The trial-averaged input, stimuli × channels; NaN where an animal lacks a stimulus."""
+        return self.input.mean
+
+    @property
+    def y(self) -> Array:
+        """The trial-averaged output."""
+        return self.output.mean
 
     @property
     def simulated(self) -> bool:
         return self.planted is not None
 
-    @property
-    def X(self) -> Array:
-        """The trial-averaged input, stimuli × channels; NaN where an animal lacks a stimulus."""
-        return trial_mean(self.inputs)
+    def replace(self, **changes: Any) -> Self:
+        """A data set like this one, but for some of the constructor's arguments."""
+        arguments: dict[str, Any] = {
+            "name": self.name,
+            "stimuli": self.stimuli,
+            "stimulus_groups": self.stimulus_groups,
+            "stimulus_labels": self.stimulus_labels,
+            "notes": self.notes,
+            "warnings": self.warnings,
+            "credit": self.credit,
+            "planted": self.planted,
+        }
+        for role, layer in self.layers.items():
+            arguments |= _as_arguments(role, layer)
+        return type(self)(**(arguments | changes))
 
-    @property
-    def y(self) -> Array:
-        """The trial-averaged output."""
-        return trial_mean(self.outputs)
+    def with_layer(self, role: str, layer: Layer) -> Self:
+        """The data set with another ``input`` or ``output``, for the same stimuli."""
+        return self.replace(**_as_arguments(role, layer))
 
-    def identities(self, layer: str) -> Sequence[str] | None:
-        """The names by which the ``input`` or ``output`` channels are matched, if they have any."""
-        names = getattr(self, f"{layer}_identities") or getattr(self, f"{layer}_channels")
-        return None if isinstance(names, Positions) else names
+    def with_notes(self, *notes: str) -> Self:
+        """The data set with more notes on what was done to it."""
+        noted = copy.copy(self)
+        noted.notes = [*self.notes, *notes]
+        return noted
 
     def with_stimuli(self, rows: Sequence[int]) -> Self:
         """The stimuli at these positions, in this order."""
-        changes: dict[str, Any] = {}
-        for layer in LAYERS:
-            values = getattr(self, f"{layer}s")[:, rows]
-            if getattr(self, f"{layer}_kind") != "responses":
-                values = values[:, :, rows]
-                for field in _OF_CHANNELS:
-                    changes[f"{layer}_{field}"] = taken(getattr(self, f"{layer}_{field}"), rows)
-            changes[f"{layer}s"] = values
-        for field in ("stimuli", "stimulus_groups", "stimulus_labels"):
-            changes[field] = taken(getattr(self, field), rows)
-        return replace(self, **changes)
+        return self.replace(
+            stimuli=taken(self.stimuli, rows),
+            stimulus_groups=taken(self.stimulus_groups, rows),
+            stimulus_labels=taken(self.stimulus_labels, rows),
+            **_as_arguments("input", self.input.with_stimuli(rows)),
+            **_as_arguments("output", self.output.with_stimuli(rows)),
+        )
 
     def in_name_order(self) -> Self:
         """The data set as an analysis takes it: sorted by stimulus, unless its order is its own."""
@@ -155,62 +197,79 @@ class Dataset:
         return self.with_stimuli(rows)
 
     def digest(self) -> str:
-        """SHA-256 of the values, names and groups, whatever file they came from."""
-        digest = hashlib.sha256(self.output_kind.encode())
+        """SHA-256 of the values, names and groups, whatever file they came from.
+
+        Stored runs are paired by it, so what goes into it, and in which order, must not change.
+        """
+        digest = hashlib.sha256(self.output.kind.encode())
         for values in (self.inputs, self.outputs):
             digest.update(repr(values.shape).encode())
             for trial in values:
                 # NaN and zero each have several bit patterns.
                 digest.update(np.where(np.isnan(trial), np.inf, trial + 0.0).astype("<f8").data)
-        names = (self.stimuli, self.input_channels, self.output_channels)
-        digest.update(repr((names, self.stimulus_groups, self.output_groups)).encode())
-        animals = (self.input_groups, self.input_identities, self.output_identities)
+        names = (self.stimuli, self.input.channels, self.output.channels)
+        digest.update(repr((names, self.stimulus_groups, self.output.groups)).encode())
+        animals = (self.input.groups, self.input.identities, self.output.identities)
         if any(animals):
             digest.update(repr(animals).encode())
-        if self.input_kind != "responses":
-            digest.update(self.input_kind.encode())
+        if self.input.is_matrix:
+            digest.update(self.input.kind.encode())
         return digest.hexdigest()
 
-    def _set_names(self, count: int, *fields: str) -> None:
-        for field in fields:
-            if (labels := getattr(self, field)) is not None:
-                setattr(self, field, _names(labels, count, field))
 
-    def _check_values(self, layer: str) -> None:
-        values, channels = getattr(self, f"{layer}s"), getattr(self, f"{layer}_channels")
-        gaps = np.isnan(values).all(axis=0)
-        if getattr(self, f"{layer}_kind") == "responses":
-            gaps &= ~not_presented(gaps, getattr(self, f"{layer}_groups"))
-        faults = (
-            (np.isinf(values).any(axis=0), "is infinite", "Correct or remove that value."),
-            (
-                gaps,
-                "is NaN (missing) in every trial",
-                "Fill it in, or drop that channel or stimulus.",
-            ),
+def _for_kept_rows(labels: Any, rows: list[int], n_given: int) -> Any:
+    """Labels that were given for each of the input's rows, for the rows that were kept."""
+    if labels is None or len(labels) != n_given:
+        return labels
+    return taken(list(labels), rows)
+
+
+def _as_arguments(role: str, layer: Layer) -> dict[str, Any]:
+    """A layer as arguments of ``Dataset``."""
+    return {
+        f"{role}s": layer.values,
+        f"{role}_kind": layer.kind,
+        f"{role}_channels": () if layer.channels is None else layer.channels,
+        f"{role}_groups": layer.groups,
+        f"{role}_identities": layer.identities,
+    }
+
+
+def _checked(layer: Layer, role: str, stimuli: Sequence[str]) -> Layer:
+    """The layer with a name for every stimulus and channel, once its values are fit for use."""
+    n_channels = layer.values.shape[2]
+    layer = replace(
+        layer,
+        stimuli=stimuli,
+        channels=_names(layer.channels, n_channels, f"{role}_channels"),
+        groups=_optional_names(layer.groups, n_channels, f"{role}_groups"),
+        identities=_optional_names(layer.identities, n_channels, f"{role}_identities"),
+    )
+    infinite = np.asarray(np.isinf(layer.values).any(axis=0))
+    _refuse_entries(layer, infinite, "is infinite", "Correct or remove that value.")
+    gaps = layer.gaps
+    if not layer.is_matrix:
+        gaps &= ~not_presented(gaps, layer.groups)
+    remedy = "Fill it in, or drop that channel or stimulus."
+    _refuse_entries(layer, gaps, "is NaN (missing) in every trial", remedy)
+    mean = layer.mean
+    if len(mean) > 1 and not (np.fmax.reduce(mean) > np.fmin.reduce(mean)).any():
+        raise InputError(
+            f"The {role} is constant: every stimulus has the same values, so it has no "
+            "similarity structure. Check that the right file and columns were loaded."
         )
-        for found, fault, remedy in faults:
-            if found.any():
-                stimulus, channel = np.argwhere(found)[0]
-                raise InputError(
-                    f"The {layer} for stimulus {self.stimuli[stimulus]!r}, channel "
-                    f"{channels[channel]!r} {fault} ({found.sum()} such entries in all). {remedy}"
-                )
-        mean = trial_mean(values)
-        if len(mean) > 1 and not (np.fmax.reduce(mean) > np.fmin.reduce(mean)).any():
-            raise InputError(
-                f"The {layer} is constant: every stimulus has the same values, so it has no "
-                "similarity structure. Check that the right file and columns were loaded."
-            )
+    if layer.is_matrix:
+        layer.values = symmetrised(layer.values, f"The {role} {layer.kind} matrix")
+    return layer
 
 
-def trial_mean(values: Array) -> Array:
-    """The mean over the trials that are present; NaN where there is none."""
-    if len(values) == 1:
-        return values[0]
-    present = ~np.isnan(values)
-    with np.errstate(invalid="ignore"):
-        return values.sum(axis=0, where=present) / present.sum(axis=0)
+def _refuse_entries(layer: Layer, faulty: Mask, fault: str, remedy: str) -> None:
+    if faulty.any():
+        stimulus, channel = np.argwhere(faulty)[0]
+        raise InputError(
+            f"{layer.source.capitalize()} for stimulus {layer.stimuli[stimulus]!r}, channel "
+            f"{layer.channels[channel]!r} {fault} ({faulty.sum()} such entries in all). {remedy}"
+        )
 
 
 def not_presented(gaps: Mask, groups: Sequence[str] | None) -> Mask:
@@ -255,3 +314,7 @@ def _names(names: Sequence[str], count: int, what: str) -> tuple[str, ...]:
     if len(names) != count:
         raise InputError(f"{what} has {len(names)} names for {count} items. Give one for each.")
     return (Ordered if isinstance(names, Ordered) else tuple)(map(str, names))
+
+
+def _optional_names(names: Sequence[str] | None, count: int, what: str) -> tuple[str, ...] | None:
+    return None if names is None else _names(names, count, what)

@@ -4,50 +4,93 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from connfit._arrays import Array
+import numpy as np
+
+from connfit._arrays import Array, Mask
 from connfit.data import names
 from connfit.errors import InputError
+
+KINDS = ("responses", "similarity", "dissimilarity")
+
+
+class Ordered(tuple[str, ...]):
+    """Names of stimuli whose order belongs to the data set, so that an analysis keeps it."""
+
+
+class Positions(Ordered):
+    """The names "1", "2", … that stand in for missing ones, as opposed to real names like them."""
 
 
 @dataclass(eq=False)
 class Layer:
-    """
+    """One recorded population: its values, and the names along their axes.
+
     Attributes:
-        values: trials × stimuli × channels, with NaN where a value is missing.
-        stimuli, channels: names, or None where the source gives none.
+        source: what a message calls the layer, such as its file's name or ``the input``.
+        values: trials × stimuli × channels, with NaN where a value is missing. A matrix is
+            repeats × stimuli × stimuli.
+        stimuli, channels: names. A reader leaves them None if the file gives none, and a
+            ``Dataset`` then numbers them.
         stimulus_groups: the group of each named stimulus.
-        channel_groups: the group of each channel.
-        oriented: false if rows were taken for stimuli only because nothing said otherwise.
+        groups: the animal or field of view of each channel.
+        identities: each channel's name without its group, such as ``DM1`` for ``fly3/DM1``.
+        kind: ``responses``, ``similarity`` (inner products) or ``dissimilarity`` (squared
+            Euclidean distances).
         notes: what reading did to the data.
-        identities: each channel's name without its group, if it has both.
+        warnings: doubts that did not stop the reading.
+        oriented: false if rows were taken for stimuli only because nothing said otherwise.
         numbered: true if the stimuli's names may be no more than the numbers of their rows.
         ignored: the entries of the ``ignore`` option that matched something.
-        warnings: doubts that did not stop the reading.
-        matrix: true if the last axis runs over the stimuli too.
         terms: what a message calls a stimulus and a channel, such as ``row`` and ``column``.
     """
 
     source: str
     values: Array
-    stimuli: list[str] | None = None
-    channels: list[str] | None = None
+    stimuli: Any = None
+    channels: Any = None
     stimulus_groups: dict[str, str] | None = None
-    channel_groups: list[str] | None = None
-    oriented: bool = True
+    groups: Any = None
+    identities: Any = None
+    kind: str = "responses"
     notes: list[str] = field(default_factory=list)
-    identities: list[str] | None = None
+    warnings: list[str] = field(default_factory=list)
+    oriented: bool = True
     numbered: bool = False
     ignored: set[str] = field(default_factory=set)
-    warnings: list[str] = field(default_factory=list)
-    matrix: bool = False
     terms: tuple[str, str] = ("stimulus", "channel")
+
+    @property
+    def is_matrix(self) -> bool:
+        """Whether the last axis runs over the stimuli too."""
+        return self.kind != "responses"
+
+    @property
+    def mean(self) -> Array:
+        """The mean over trials, stimuli × channels; NaN where no trial has a value."""
+        return trial_mean(self.values)
+
+    @property
+    def gaps(self) -> Mask:
+        """Stimuli × channels: true where no trial has a value."""
+        return np.asarray(np.isnan(self.values).all(axis=0))
+
+    @property
+    def group_names(self) -> list[str]:
+        """The animals or fields of view, in the order in which they first appear."""
+        return list(dict.fromkeys(self.groups or ()))
+
+    @property
+    def matching_names(self) -> Sequence[str] | None:
+        """The names by which channels are matched across animals and layers, if they have any."""
+        given = self.identities or self.channels
+        return None if isinstance(given, Positions) else given
 
     def with_stimuli(self, rows: Sequence[int]) -> Self:
         """The stimuli at these positions, in this order."""
         if list(rows) == list(range(self.values.shape[1])):
             return self
         layer = replace(self, values=self.values[:, rows], stimuli=taken(self.stimuli, rows))
-        return layer.with_channels(rows) if self.matrix else layer
+        return layer.with_channels(rows) if self.is_matrix else layer
 
     def with_channels(self, columns: Sequence[int]) -> Self:
         """The channels at these positions, in this order."""
@@ -56,8 +99,17 @@ class Layer:
             values=self.values[:, :, columns],
             channels=taken(self.channels, columns),
             identities=taken(self.identities, columns),
-            channel_groups=taken(self.channel_groups, columns),
+            groups=taken(self.groups, columns),
         )
+
+
+def trial_mean(values: Array) -> Array:
+    """The mean over the trials that are present; NaN where there is none."""
+    if len(values) == 1:
+        return values[0]
+    present = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return values.sum(axis=0, where=present) / present.sum(axis=0)
 
 
 def taken(labels: Any, positions: Sequence[int]) -> Any:

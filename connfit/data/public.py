@@ -9,7 +9,8 @@ import pandas as pd
 import pooch
 
 from connfit._checks import check_choice
-from connfit.data.dataset import Dataset, Ordered
+from connfit.data.dataset import Dataset
+from connfit.data.layer import Ordered
 from connfit.errors import InputError
 
 ARCHIVE = (

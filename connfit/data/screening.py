@@ -1,13 +1,15 @@
 """Data that would break a fit, or flatter it, without any error."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.stats import false_discovery_control
 
 from connfit._arrays import Array, Index, Mask
-from connfit.data.dataset import Dataset, trial_mean
+from connfit.data.dataset import Dataset
+from connfit.data.layer import Layer
 
 _NEAR = 0.4  # of the median distance between stimuli, within which repeats lie
 _APART = 2  # times as far as a row's last repeat lies its nearest other row
@@ -26,10 +28,10 @@ def screen(dataset: Dataset, grouped: bool = False, centred: bool = False) -> li
         centred: each channel's mean will be subtracted, so a baseline does no harm.
     """
     warnings = []
-    for layer in ("input", "output"):
-        warnings += _stray_value_warnings(dataset, layer)
+    for layer in dataset.layers.values():
+        warnings += _stray_value_warnings(layer, dataset.stimulus_labels or dataset.stimuli)
         if not centred:
-            warnings += _baseline_warnings(dataset, layer)
+            warnings += _baseline_warnings(layer)
     sets = repeated_stimuli(dataset)
     if grouped and (groups := dataset.stimulus_groups):
         sets = [rows for rows in sets if len({groups[i] for i in rows}) > 1]
@@ -60,8 +62,8 @@ def repeated_stimuli(dataset: Dataset) -> list[list[int]]:
     n = len(dataset.stimuli)
     if n < 4:
         return []
-    distances = _relative_distances(dataset, "input")
-    np.maximum(distances, _relative_distances(dataset, "output"), out=distances)
+    distances = _relative_distances(dataset.input)
+    np.maximum(distances, _relative_distances(dataset.output), out=distances)
     ranked = np.sort(distances, axis=1)
     gaps = (ranked[:, :-1] < _NEAR) & (_APART * ranked[:, :-1] < ranked[:, 1:])
     counts = np.where(gaps.any(axis=1), n - 2 - gaps[:, ::-1].argmax(axis=1), 0)
@@ -74,19 +76,15 @@ def repeated_stimuli(dataset: Dataset) -> list[list[int]]:
     dimension = _dimension(distances[np.ix_(distinct, distinct)])
     chances = (reach / np.maximum(beyond, 1e-30)) ** (dimension * counts)
     unlikely = false_discovery_control(chances) < 10 * _CHANCE
-    silent = _silent(dataset, "input", reach) & _silent(dataset, "output", reach)
+    silent = _silent(dataset.input, reach) & _silent(dataset.output, reach)
     found = (np.flatnonzero(sets == each) for each in np.unique(sets[unlikely]))
     return sorted(rows.tolist() for rows in found if len(rows) > 1 and not silent[rows].any())
 
 
-def _layer(dataset: Dataset, layer: str) -> tuple[Array, str]:
-    return getattr(dataset, f"{layer}s"), getattr(dataset, f"{layer}_kind")
-
-
-def _relative_distances(dataset: Dataset, layer: str) -> Array:
+def _relative_distances(layer: Layer) -> Array:
     """Euclidean distances between stimuli, over their median; infinite where they are unknown."""
-    values, kind = _layer(dataset, layer)
-    mean = trial_mean(values)
+    kind = layer.kind
+    mean = layer.mean
     if kind == "responses":
         squares = _mean_square_differences(mean)
     elif kind == "similarity":
@@ -140,22 +138,22 @@ def _dimension(distances: Array) -> float:
     return 1 / spread
 
 
-def _silent(dataset: Dataset, layer: str, reach: Array) -> Mask:
+def _silent(layer: Layer, reach: Array) -> Mask:
     """The stimuli whose responses lie as close to zero, or to rest, as to their copies."""
-    values, kind = _layer(dataset, layer)
+    kind = layer.kind
     if kind != "responses":
         return np.ones(len(reach), dtype=bool)
-    mean = trial_mean(values)
+    mean = layer.mean
     from_rest = np.linalg.norm(np.nan_to_num(mean - _resting_level(mean)), axis=1)
     from_zero = np.linalg.norm(np.nan_to_num(mean), axis=1)
     return np.minimum(from_rest, from_zero) <= (_APART * reach + _NEAR / 2) * np.median(from_rest)
 
 
-def _baseline_warnings(dataset: Dataset, layer: str) -> list[str]:
-    values, kind = _layer(dataset, layer)
+def _baseline_warnings(layer: Layer) -> list[str]:
+    kind = layer.kind
     if kind == "dissimilarity":
         return []
-    mean = trial_mean(values)
+    mean = layer.mean
     if kind == "responses":
         shared, varying = np.sum(np.nanmean(mean, axis=0) ** 2), np.nanvar(mean, axis=0).sum()
     else:
@@ -164,22 +162,22 @@ def _baseline_warnings(dataset: Dataset, layer: str) -> list[str]:
     if not shared > _BASELINE**2 * varying > 0:
         return []
     return [
-        f"The {layer} has a baseline that all stimuli share, as raw fluorescence does, and it is "
-        f"{np.sqrt(shared / varying):,.0f} times the spread between them. The similarities then "
-        "show little else. Subtract the baseline, or set preprocess=center_channel."
+        f"{layer.source.capitalize()} has a baseline that all stimuli share, as raw fluorescence "
+        f"does, and it is {np.sqrt(shared / varying):,.0f} times the spread between them. The "
+        "similarities then show little else. Subtract the baseline, or set "
+        "preprocess=center_channel."
     ]
 
 
-def _stray_value_warnings(dataset: Dataset, layer: str) -> list[str]:
-    values, kind = _layer(dataset, layer)
+def _stray_value_warnings(layer: Layer, stimuli: Sequence[str]) -> list[str]:
+    values, kind = layer.values, layer.kind
     sizes = np.abs(values - _resting_level(values.reshape(-1, values.shape[2])))
     if kind != "responses":
         sizes = np.triu(sizes, 1)
     strays = _strays(values, np.nan_to_num(sizes, copy=False))
     if not len(strays):
         return []
-    stimuli = dataset.stimulus_labels or dataset.stimuli
-    channels = getattr(dataset, f"{layer}_channels")
+    channels = layer.channels
     cells = []
     for trial, row, column in zip(
         *np.unravel_index(strays[: _SHOWN + 1], values.shape), strict=True
@@ -191,9 +189,9 @@ def _stray_value_warnings(dataset: Dataset, layer: str) -> list[str]:
         cells.append(f"{values[trial, row, column]:g} at {place}")
     count = "one value" if len(strays) == 1 else f"{len(strays):,} values"
     return [
-        f"The {layer} has {count} far beyond all others, which can decide the whole fit: "
-        f"{_shortened(cells, '; ')}. If that is a code for a missing value or an artefact, make "
-        "it NaN or leave the cell empty."
+        f"{layer.source.capitalize()} has {count} far beyond all others, which can decide the "
+        f"whole fit: {_shortened(cells, '; ')}. If that is a code for a missing value or an "
+        "artefact, make it NaN or leave the cell empty."
     ]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from connfit._arrays import Array
-from connfit.data.dataset import trial_mean
+from connfit.data.layer import trial_mean
 from connfit.evaluation.nested import CrossValidation
 from connfit.evaluation.preparation import Prepared, matrix_similarity, prepare
 from connfit.evaluation.schemes import Panel

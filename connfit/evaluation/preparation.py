@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from connfit._arrays import Array
-from connfit.data.dataset import trial_mean
+from connfit.data.layer import trial_mean
 from connfit.data.preprocessing import Preprocessor
 from connfit.errors import InputError
 from connfit.estimators.contract import has_parameter

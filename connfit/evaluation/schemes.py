@@ -9,7 +9,8 @@ import numpy as np
 
 from connfit._arrays import Array, Index, Mask
 from connfit.config import SCHEMES, Folds
-from connfit.data.dataset import Dataset, trial_mean
+from connfit.data.dataset import Dataset
+from connfit.data.layer import trial_mean
 from connfit.errors import InputError
 
 _FEWEST_STIMULI = 3
@@ -34,9 +35,9 @@ class Panel:
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
-        groups = (_numbered(data.stimulus_groups), _numbered(data.output_groups))
+        groups = (_numbered(data.stimulus_groups), _numbered(data.output.groups))
         return cls(
-            data.inputs, data.outputs, data.output_kind, *groups, _ranks(data.output_channels)
+            data.inputs, data.outputs, data.output.kind, *groups, _ranks(data.output.channels)
         )
 
     @property

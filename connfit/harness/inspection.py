@@ -13,8 +13,8 @@ import numpy as np
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-from connfit.data.dataset import LAYERS, Dataset, Positions, not_presented
-from connfit.data.layer import Layer
+from connfit.data.dataset import LAYERS, Dataset, not_presented
+from connfit.data.layer import Layer, Positions
 from connfit.data.names import listed, near_misses
 from connfit.errors import ConnfitWarning, InputError
 from connfit.harness.overrides import as_typed, quoted
@@ -72,9 +72,11 @@ def _one_file(paths: list[Path], given: dict[str, dict[str, Any]]) -> list[str]:
             lines += _preview(paired([path, path], both, given["settings"]))
         else:
             layer = reading.found[0]
-            side = "output" if layer.matrix and "input_kind" not in given["settings"] else "input"
+            side = (
+                "output" if layer.is_matrix and "input_kind" not in given["settings"] else "input"
+            )
             settings: dict[str, Any] = {side: str(path), f"{side}_options": reading.options}
-            if layer.matrix:
+            if layer.is_matrix:
                 settings[f"{side}_kind"] = reading.kind
             what = f"{variable}, as" if variable else "As"
             lines += [f"{what} the {side}: {_outcome(layer)}", *_names(layer)]
@@ -126,11 +128,11 @@ def _preview(pair: Pair) -> list[str]:
         return [_CANNOT_TELL, pair.doubt]
     lines, details = [], [f"  stimuli in both: {_ends(data.stimuli)}"]
     for side in LAYERS:
-        matrix = getattr(data, f"{side}_kind") != "responses"
-        lines.append(f"{side.capitalize()}: {_shape(getattr(data, f'{side}s'), matrix)}.")
+        matrix = data.layers[side].kind != "responses"
+        lines.append(f"{side.capitalize()}: {_shape(data.layers[side].values, matrix)}.")
         if not matrix:
-            details.append(f"  {side} channels: {_ends(getattr(data, f'{side}_channels'))}")
-        details += _animals(getattr(data, f"{side}_groups"), f"{side} ")
+            details.append(f"  {side} channels: {_ends(data.layers[side].channels)}")
+        details += _animals(data.layers[side].groups, f"{side} ")
     lines += [*details, *_shared_channels(data), *data.notes]
     return [*lines, _command(pair.settings), *pair.caveats, *_warnings(data.warnings)]
 
@@ -145,7 +147,7 @@ def _animals(groups: Sequence[str] | None, side: str = "") -> list[str]:
 
 
 def _shared_channels(data: Dataset) -> list[str]:
-    ours, theirs = (dict.fromkeys(data.identities(side) or ()) for side in LAYERS)
+    ours, theirs = (dict.fromkeys(data.layers[side].matching_names or ()) for side in LAYERS)
     shared = [name for name in ours if name in theirs]
     lines = [f"  channel names in both: {len(shared)}"]
     if shared:
@@ -172,9 +174,9 @@ def _ends(names: Sequence[str] | None) -> str:
 
 
 def _outcome(layer: Layer) -> str:
-    text = _shape(layer.values, layer.matrix)
+    text = _shape(layer.values, layer.is_matrix)
     missing: Any = np.isnan(layer.values).all(axis=0)
-    gaps = np.sum(missing & ~missing.all(axis=0) & ~not_presented(missing, layer.channel_groups))
+    gaps = np.sum(missing & ~missing.all(axis=0) & ~not_presented(missing, layer.groups))
     return text + (f"; {gaps} responses have no trial, so set data.missing." if gaps else ".")
 
 
@@ -182,7 +184,7 @@ def _names(layer: Layer) -> list[str]:
     lines = [f"  stimuli: {_ends(layer.stimuli)}"]
     if layer.channels:
         lines.append(f"  channels: {_ends(layer.channels)}")
-    return lines + _animals(layer.channel_groups)
+    return lines + _animals(layer.groups)
 
 
 def _command(settings: dict[str, Any]) -> str:

@@ -29,7 +29,7 @@ def load_data(cfg: DictConfig) -> Dataset:
             warnings.showwarning(each.message, each.category, each.filename, each.lineno)
         elif str(each.message) not in doubts:
             doubts.append(str(each.message))
-    return replace(dataset, warnings=doubts) if len(doubts) > len(dataset.warnings) else dataset
+    return dataset.replace(warnings=doubts) if len(doubts) > len(dataset.warnings) else dataset
 
 
 def run_name(cfg: DictConfig, dataset: Dataset) -> str:

@@ -29,7 +29,7 @@ def read_array(path: Path, content: Content, options: Options, kind: str) -> Lay
         variable = matrices.from_condensed(source, variable)
         options = replace(options, axes=("trial", "stimulus", "stimulus"))
     axes = options.axes or implied_axes(name, content, options, kind)
-    layer = Layer(source, np.empty(0), oriented=bool(axes), matrix=kind != "responses")
+    layer = Layer(source, np.empty(0), oriented=bool(axes), kind=kind)
     axes, order = _with_roles(axes or ("stimulus", "channel")), ("trial", "stimulus", "channel")
     if "time" in axes:
         read = sliced(source, variable, axes, ("time", *order), options)

@@ -16,8 +16,7 @@ from typing import Any
 import numpy as np
 
 from connfit._arrays import Array
-from connfit.data.dataset import trial_mean
-from connfit.data.layer import Layer
+from connfit.data.layer import Layer, trial_mean
 from connfit.data.names import is_plain, is_summary, listed, suggests, words
 from connfit.io.options import Doubt, Options
 
@@ -45,8 +44,8 @@ def check_lines(layer: Layer, options: Options) -> None:
         ("channel", layer.terms[1], layer.identities or layer.channels, means.T),
         ("stimulus", layer.terms[0], layer.stimuli, means),
     ):
-        signs = list(_by_name(names, "stimulus" if layer.matrix else role)) if names else []
-        if not layer.matrix:
+        signs = list(_by_name(names, "stimulus" if layer.is_matrix else role)) if names else []
+        if not layer.is_matrix:
             # What connfit itself cut from a recording was not added up by anyone.
             written = not options.window or term == "column"
             signs += [(i, reason, firm and written) for i, reason, firm in _by_values(lines)]

@@ -19,7 +19,8 @@ POLICIES = ("error", "drop_channels", "drop_stimuli", "zero")
 def apply_policy(layers: Sequence[Layer], policy: str, notes: list[str]) -> list[Layer]:
     """Two aligned layers without their empty lines, and with their gaps treated as asked."""
     layers = [
-        x if x.matrix else _without_channels(x, _gaps(x).all(axis=0), "no values") for x in layers
+        x if x.is_matrix else _without_channels(x, _gaps(x).all(axis=0), "no values")
+        for x in layers
     ]
     empty = np.any([_gaps(layer).all(axis=1) for layer in layers], axis=0)
     layers = _without_stimuli(layers, empty, "no values in a layer", notes)
@@ -74,7 +75,7 @@ def _incomplete(layer: Layer) -> Mask:
     In a matrix, a stimulus that lacks most of its pairs goes first, and takes no other with it.
     """
     missing = _gaps(layer)
-    if not layer.matrix:
+    if not layer.is_matrix:
         return missing.any(axis=1)
     absent = 2 * missing.sum(axis=1) > len(missing)
     return absent | missing[:, ~absent].any(axis=1)
@@ -85,28 +86,28 @@ def _resolved(layer: Layer, policy: str) -> Layer:
     if not missing.any():
         return layer
     rows, columns = _incomplete(layer), missing.any(axis=0)
-    if policy == "drop_channels" and not layer.matrix:
+    if policy == "drop_channels" and not layer.is_matrix:
         return _without_channels(layer, columns, "a wholly missing stimulus")
-    if policy == "zero" and not layer.matrix:
+    if policy == "zero" and not layer.is_matrix:
         note = f"set {missing.sum()} wholly missing responses to zero, in {columns.sum()} channels."
         return _noted(replace(layer, values=np.where(missing, 0.0, layer.values)), note)
-    stray = missing & ~not_presented(missing, layer.channel_groups)
+    stray = missing & ~not_presented(missing, layer.groups)
     if not stray.any():
-        animals = dict.fromkeys(_labels(layer.channel_groups, columns))
+        animals = dict.fromkeys(_labels(layer.groups, columns))
         return _noted(
             layer,
             f"{len(animals)} animals ({listed(animals)}) each lack some of {rows.sum()} stimuli "
             f"({listed(_labels(layer.stimuli, rows))}). All were kept.",
         )
     row = stray.any(axis=1)
-    channel = _labels(layer.stimuli if layer.matrix else layer.channels, stray[row.argmax()])[0]
+    channel = _labels(layer.stimuli if layer.is_matrix else layer.channels, stray[row.argmax()])[0]
     choices, best = f"drop_stimuli (loses {rows.sum()})", "drop_stimuli"
-    if not layer.matrix:
+    if not layer.is_matrix:
         choices += f", drop_channels (loses {columns.sum()}) or zero"
         best = "drop_channels" if columns.mean() <= rows.mean() else best
     raise Doubt(
         f"{layer.source} has no value (NaN or empty) for stimulus "
-        f"{_labels(layer.stimuli, row)[0]!r} in {'column' if layer.matrix else 'channel'} "
+        f"{_labels(layer.stimuli, row)[0]!r} in {'column' if layer.is_matrix else 'channel'} "
         f"{channel!r}, in any trial; there are {stray.sum()} such gaps.",
         advice=f"Set data.missing to {choices}.",
         remedy={"missing": best},

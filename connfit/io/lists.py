@@ -63,7 +63,7 @@ def found_names(role: str, layer: Layer, content: Content, options: Options) -> 
         and (suggests(name, role) or not suggests(name, other))
     ]
     likely = [x for x in fitting if suggests(x, role) or x.endswith("descriptors/conds")] or fitting
-    one_axis = layer.matrix or n_stimuli != n_channels
+    one_axis = layer.is_matrix or n_stimuli != n_channels
     evident = likely and (one_axis or suggests(likely[0], role) or descriptor(likely[0]))
     if len(likely) == 1 and evident and content[likely[0]].is_plain:
         names = _names(content[likely[0]].load(), role)
@@ -187,17 +187,17 @@ def label(table: Table, role: str, notes: list[str], places: Sequence[int] = ())
 def labelled(layer: Layer, content: Content, options: Options) -> Layer:
     """Apply the options that name lists in the file. Rows that share a stimulus are its trials."""
     source, notes, shape = layer.source, layer.notes, layer.values.shape
-    axes = {"stimulus": shape[1]} | ({} if layer.matrix else {"channel": shape[2]})
+    axes = {"stimulus": shape[1]} | ({} if layer.is_matrix else {"channel": shape[2]})
     tables = {x: axis_table(source, n, options, axis_lists(content, x, n)) for x, n in axes.items()}
     others = {k: v for k, v in content.items() if descriptor(k) or v.size not in axes.values()}
     repeats = axis_table(source, shape[0], options, axis_lists(others, "trial", shape[0]))
     select([*tables.values(), repeats], options)
     layer.stimuli = _kept_names("stimulus", tables["stimulus"], layer, content)
     layer.channels = (
-        None if layer.matrix else _kept_names("channel", tables["channel"], layer, content)
+        None if layer.is_matrix else _kept_names("channel", tables["channel"], layer, content)
     )
     rows, columns = tables["stimulus"], tables.get("channel", tables["stimulus"])
-    if layer.matrix:
+    if layer.is_matrix:
         _check_repeats(layer, repeats)
     if options.where or options.ignore:
         layer.values = layer.values[np.ix_(repeats.rows, rows.rows, columns.rows)]
@@ -206,14 +206,14 @@ def labelled(layer: Layer, content: Content, options: Options) -> Layer:
         layer.stimulus_groups = assembly.one_group_each(
             source, stimuli, label(rows, "group", notes)
         )
-    if duplicates(stimuli) and len(layer.values) == 1 and not layer.matrix:
+    if duplicates(stimuli) and len(layer.values) == 1 and not layer.is_matrix:
         trials = label(rows, "trial", notes)[:, None] if options.trial else None
         labels = assembly.Labels(stimuli[:, None], trial=trials)
         cube = assembly.assembled(source, layer.values[0], labels, options, None)
         layer.values, layer.stimuli = cube.values, cube.stimuli
         notes.append(f"{source}: took its {len(stimuli)} labelled rows for trials.")
     if options.channel_group:
-        layer.channel_groups = groups = list(label(columns, "channel_group", notes))
+        layer.groups = groups = list(label(columns, "channel_group", notes))
         layer.identities = assembly.real_names(layer.channels)
         layer.channels = layer.channels and assembly.grouped_names(layer.channels, groups)
     return layer

@@ -6,8 +6,8 @@ from typing import Any
 
 from connfit._checks import check_choice
 from connfit.data import names
-from connfit.data.dataset import LAYERS, OUTPUT_KINDS, Dataset
-from connfit.data.layer import Layer
+from connfit.data.dataset import LAYERS, Dataset
+from connfit.data.layer import KINDS, Layer
 from connfit.errors import InputError
 from connfit.io import gaps
 from connfit.io.assembly import RENAMED, one_group_each, renamed
@@ -69,7 +69,7 @@ def load_files(
         ("input", input, input_kind, input_options),
         ("output", output, output_kind, output_options),
     ):
-        check_choice(f"data.{side}_kind", kind, OUTPUT_KINDS)
+        check_choice(f"data.{side}_kind", kind, KINDS)
         readings.append(with_aliases(Options.of(f"data.{side}_options.", shared, options, own)))
         files.append(read_files(paths, readings[-1], kind))
     for ours, theirs in ((0, 1), (1, 0)):
@@ -78,7 +78,7 @@ def load_files(
         check_ignored(readings[ours], files[ours].values(), found)
     first, second = (combined(parts, match) for parts in files)
     for side, layer in zip(LAYERS, (first, second), strict=True):
-        if not layer.matrix:
+        if not layer.is_matrix:
             remedy = f"Set data.{side}_kind=similarity or data.{side}_kind=dissimilarity."
             check_not_matrix(layer, remedy)
     layers, notes = matched(first, second, match)
@@ -100,8 +100,8 @@ def load_files(
         input_channels=first.channels or (),
         output_channels=second.channels or (),
         stimulus_groups=_groups((first, second), stimulus_groups, readings[0]),
-        output_groups=second.channel_groups,
-        input_groups=first.channel_groups,
+        output_groups=second.groups,
+        input_groups=first.groups,
         input_identities=first.identities,
         output_identities=second.identities,
         notes=list(dict.fromkeys(notes)),
@@ -113,7 +113,7 @@ def load_files(
 
 def _paired_by_number(first: Layer, second: Layer) -> list[str]:
     """A warning if animals count as the same in both layers on no more than a serial number."""
-    ours, theirs = (set(layer.channel_groups or ()) for layer in (first, second))
+    ours, theirs = (set(layer.groups or ()) for layer in (first, second))
     both = sorted(ours & theirs, key=names.natural)
     serial = ours != theirs and names.are_serial(ours | theirs)
     if not both or not (serial or all(map(names.NUMBER.fullmatch, both))):

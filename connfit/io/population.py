@@ -30,23 +30,23 @@ def combined(layers: Mapping[str, Layer], match: str) -> Layer:
         notes=[note for part in parts for note in part.notes],
         numbered=all(part.numbered for part in parts),
         warnings=[warning for part in parts for warning in part.warnings],
-        matrix=parts[0].matrix,
+        kind=parts[0].kind,
     )
     for part, places in zip(parts, rows, strict=True):
         if part.stimulus_groups and stimuli:
             known = with_names(part, [stimuli[i] for i in places]).stimulus_groups or {}
             whole.stimulus_groups = known | (whole.stimulus_groups or {})
-    if whole.matrix:
+    if whole.is_matrix:
         return whole
-    channels, whole.channel_groups = [], []
+    channels, whole.groups = [], []
     for label, part in zip(layers, parts, strict=True):
         n = part.values.shape[2]
         channels += [f"{label}/{name}" for name in part.channels or range(1, n + 1)]
-        whole.channel_groups += part.channel_groups or [label] * n
+        whole.groups += part.groups or [label] * n
     whole.channels = channels if any(part.channels for part in parts) else None
-    own = [part.identities if part.channel_groups else real_names(part.channels) for part in parts]
+    own = [part.identities if part.groups else real_names(part.channels) for part in parts]
     whole.identities = [name for found in own for name in found or ()] if all(own) else None
-    seen = [group for part in parts for group in set(part.channel_groups or ())]
+    seen = [group for part in parts for group in set(part.groups or ())]
     if shared := [group for group in names.duplicates(seen) if names.are_serial([group])]:
         whole.warnings.append(
             f"{whole.source}: the animals {names.listed(sorted(shared))} occur in several files, "
@@ -57,7 +57,7 @@ def combined(layers: Mapping[str, Layer], match: str) -> Layer:
 
 def _joined_values(parts: Sequence[Layer], rows: list[list[int]], n_stimuli: int) -> np.ndarray:
     trials, _, channels = zip(*(part.values.shape for part in parts), strict=True)
-    matrix = parts[0].matrix
+    matrix = parts[0].is_matrix
     shape = (
         (sum(trials), n_stimuli, n_stimuli) if matrix else (max(trials), n_stimuli, sum(channels))
     )

@@ -9,8 +9,7 @@ from typing import Any
 
 from connfit._checks import check_choice
 from connfit.data import names
-from connfit.data.dataset import OUTPUT_KINDS
-from connfit.data.layer import Layer
+from connfit.data.layer import KINDS, Layer
 from connfit.errors import ConnfitWarning, InputError
 from connfit.io.assembly import grouped_names, renamed
 from connfit.io.checks import check_lines
@@ -30,7 +29,7 @@ from connfit.io.table import Table
 
 def read_layer(paths: Paths, kind: str = "responses", **options: Any) -> Layer:
     """Read one population, with the reading options of ``load_files`` as keywords."""
-    check_choice("kind", kind, OUTPUT_KINDS)
+    check_choice("kind", kind, KINDS)
     reading = with_aliases(Options.of("", options))
     files = read_files(paths, reading, kind)
     check_ignored(reading, files.values())
@@ -143,9 +142,9 @@ def _read_file(path: Path, options: Options, kind: str) -> dict[str, Layer]:
 
 
 def _checked(layer: Layer, options: Options, kind: str) -> Layer:
-    layer.matrix = kind != "responses"
+    layer.kind = kind
     check_names(layer, options)
-    for found in (layer.stimuli, layer.identities or layer.channels, layer.channel_groups):
+    for found in (layer.stimuli, layer.identities or layer.channels, layer.groups):
         if twins := names.lookalikes(found or ()):
             layer.warnings.append(
                 f"{layer.source}: {names.listed(twins)} differ only by case or punctuation, and "
@@ -166,7 +165,7 @@ def _with_given_names(layer: Layer, options: Options) -> Layer:
         layer.numbered = False
     if channels := given_names("channel", {}, options):
         layer.channels = channels = list(renamed(channels, options.aliases, layer.notes))
-        if layer.channel_groups and len(channels) == len(layer.channel_groups):
-            layer.channels = grouped_names(channels, layer.channel_groups)
+        if layer.groups and len(channels) == len(layer.groups):
+            layer.channels = grouped_names(channels, layer.groups)
             layer.identities = channels
     return layer

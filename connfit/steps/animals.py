@@ -120,7 +120,7 @@ def fit_each_animal(
         except InputError as error:
             raise InputError(f"In {animal}: {error}") from error
         scores[animal], models[animal] = held_out.scores(), fit.for_raw_data()
-        circuits[animal] = (circuit_of(fit.model), own.dataset.input_channels)
+        circuits[animal] = (circuit_of(fit.model), own.dataset.input.channels)
         if (count := len(own.dataset.stimuli)) < len(data.stimuli):
             notes.append(f"{animal} was fitted and scored on the {count} stimuli that it has.")
         tick()
@@ -135,14 +135,14 @@ def fit_each_animal(
 def _animals_to_fit(data: Dataset) -> tuple[list[str], list[str]]:
     """Those that have both layers or, if none has, all that have an output; and notes on that."""
     if both := channels.animals_with_both(data):
-        every = (name for layer in LAYERS for name in channels.animals_of(data, layer))
+        every = (name for layer in LAYERS for name in data.layers[layer].group_names)
         notes = [f"{x} has only one layer, and so no circuit." for x in every if x not in both]
         return both, [f"The layers were paired by the animals' names: {listed(both)}.", *notes]
     note = (
         "No animal has both layers, so each output animal was fitted against the same mean input. "
         "The intervals across animals leave out the uncertainty of that input."
     )
-    return channels.animals_of(data, "output"), [note]
+    return data.output.group_names, [note]
 
 
 def across(

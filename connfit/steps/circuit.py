@@ -35,7 +35,7 @@ def find_structure(fit: Refit) -> Structure | None:
     """None for an input without channels, in which Z has no diagonal to speak of."""
     if fit.layout.embedding:
         return None
-    ours, given = len(contract.circuit_of(fit.model).base), len(fit.layout.dataset.input_channels)
+    ours, given = len(contract.circuit_of(fit.model).base), len(fit.layout.dataset.input.channels)
     if ours != given:
         raise InputError(
             f"{type(fit.model).__name__}'s circuit has {ours} channels, and the input has "
@@ -56,14 +56,14 @@ def describe_circuit(fit: Refit, structure: Structure | None, stage: Stage) -> F
     refits, stability = _refits_on_halves(fit, explanation, stage)
     readout = read_circuit(
         circuit,
-        data.input_channels,
+        data.input.channels,
         layout.plan.config.max_channels,
         resamples=refits,
-        animals=data.input_groups,
+        animals=data.input.groups,
     )
     return (
         Findings(metrics=metrics, notes=_notes(explanation))
-        | Findings(arrays={"channel_animals": data.input_groups})
+        | Findings(arrays={"channel_animals": data.input.groups})
         | circuit_findings(circuit)
         | explanation_findings(explanation, layout.summary)
         | curves_findings(rank_curve(circuit, explanation), structure.sign_losses)

@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.base import clone
 
 from connfit.data import channels
-from connfit.data.dataset import LAYERS, Dataset, Positions
+from connfit.data.dataset import LAYERS, Dataset
 from connfit.data.embedding import Embedding
+from connfit.data.layer import Positions
 from connfit.data.screening import screen
 from connfit.errors import InputError
 from connfit.estimators.contract import capabilities_of
@@ -42,11 +43,11 @@ class Layout:
 def lay_out(given: Dataset, plan: Plan) -> Layout:
     _check_repeats(given, plan.validation.scheme)
     data, embedding = given, None
-    if given.input_kind != "responses":
+    if given.input.kind != "responses":
         data, plan, embedding = _with_embedded_input(given, plan)
     data, panel, animals = _arrange_channels(data, plan)
     plan.validation.scheme.check(panel)
-    plan = plan.for_channels(len(data.input_channels))
+    plan = plan.for_channels(len(data.input.channels))
     return Layout(data, panel, animals, plan, summarise(given, data), embedding)
 
 
@@ -59,7 +60,7 @@ def doubts_about(data: Dataset, plan: Plan) -> list[str]:
 
 def _with_embedded_input(data: Dataset, plan: Plan) -> tuple[Dataset, Plan, Embedding]:
     """Channels with the matrix's similarities, and a plan that cannot tell them from real ones."""
-    what, scaler = f"the input is a {data.input_kind} matrix", plan.validation.preprocessor
+    what, scaler = f"the input is a {data.input.kind} matrix", plan.validation.preprocessor
     for model in plan.models:
         if capabilities_of(model).needs_channels:
             raise InputError(
@@ -71,7 +72,7 @@ def _with_embedded_input(data: Dataset, plan: Plan) -> tuple[Dataset, Plan, Embe
             f"This preprocessing, or trials=joint, needs the input's channels, and {what}. Use "
             "preprocess=rms, none or center_channel, with trials=average."
         )
-    embedding = Embedding(data.input_kind).fit(data.X)
+    embedding = Embedding(data.input.kind).fit(data.X)
     note = (
         f"Since {what}, whatever needs its channels is left out: gains, lateral weights, modes "
         "over channels, the strength-only baseline and the post's claims about Z."
@@ -82,15 +83,14 @@ def _with_embedded_input(data: Dataset, plan: Plan) -> tuple[Dataset, Plan, Embe
             f"No responses could give the input's matrix exactly: {embedding.clipped_:.2%} of its "
             "spectrum is negative, and the model was fitted without that part."
         )
-    if data.input_kind == "dissimilarity":
+    if data.input.kind == "dissimilarity":
         scaler = clone(scaler).set_params(center="channel")
     plan = replace(
         plan,
         validation=replace(plan.validation, preprocessor=scaler),
         baselines=[each for each in plan.baselines if each.name != "strength"],
     )
-    embedded = replace(
-        data,
+    embedded = data.replace(
         inputs=embedding.transform(data.X),
         input_kind="responses",
         input_channels=Positions(),
@@ -106,9 +106,9 @@ def _arrange_channels(data: Dataset, plan: Plan) -> tuple[Dataset, Panel, list[s
     """The data set whose channels the circuit links, its arrays, and its animals by number."""
     animal_out = plan.validation.scheme.name == "channel_groups"
     in_both = bool(channels.animals_with_both(data))
-    recurring = [layer for layer in LAYERS if channels.recurring(data, layer)]
+    recurring = [layer for layer in LAYERS if channels.recurring(data.layers[layer])]
     if plan.config.animals == "auto":
-        average = any(channels.gaps_of(data, layer).any() for layer in recurring) or (
+        average = any(data.layers[layer].gaps.any() for layer in recurring) or (
             animal_out and "output" in recurring and (in_both or plan.needs_matched_channels)
         )
     elif plan.config.animals == "separate":
@@ -120,7 +120,7 @@ def _arrange_channels(data: Dataset, plan: Plan) -> tuple[Dataset, Panel, list[s
     arranged = channels.without_gaps(arranged)
     if plan.needs_matched_channels:
         arranged = channels.matched(arranged)
-    panel, animals = Panel.of(arranged), sorted(set(arranged.output_groups or ()))
+    panel, animals = Panel.of(arranged), sorted(set(arranged.output.groups or ()))
     notes = []
     stays = animal_out and in_both
     if average and animal_out and "output" in recurring:
@@ -143,7 +143,7 @@ def _arrange_channels(data: Dataset, plan: Plan) -> tuple[Dataset, Panel, list[s
             "A held-out animal's input stayed in training. To hold it out too, give the same "
             "channel the same name in every animal, and set animals=average."
         )
-    return replace(arranged, notes=[*arranged.notes, *notes]), panel, animals
+    return arranged.with_notes(*notes), panel, animals
 
 
 def _lacking_inputs(panel: Panel, animals: list[str]) -> list[str]:
@@ -170,7 +170,7 @@ def _check(data: Dataset, plan: Plan, average: bool) -> None:
     refusals = {
         "animals=separate fits each animal's output alone, and these data name no animals there. "
         "Name each output channel's animal.":
-            plan.config.animals == "separate" and not channels.animals_of(data, "output"),
+            plan.config.animals == "separate" and not data.output.group_names,
         "animals=separate fits each animal alone, so no animal can be held out. Use cv=stimuli, "
         "or animals=average.":
             plan.config.animals == "separate" and animal_out,
@@ -184,7 +184,7 @@ def _check(data: Dataset, plan: Plan, average: bool) -> None:
             "channels that were held out. Use cv=stimuli, groups or trials; cv=channel_groups "
             "works if the animals share their channels' names and animals=average.":
                 scheme.name == "channels"
-                or (animal_out and not (average and channels.recurring(data, "output"))),
+                or (animal_out and not (average and channels.recurring(data.output))),
             "A model of matched channels pairs an input with an output response, and trials of the "
             "two layers need not correspond. Use trials=average.":
                 joint,
@@ -197,10 +197,10 @@ def _check(data: Dataset, plan: Plan, average: bool) -> None:
 def by_animal(data: Dataset, arranged: Dataset, inputs_too: bool) -> tuple[Panel, list[str]]:
     """A panel whose first axis runs over animals. An input that is not by animal goes into one
     more row, which has no output and so is never held out."""
-    animals = sorted({*channels.animals_of(data, "output"), *channels.animals_of(data, "input")})
-    outputs = channels.stacked(data, "output", animals, arranged.output_channels)
+    animals = sorted({*data.output.group_names, *data.input.group_names})
+    outputs = channels.stacked(data.output, animals, arranged.output.channels)
     if inputs_too:
-        inputs = channels.stacked(data, "input", animals, arranged.input_channels)
+        inputs = channels.stacked(data.input, animals, arranged.input.channels)
     else:
         inputs = np.concatenate([np.full((len(animals), *arranged.X.shape), np.nan), [arranged.X]])
         outputs = np.concatenate([outputs, np.full_like(outputs[:1], np.nan)])

@@ -4,7 +4,6 @@ import platform
 from importlib.metadata import version
 
 from connfit._version import __version__
-from connfit.data.channels import animals_of
 from connfit.data.dataset import Dataset
 from connfit.estimators.contract import fits_responses
 from connfit.evaluation import intervals
@@ -45,11 +44,11 @@ def write_methods(data: Dataset, layout: Layout, found: Findings) -> Findings:
 
 
 def _layer(data: Dataset, layer: str) -> str:
-    n_trials, _, n_channels = getattr(data, f"{layer}s").shape
-    if (kind := getattr(data, f"{layer}_kind")) != "responses":
+    n_trials, _, n_channels = data.layers[layer].values.shape
+    if (kind := data.layers[layer].kind) != "responses":
         return f"a {kind} matrix" + (f" in {n_trials} repeats" if n_trials > 1 else "")
     text = f"the responses of {n_channels:,} channel{'s' if n_channels > 1 else ''}"
-    if (n_animals := len(animals_of(data, layer))) > 1:
+    if (n_animals := len(data.layers[layer].group_names)) > 1:
         text += f" from {n_animals} animals or fields"
     return text + (f", in up to {n_trials} trials" if n_trials > 1 else "")
 
@@ -61,8 +60,10 @@ def _preparation(data: Dataset, layout: Layout) -> list[str]:
         how = "fitted as separate pairs" if validation.joint else "averaged"
         sentences.append(f"For the model, trials or repeats were {how}.")
     for layer, channels in (("input", used.input_channels), ("output", used.output_channels)):
-        if channels and len(channels) != len(getattr(data, f"{layer}_channels")):
-            averaged = animals_of(data, layer) and not animals_of(layout.dataset, layer)
+        if channels and len(channels) != len(data.layers[layer].channels):
+            averaged = (
+                data.layers[layer].group_names and not layout.dataset.layers[layer].group_names
+            )
             how = ", each averaged by name over the animals that had it" if averaged else ""
             sentences.append(f"The model used {len(channels):,} {layer} channels{how}.")
     center = scaler.center

@@ -15,7 +15,7 @@ from connfit._arrays import Array
 from connfit._flat import as_plain
 from connfit._progress import Tick, no_tick
 from connfit.circuit.metrics import Metrics
-from connfit.data.dataset import Positions
+from connfit.data.layer import Positions
 from connfit.errors import ConnfitWarning
 from connfit.estimators.contract import capabilities_of, circuit_of
 from connfit.estimators.pipeline import CircuitPipeline
@@ -93,8 +93,8 @@ class Refit:
         """The model behind its preprocessing, to be used on the data as they were recorded."""
         data, embedding = self.layout.dataset, self.layout.embedding
         model, scaler = copy.copy(self.model), self.prepared.input_scaler
-        if not isinstance(data.input_channels, Positions):
-            scaler.channels_ = list(data.input_channels)
+        if not isinstance(data.input.channels, Positions):
+            scaler.channels_ = list(data.input.channels)
         factor, offset = units = self.prepared.recorded_units() or (np.ones(1), np.zeros(1))
         if scaler.rms and hasattr(model, "target_scale_"):
             # So that score, explain and a refit put an unscaled y on the scale of this fit.

@@ -57,11 +57,11 @@ def judge_change(data: Dataset, plan: Plan, stage: Stage) -> Findings:
     """The same for every model, scheme and seed. It sees the data as given, but for centring."""
     replicates, center = plan.config.replicates, plan.validation.preprocessor.center
     # Besides what the digest covers, it matters whether the channels' names are real ones.
-    named = (data.identities("input"), data.identities("output"), data.simulated)
+    named = (data.input.matching_names, data.output.matching_names, data.simulated)
     key = (data.digest(), data.stimulus_labels, named, replicates, center)
     if (found := _LATEST.get(key)) is None:
         tick = stage("Tests of change", 1)
-        found = describe_change(replace(data, warnings=()), replicates=replicates, center=center)
+        found = describe_change(data.replace(warnings=()), replicates=replicates, center=center)
         tick()
         _LATEST.clear()
         _LATEST[key] = found

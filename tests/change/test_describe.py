@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -28,11 +26,10 @@ def matrices(values, similarity=lambda x: x @ x.T):
 def test_units_and_order_do_not_matter(data, replicates):
     rng = np.random.default_rng(1)
     rows, columns = rng.permutation(20), rng.permutation(60)
-    other = replace(
-        data,
+    other = data.replace(
         inputs=1e-80 * data.inputs[:, rows][:, :, columns],
         outputs=7e50 * data.outputs[:, rows],
-        input_channels=[data.input_channels[i] for i in columns],
+        input_channels=[data.input.channels[i] for i in columns],
     )
     one, two = (describe_change(each, replicates=replicates) for each in (data, other))
     assert "p_circuit" in one.metrics and two.metrics == pytest.approx(one.metrics, abs=1e-4)
@@ -68,7 +65,7 @@ def test_a_scaled_copy_is_unchanged(data, noise):
 def test_centring_removes_a_baseline_that_is_otherwise_a_change():
     rng = np.random.default_rng(0)
     same = controls.fresh_noise(20, (0.3, 0.3), 4, rng)
-    shifted = replace(same, outputs=same.outputs + rng.normal(0, 2, 60))
+    shifted = same.replace(outputs=same.outputs + rng.normal(0, 2, 60))
     assert describe_change(shifted).metrics["p_change"] <= 0.05
     assert describe_change(shifted, center="channel").outcome == "unchanged"
 
@@ -81,7 +78,7 @@ def test_the_replicates_follow_the_data(data):
     assert "60 channels" in halved(Dataset(data.inputs, data.outputs))
     assert "input's 5 animals or fields and the output's 6" in halved(animals(5, 6))
     assert "these animals only" in halved(animals(5, 6), replicates="channels")
-    assert "the input for these animals only" in halved(replace(animals(5, 6), input_groups=None))
+    assert "the input for these animals only" in halved(animals(5, 6).replace(input_groups=None))
     assert "keeping together" in halved(simulate(12, 12, 1, n_animals=6))
 
 
@@ -107,7 +104,7 @@ def test_animals_with_panels_of_their_own_cannot_be_tested():
     data = animals(4, 6)
     for animal in range(4):
         data.inputs[:, np.arange(20) % 4 != animal, 30 * animal : 30 * animal + 30] = np.nan
-    change = describe_change(replace(data))
+    change = describe_change(data.replace())
     assert change.outcome == "untested" and "gaps" in change.sentence
 
 
@@ -120,7 +117,7 @@ def test_a_few_gaps_change_little():
 
 def test_matrices_give_what_their_animals_responses_give():
     data = animals(5, 7)
-    data = replace(data, outputs=data.y / np.linalg.norm(data.y, axis=1, keepdims=True) ** 0.8)
+    data = data.replace(outputs=data.y / np.linalg.norm(data.y, axis=1, keepdims=True) ** 0.8)
     kinds = {"input_kind": "similarity", "output_kind": "similarity"}
     one = describe_change(data)
     two = describe_change(Dataset(matrices(data.X), matrices(data.y), **kinds))
@@ -133,7 +130,7 @@ def test_matrices_give_what_their_animals_responses_give():
 def test_responses_are_centred_to_meet_distances():
     data = animals(6, 6)
     distances = matrices(data.y, lambda x: cdist(x, x, "sqeuclidean"))
-    mixed = Dataset(data.X, distances, input_groups=data.input_groups, output_kind="dissimilarity")
+    mixed = Dataset(data.X, distances, input_groups=data.input.groups, output_kind="dissimilarity")
     found, expected = describe_change(mixed), describe_change(data, center="channel")
     name = "similarity_correlation"
     assert found.metrics[name] == pytest.approx(expected.metrics[name])

@@ -20,7 +20,7 @@ from connfit import (
 )
 from connfit.findings import Findings
 
-STORED = Path(__file__).parent / "stored" / "format1"
+STORED = Path(__file__).parents[1] / "stored" / "format1"
 SWEEP = STORED.with_name("format2") / "sweep"
 DATA = simulate(6, 12)
 ENDS = ("", "_low", "_high")

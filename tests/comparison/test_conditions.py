@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +11,7 @@ ODOURS = [f"odour {i}" for i in range(32)]
 
 def sessions(same_circuit):
     pair = controls.two_sessions(same_circuit, np.random.default_rng(0))
-    return {name: replace(data, stimuli=ODOURS) for name, data in pair.items()}
+    return {name: data.replace(stimuli=ODOURS) for name, data in pair.items()}
 
 
 def test_one_circuit_agrees_and_transfers_and_another_does_not():
@@ -41,12 +39,11 @@ def test_results_stand_for_their_data_and_own_scores_are_theirs():
 def test_stimuli_and_channels_are_matched_by_name_in_any_units():
     pair, rng = sessions(False), np.random.default_rng(1)
     after, columns = pair["after"].with_stimuli(rng.permutation(32)), rng.permutation(60)
-    after = replace(
-        after,
+    after = after.replace(
         inputs=1e3 * after.inputs[:, :, columns],
         outputs=1e-3 * after.outputs,
         stimuli=[name.upper() for name in after.stimuli],
-        input_channels=[after.input_channels[i] for i in columns],
+        input_channels=[after.input.channels[i] for i in columns],
     )
     found = compare_conditions(pair | {"after": after})
     pd.testing.assert_frame_equal(found, compare_conditions(pair), atol=1e-5)
@@ -58,8 +55,8 @@ def test_the_note_says_why_a_number_is_missing():
     table = compare_conditions(
         {
             "before": before,
-            "other cells": replace(after, input_channels=renamed, output_channels=renamed),
-            "unchanged": replace(after, outputs=before.inputs),
+            "other cells": after.replace(input_channels=renamed, output_channels=renamed),
+            "unchanged": after.replace(outputs=before.inputs),
             "fewer": after.with_stimuli(range(30)),
             "few": after.with_stimuli(range(5)),
             "unnamed": (after.X, after.y),
@@ -77,7 +74,7 @@ def test_one_matrix_as_the_input_of_both_transfers():
     K = np.array([x @ x.T for x in np.hsplit(pair["one"].X, 6)])
     table = compare_conditions(
         {
-            name: Dataset(K, data.y, input_kind="similarity", output_groups=data.output_groups)
+            name: Dataset(K, data.y, input_kind="similarity", output_groups=data.output.groups)
             for name, data in pair.items()
         }
     )

@@ -1,7 +1,5 @@
 """The learning curve, on simulated layers whose limit is planted."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -67,9 +65,9 @@ def test_noise_has_no_limit_to_name():
 
 def test_an_animal_leaves_both_layers_and_a_missing_trial_is_replaced():
     rng, animals = np.random.default_rng(0), list("aabbccddeeff")
-    data = replace(layers(10, 12), input_groups=animals, output_groups=animals[::-1])
+    data = layers(10, 12).replace(input_groups=animals, output_groups=animals[::-1])
     part, _ = _subsample(data, {"input": "groups", "output": "groups"}, 0.5, rng)
-    assert len(part.input_groups) == 6 and set(part.input_groups) == set(part.output_groups)
+    assert len(part.input.groups) == 6 and set(part.input.groups) == set(part.output.groups)
 
     trials = rng.normal(size=(4, 10, 12))
     trials[1:, 0] = np.nan

@@ -1,6 +1,5 @@
 """DataFrames are matched by their labels, in a data set and in a fit."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +16,7 @@ from connfit import (
     explain,
     load_files,
 )
-from connfit.data.dataset import Ordered
+from connfit.data.layer import Ordered
 from tests.problems import planted, quick
 
 ODOURS = list("abcdefghij")
@@ -28,7 +27,7 @@ def test_rows_are_matched_by_name_and_labels_become_names():
     data = Dataset(X, y[::-1])
     assert data.digest() == Dataset(X, y).digest()
     assert np.array_equal(data.y, y)
-    assert (data.stimuli, data.output_channels) == (tuple(ODOURS), tuple(y.columns))
+    assert (data.stimuli, data.output.channels) == (tuple(ODOURS), tuple(y.columns))
     unlabelled = y.reset_index(drop=True)
     assert np.array_equal(Dataset(X.reset_index(drop=True), unlabelled[::-1]).y, y)
 
@@ -98,7 +97,7 @@ def test_a_fit_is_not_silent_about_labels_that_differ():
 @pytest.mark.parametrize("names", [["1", "2", "3", "4"], [1, 2, 3, 4], ["0", "1", "2", "3"]])
 def test_channels_named_by_numbers_are_still_taken_by_name(names):
     frame = X.set_axis(names, axis=1)
-    data = replace(Dataset(frame, y), name="copied")
+    data = Dataset(frame, y).replace(name="copied")
     model = quick(data, model=PosteriorConnectivity()).model
     assert model.transform(frame.iloc[:, ::-1]) == pytest.approx(model.transform(X.to_numpy()))
 
@@ -107,7 +106,7 @@ def test_the_input_may_be_a_matrix_and_its_kind_is_in_the_digest():
     K, C = (X @ X.T).to_numpy(), (y @ y.T).to_numpy()
     data = Dataset(np.stack([K, K + 1e-9 * np.triu(K)]), C, input_kind="similarity")
     assert np.array_equal(data.inputs, data.inputs.swapaxes(1, 2))
-    assert data.digest() != replace(data, input_kind="responses").digest()
+    assert data.digest() != data.replace(input_kind="responses").digest()
     for bad, message in ((K[:, :4], "input_kind=responses"), (np.triu(K), "not symmetric")):
         with pytest.raises(InputError, match=message):
             Dataset(bad, C, input_kind="similarity")
@@ -133,7 +132,7 @@ def test_named_stimuli_are_sorted_for_analysis_on_every_axis():
     shuffled = data.with_stimuli(rows)
     assert np.array_equal(shuffled.X, K[rows][:, rows])
     assert shuffled.in_name_order().digest() == data.digest()
-    kept = replace(replace(shuffled, stimuli=Ordered(shuffled.stimuli)), name="copy")
+    kept = shuffled.replace(stimuli=Ordered(shuffled.stimuli)).replace(name="copy")
     assert kept.in_name_order() is kept
 
 

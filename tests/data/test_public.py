@@ -108,7 +108,7 @@ def test_an_odour_with_two_cids_is_joined(recordings, public_data):
         pd.read_csv(public_data / "chae_2019" / "behavior_3.csv", index_col=[0, 1]),
     )
     found = data.y[data.stimuli.index("CID 735"), 5]
-    assert found == raw.loc[("M55_11964245_h", data.output_channels[5]), "DeltaF/F"]
+    assert found == raw.loc[("M55_11964245_h", data.output.channels[5]), "DeltaF/F"]
 
 
 def test_pashkovski_layers(recordings):
@@ -117,8 +117,8 @@ def test_pashkovski_layers(recordings):
 
 def test_chae_gives_the_mouse_of_each_glomerulus_and_corrects_two_names(recordings):
     data = load_chae2019()
-    assert sorted(set(data.input_groups)) == [f"mouse {i}" for i in range(1, 6)]
-    assert data.input_groups[data.input_channels.index("G_3_left_11")] == "mouse 3"
+    assert sorted(set(data.input.groups)) == [f"mouse {i}" for i in range(1, 6)]
+    assert data.input.groups[data.input.channels.index("G_3_left_11")] == "mouse 3"
     labels = dict(zip(data.stimuli, data.stimulus_labels, strict=True))
     assert (labels["CID 82229"], labels["CID 735"]) == ("(-)-fenchone", "(-)-carvyl acetate")
 

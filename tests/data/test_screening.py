@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -62,7 +60,7 @@ def test_repeats_within_a_group_are_harmless_if_groups_are_held_out():
     data = Dataset(*triples(), stimulus_groups=[str(i // 3) for i in range(48)])
     assert "48 stimuli look like repeats" in screen(data)[0]
     assert screen(data, grouped=True) == []
-    split = replace(data, stimulus_groups=["other", *data.stimulus_groups[1:]])
+    split = data.replace(stimulus_groups=["other", *data.stimulus_groups[1:]])
     assert "3 stimuli look like repeats" in screen(split, grouped=True)[0]
 
 
@@ -95,7 +93,7 @@ def test_simulations_get_no_warning():
 
 def test_a_large_baseline():
     data = simulate()
-    raised = replace(data, outputs=data.outputs + 1000)
+    raised = data.replace(outputs=data.outputs + 1000)
     (warning,) = screen(raised)
     assert warning.startswith("The output has a baseline")
     assert screen(raised, centred=True) == []
@@ -107,7 +105,7 @@ def test_a_large_baseline():
 )
 def test_a_stray_value_is_named(value, gain, rest):
     data = simulate()
-    data.inputs = rest + gain * data.inputs
+    data = data.replace(inputs=rest + gain * data.inputs)
     data.inputs[2, 6, 10], data.inputs[0, 6, 10] = value, np.nan
     (warning,) = screen(data, centred=True)
     assert f"{value} at trial 3, stimulus 'odour 7', channel '11'" in warning

@@ -10,7 +10,7 @@ def test_the_default_data_stay_as_released():
     assert (data.inputs[4, 47, 147], data.outputs[4, 47, 147]) == pytest.approx(
         (0.016246102, 0.688228898)
     )
-    assert data.input_groups is data.input_identities is data.output_identities is None
+    assert data.input.groups is data.input.identities is data.output.identities is None
     assert data.planted.plane is None
 
 
@@ -28,10 +28,10 @@ def test_animals_are_named_and_do_not_depend_on_how_many_follow():
     few, many = (simulate(7, 9, rotation=10, n_animals=n) for n in (2, 5))
     assert np.array_equal(few.inputs, many.inputs[..., :14])
     assert np.array_equal(few.outputs, many.outputs[..., :14])
-    assert few.input_channels[13] == few.output_channels[13] == "animal 2/channel 7"
-    assert few.input_groups == few.output_groups == ("animal 1",) * 7 + ("animal 2",) * 7
-    assert few.identities("input") == few.identities("output")
-    assert few.identities("input")[6::7] == ("channel 7", "channel 7")
+    assert few.input.channels[13] == few.output.channels[13] == "animal 2/channel 7"
+    assert few.input.groups == few.output.groups == ("animal 1",) * 7 + ("animal 2",) * 7
+    assert few.input.matching_names == few.output.matching_names
+    assert few.input.matching_names[6::7] == ("channel 7", "channel 7")
 
 
 @pytest.mark.parametrize("spread", [0, 0.2])

@@ -1,4 +1,3 @@
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -37,7 +36,7 @@ def test_groups_are_resampled_whole():
     copies = Bootstrap(units, 100, 0).copies
     assert np.array_equal(copies[:, :6], copies[:, 6:12])
     assert len(np.unique(copies[:, :6], axis=0)) > 50
-    few = replace(data, stimulus_groups=list("abc") * 8)
+    few = data.replace(stimulus_groups=list("abc") * 8)
     result = quick(few, model=POSTERIOR, cv="groups")
     assert "at least 4 groups, and there are 3" in " ".join(result.notes)
     assert "r2_test_low" not in result.metrics
@@ -89,7 +88,7 @@ def test_the_ceiling_from_channels_is_what_the_whole_population_scores():
 def test_an_offset_in_each_trial_gives_no_ceiling(shape):
     data = simulate(80, 30, 6)
     offsets = np.random.default_rng(0).normal(0, 0.3, shape)
-    panel = Panel.of(replace(data, outputs=data.outputs + offsets))
+    panel = Panel.of(data.replace(outputs=data.outputs + offsets))
     ceiling = noise_ceiling(panel, CrossValidation())
     assert ceiling.value is None
     assert "share a part of their noise" in ceiling.note
@@ -109,7 +108,7 @@ def test_the_permutation_test_tells_a_link_from_none():
     result = quick(linked, **settings)
     assert result.metrics["p_permutation"] == 1 / 20
     assert len(set(result.null_scores)) == 19
-    unlinked = replace(linked, outputs=linked.outputs[:, np.random.default_rng(0).permutation(12)])
+    unlinked = linked.replace(outputs=linked.outputs[:, np.random.default_rng(0).permutation(12)])
     assert quick(unlinked, **settings).metrics["p_permutation"] > 0.1
     assert p_value(1.0, np.array([0.0, 1.0, 2.0])) == 3 / 4
 
@@ -149,7 +148,7 @@ def test_every_scheme_copes_with_gaps_and_unequal_trials(scheme, trials):
     data = simulate(40, 12, n_trials=5, noise=0.3)
     gaps = np.random.default_rng(0).random(data.outputs.shape) < 0.15
     gaps[0] = False
-    data = replace(data, inputs=data.inputs[:3], outputs=np.where(gaps, np.nan, data.outputs))
+    data = data.replace(inputs=data.inputs[:3], outputs=np.where(gaps, np.nan, data.outputs))
     result = quick(data, cv={"name": scheme, **THREE_FOLDS}, trials=trials, versus=POSTERIOR)
     m, new_stimuli = result.metrics, scheme in ("stimuli", "groups")
     assert m["dual_gap"] <= 1e-9
@@ -166,10 +165,10 @@ def test_held_out_channels_are_scaled_for_their_number():
 
 
 def test_folds_of_channels_depend_on_their_names_and_not_their_order():
-    data = replace(simulate(20, 12), output_channels=[f"cell{i}" for i in range(20)])
+    data = simulate(20, 12).replace(output_channels=[f"cell{i}" for i in range(20)])
     order = np.random.default_rng(0).permutation(20)
-    names = np.array(data.output_channels)[order]
-    moved = replace(data, outputs=data.outputs[:, :, order], output_channels=names)
+    names = np.array(data.output.channels)[order]
+    moved = data.replace(outputs=data.outputs[:, :, order], output_channels=names)
     first, second = (quick(x, model=POSTERIOR, cv="channels").metrics for x in (data, moved))
     for name in ("r2_test", "r2_blind", "r2_ceiling"):
         assert first[name] == pytest.approx(second[name], abs=1e-6)

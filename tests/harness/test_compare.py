@@ -1,7 +1,6 @@
 import re
 import shlex
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -104,7 +103,7 @@ def test_a_mistyped_folder_or_metric_is_an_error(sweep, tmp_path):
 
 def test_different_data_are_named_and_flagged(saved, tmp_path, capsys, plotted):
     for seed, name in enumerate(["=1+1", "[red]$x^$[/red]"]):
-        saved(tmp_path / str(seed), "free", dataset=replace(simulate(6, 8, seed=seed), name=name))
+        saved(tmp_path / str(seed), "free", dataset=simulate(6, 8, seed=seed).replace(name=name))
     pd.DataFrame(simulate(6, 8).X, index=list("abcdefgh"), columns=list("uvwxyz")).to_csv(
         tmp_path / "in.csv"
     )

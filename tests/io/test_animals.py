@@ -87,7 +87,7 @@ def test_inspect_joins_the_two_labels_that_name_an_animal(form):
     FORMS[form](flies(9, 3, 5), "in.csv")
     FORMS[form](lacking(flies(7, 2, 6)), "out.csv")
     data = offered("in.csv", "out.csv")
-    ours, theirs = set(data.input_groups), set(data.output_groups)
+    ours, theirs = set(data.input.groups), set(data.output.groups)
     assert (len(ours), len(theirs), ours & theirs) == (9, 7, set())
     assert (data.inputs.shape, data.outputs.shape) == ((2, 6, 36), (2, 6, 28))
 

@@ -58,7 +58,7 @@ def test_rows_with_a_label_each(load, tmp_path):
     options = {"axes": ["trial", "channel"], "stimulus": "stimulus", "channel_group": "area"}
     data = load("a.npz", output_options=options | {"where": "area=b", "channel_names": NAMES})
     np.testing.assert_array_equal(data.outputs, RAGGED[:, :, 3:])
-    assert data.output_groups == ("b",) * 4
+    assert data.output.groups == ("b",) * 4
 
 
 def test_other_repeated_text_is_not_taken_for_stimuli(tmp_path):
@@ -198,7 +198,7 @@ def test_a_variable_for_each_animal(tmp_path, variable):
     content = {"fly10": CUBE[:2, :, 3:], "fly2": CUBE[:, :, :3], "blank": CUBE}
     scipy.io.savemat(path := tmp_path / "a.mat", content | {"odors": cell(ODOURS)})
     layer = read_layer(path, variable=variable, axes=["trial", "stimulus", "channel"])
-    assert (layer.stimuli, layer.channel_groups) == (ODOURS, ["fly2"] * 3 + ["fly10"] * 4)
+    assert (layer.stimuli, layer.groups) == (ODOURS, ["fly2"] * 3 + ["fly10"] * 4)
     np.testing.assert_array_equal(layer.values[:2], CUBE[:2])
     with pytest.raises(InputError, match="no variable 'fly3'"):
         read_layer(path, variable=["fly3", "fly2"])
@@ -210,7 +210,7 @@ def test_each_animal_may_have_its_own_names(tmp_path):
     flat = {f"{x}_{fly}": own[x] for fly, own in (("a", first), ("b", second)) for x in own}
     scipy.io.savemat(path := tmp_path / "a.mat", {"m1": first, "m2": second})
     layer = read_layer(path, variable="m*.R")
-    assert (layer.values[0].tolist(), set(layer.channel_groups)) == (CUBE[0].tolist(), {"m1", "m2"})
+    assert (layer.values[0].tolist(), set(layer.groups)) == (CUBE[0].tolist(), {"m1", "m2"})
     scipy.io.savemat(path, flat)
     np.testing.assert_array_equal(read_layer(path, variable="R_*").values[0], CUBE[0])
 

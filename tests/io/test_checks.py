@@ -220,7 +220,7 @@ def test_a_strong_control_loads_with_a_warning_that_keep_ends(load, turned, reas
 @pytest.mark.parametrize("name", ["D", "V", "Orco", "class IV", "fast spiking", "NO"])
 def test_an_oddly_named_line_loads(load, name):
     numbered = FIRST.set_axis([name, *(f"DM{i}" for i in range(5))], axis=1)
-    assert load(numbered).input_channels[0] == name
+    assert load(numbered).input.channels[0] == name
     assert (
         name
         in load(*(x.rename({"citral": name}).T for x in (FIRST, SECOND)), options=TURNED).stimuli

@@ -84,7 +84,7 @@ def test_every_form_gives_the_same_responses(form, tmp_path):
         save(tmp_path / f"{layer} {form}", values)
     paths = [f"data.{layer}={tmp_path}/{layer} {form}" for layer in LAYERS]
     data = loaded(*paths, *(f"data.options.{option}" for option in options))
-    channels = (data.input_channels, data.output_channels)
+    channels = (data.input.channels, data.output.channels)
     for found, names, values in zip((data.X, data.y), channels, LAYERS.values(), strict=True):
         # A shuffled long table gives the channels in the order in which they first appear.
         order = np.argsort([int(name.removeprefix("roi")) for name in names])
@@ -113,7 +113,7 @@ def test_animals_with_different_trial_counts_form_one_population(tmp_path):
     wide_trials(tmp_path / "mouse2.csv", DATA.outputs[:, :, :4])
     wide_trials(tmp_path / "mouse10.csv", DATA.outputs[:2, :, 4:])
     data = load_files(tmp_path / "in.csv", tmp_path / "mouse*.csv", output_options={"trial": "rep"})
-    assert data.output_groups == ("mouse2",) * 4 + ("mouse10",) * 5
+    assert data.output.groups == ("mouse2",) * 4 + ("mouse10",) * 5
     np.testing.assert_array_equal(data.outputs[:2], DATA.outputs[:2])
     assert np.isnan(data.outputs[2]).all(axis=0).tolist() == [False] * 4 + [True] * 5
 
@@ -152,7 +152,7 @@ def test_bhandawat_sample(samples):
     for row in rows_of(path):
         values = data.X if row["cell_type"] == "ORN" else data.y
         assert values[
-            data.stimuli.index(row["odor"]), data.input_channels.index(row["glomerulus"])
+            data.stimuli.index(row["odor"]), data.input.channels.index(row["glomerulus"])
         ] == float(row["firing_rate"])
 
 

@@ -74,7 +74,7 @@ def test_trials_over_time_and_metadata_beside_unnamed_channels():
     table.to_csv("rois.csv", index=False)
     assert "cannot tell" in inspect_command(["rois.csv"])
     data = offered("rois.csv", "out.csv", "input_options.axes=[channel,stimulus]")
-    assert (data.X.tolist(), data.input_groups[-1]) == (MEANS.values.tolist(), "3")
+    assert (data.X.tolist(), data.input.groups[-1]) == (MEANS.values.tolist(), "3")
 
 
 def test_both_layers_in_one_file():
@@ -157,5 +157,5 @@ def test_matrices_for_both_layers():
     (PLAIN @ PLAIN.T).to_csv("in.csv")
     assert "data.input_kind=dissimilarity" in inspect_command(["pairs.npy"])
     data = offered("in.csv", "pairs.npy")
-    assert (data.input_kind, data.output_kind) == ("similarity", "dissimilarity")
+    assert (data.input.kind, data.output.kind) == ("similarity", "dissimilarity")
     np.testing.assert_allclose(data.X, PLAIN @ PLAIN.T)

@@ -67,7 +67,7 @@ SAME = {
 @pytest.mark.parametrize("form", SAME)
 def test_the_same_result_as_the_clean_file(load, form):
     data = load(SAME[form])
-    assert (data.stimuli, data.input_channels) == (tuple(NAMES), tuple(FIRST.columns))
+    assert (data.stimuli, data.input.channels) == (tuple(NAMES), tuple(FIRST.columns))
     np.testing.assert_array_equal(data.X, FIRST)
 
 
@@ -174,7 +174,7 @@ def test_a_wholly_missing_response_needs_a_policy_which_is_reported(load, policy
         load(holed)
     data = load(holed, missing=policy)
     np.testing.assert_array_equal(
-        data.X, holed.loc[list(data.stimuli), list(data.input_channels)].fillna(0)
+        data.X, holed.loc[list(data.stimuli), list(data.input.channels)].fillna(0)
     )
     assert data.X.shape == shape
     assert said in " ".join(data.notes)

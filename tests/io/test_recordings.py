@@ -282,7 +282,7 @@ def test_units_in_nwb(tmp_path):
     expected = COUNTS.astype(float)
     expected[1, :, 0] = np.nan
     np.testing.assert_array_equal(np.dstack([data.inputs, data.outputs]), expected)
-    assert data.identities("input") is None
+    assert data.input.matching_names is None
     assert "where=location=OB" in inspect_command([str(path)])
     assert "1 of 12 trials are missing" in " ".join(read_layer(path, window=[0, 2]).notes)
 

@@ -21,7 +21,7 @@ IDENTITIES = tuple(name for _, name in GLOMERULI)
 def assert_whole(layer):
     np.testing.assert_allclose(layer.values, CUBE)
     assert (layer.stimuli, layer.channels) == (ODOURS, NAMES)
-    assert (tuple(layer.channel_groups), tuple(layer.identities)) == (ANIMALS, IDENTITIES)
+    assert (tuple(layer.groups), tuple(layer.identities)) == (ANIMALS, IDENTITIES)
 
 
 @pytest.mark.parametrize("ending", ["csv", "xlsx"])
@@ -66,9 +66,9 @@ def test_the_same_glomerulus_in_several_animals(tmp_path):
         tmp_path / "fly*.csv", tmp_path / "rows.csv", options=options,
         output_options={"channel_group": "animal"},
     )  # fmt: skip
-    assert data.input_channels == data.output_channels == tuple(NAMES)
-    assert data.input_groups == data.output_groups == ANIMALS
-    assert data.input_identities == data.output_identities == IDENTITIES
+    assert data.input.channels == data.output.channels == tuple(NAMES)
+    assert data.input.groups == data.output.groups == ANIMALS
+    assert data.input.identities == data.output.identities == IDENTITIES
     assert data.inputs.tolist() == data.outputs.tolist() == CUBE.tolist()
 
 
@@ -77,8 +77,8 @@ def test_unnamed_channels_stay_unnamed(tmp_path):
         np.save(tmp_path / f"mouse{i}.npy", np.c_[CUBE[i], np.full(6, np.nan)])
     options = {"axes": ["stimulus", "channel"]}
     data = load_files(tmp_path / "mouse*.npy", tmp_path / "mouse1.npy", options=options)
-    assert data.input_groups == ("mouse1",) * 7 + ("mouse2",) * 7
-    assert data.identities("input") is data.identities("output") is None
+    assert data.input.groups == ("mouse1",) * 7 + ("mouse2",) * 7
+    assert data.input.matching_names is data.output.matching_names is None
 
 
 def test_aliases_join_stimuli_and_channels(tmp_path):
@@ -98,7 +98,7 @@ def test_aliases_join_stimuli_and_channels(tmp_path):
     )
     assert "'anisole ~ anisol'" in " ".join(load_files(*paths, **settings).notes)
     data = load_files(*paths, aliases=tmp_path / "aliases.csv", **settings)
-    assert (data.stimuli, data.input_identities) == (tuple(ODOURS), IDENTITIES)
+    assert (data.stimuli, data.input.identities) == (tuple(ODOURS), IDENTITIES)
     np.testing.assert_array_equal(data.inputs, CUBE)
     assert "dm-1 → DM1" in " ".join(data.notes)
     (tmp_path / "aliases.csv").write_text("name,written\nanisole,anisol\nanisole,methoxybenzene\n")

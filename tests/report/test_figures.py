@@ -1,6 +1,5 @@
 import io
 import warnings
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import matplotlib
@@ -47,7 +46,7 @@ def test_a_name_is_drawn_in_a_font_that_has_it_or_else_as_a_stand_in(quick):
     # The STIX fonts that come with Matplotlib have the first, and no font has the noncharacters.
     names = ["ℊ cell", "\ufdd0 10 µM", "\ufdd1", "$5 or $6", "two\nlines"]
     assert ord(names[0][0]) not in fonts._letters(findfont(fonts.FONT))
-    data = replace(simulate(5, 8), input_channels=names)
+    data = simulate(5, 8).replace(input_channels=names)
     figure, caption = figures.draw_with_caption(quick(data), "lateral_weights")
     expected = [names[0], "#2 (10 µM)", "channel #3", names[3], "two lines"]
     assert ticks(figure.axes[0].yaxis) == ticks(figure.axes[0].xaxis) == expected
@@ -70,7 +69,7 @@ def test_the_last_resort_font_whose_letters_are_boxes_is_never_used(monkeypatch)
 def test_a_figure_saved_later_keeps_its_text(quick):
     names = [r"$\frac{$", "$5 or $6", *"abc"]
     before = dict(matplotlib.rcParams)
-    figure = quick(replace(simulate(5, 8), input_channels=names)).figure("sorted_diagonal")
+    figure = quick(simulate(5, 8).replace(input_channels=names)).figure("sorted_diagonal")
     svg, pdf = io.BytesIO(), io.BytesIO()
     figure.set_size_inches(12, 9)
     figure.savefig(svg, format="svg", bbox_inches="tight")
@@ -109,7 +108,7 @@ def test_figures_show_the_results_own_numbers_under_the_right_names(results):
 
 def test_stimuli_go_by_their_labels_and_counts_are_whole(quick):
     labels = [f"{LONG} at 1e-{i}" for i in range(8)]
-    result = quick(replace(simulate(5, 8), stimulus_labels=labels), permutations=2)
+    result = quick(simulate(5, 8).replace(stimulus_labels=labels), permutations=2)
     for name in ("heldout_similarity", "modes_over_stimuli"):
         figure = result.figure(name)
         assert {x[-4:] for x in ticks(figure.axes[0].yaxis)} == {x[-4:] for x in labels}
@@ -164,7 +163,7 @@ def test_a_figure_of_one_panel_is_drawn_into_the_users_axes(results):
 def test_names_stay_text_in_the_users_axes(quick):
     names = [r"$\frac{$", "$5 or $6", *"abc"]
     ax = Figure().subplots()
-    quick(replace(simulate(5, 8), input_channels=names)).figure("sorted_diagonal", ax=ax)
+    quick(simulate(5, 8).replace(input_channels=names)).figure("sorted_diagonal", ax=ax)
     ax.figure.savefig(io.BytesIO(), format="png")
     assert set(ticks(ax.xaxis)) == set(names)
 
@@ -189,7 +188,7 @@ def test_a_map_of_many_stimuli_draws_a_sample_and_says_so(results, monkeypatch):
 
 def test_the_map_of_weights_leaves_out_pairs_of_different_animals(quick):
     animals = ["a", "a", "b", "b", "b"]
-    result = quick(replace(simulate(5, 8), input_groups=animals), animals="pool")
+    result = quick(simulate(5, 8).replace(input_groups=animals), animals="pool")
     drawn = result.figure("lateral_weights").axes[0].images[0].get_array()
     same = np.equal.outer(animals, animals) & ~np.eye(5, dtype=bool)
     assert (~drawn.mask == same).all()

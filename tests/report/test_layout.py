@@ -65,7 +65,7 @@ def test_long_names_do_not_break_the_layout(tab, quick, tmp_path, monkeypatch):
         "connfit.report.figures.names", lambda result: ["agreement", "similarities"]
     )
     names = [f"{'WideUnbrokenName' * 6}_{i}" for i in range(10)]
-    data = replace(simulate(10, 10), stimuli=names, input_channels=names, output_channels=names)
+    data = simulate(10, 10).replace(stimuli=names, input_channels=names, output_channels=names)
     result = quick(data, model=PosteriorConnectivity(), versus=DiagonalConnectivity())
     result = replace(result, name=names[0], command=" ".join(names), warnings=names[:2])
     check(tab, result, tmp_path)

@@ -45,7 +45,7 @@ def words(source, id=None):
 
 
 def test_the_page_is_whole_in_itself_and_names_stay_text(quick, written, tmp_path):
-    data = replace(simulate(5, 5), name=ODD[0], stimuli=ODD, input_channels=ODD, notes=ODD)
+    data = simulate(5, 5).replace(name=ODD[0], stimuli=ODD, input_channels=ODD, notes=ODD)
     command = "connfit 'data.input=Ana'\"'\"'s <in>.csv'"
     result = replace(quick(data, boxed=True, permutations=3), command=command)
     source = written(result, figures=True)

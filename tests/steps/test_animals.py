@@ -1,7 +1,5 @@
 """Matched channels and animals in whole runs."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,10 +27,10 @@ def frames():
 
 def only(data, keep):
     """The data with just the channels that ``keep`` accepts by layer, animal and name."""
-    for layer in channels.LAYERS:
-        labels = zip(getattr(data, f"{layer}_groups"), data.identities(layer), strict=True)
+    for layer in data.layers:
+        labels = zip(data.layers[layer].groups, data.layers[layer].matching_names, strict=True)
         columns = [i for i, label in enumerate(labels) if keep(layer, *label)]
-        data = channels.with_channels(data, layer, columns)
+        data = data.with_layer(layer, data.layers[layer].with_channels(columns))
     return data
 
 
@@ -92,7 +90,7 @@ def test_averaging_over_animals_takes_each_name_s_mean():
     partial = only(FLIES, lambda layer, animal, name: (animal, name) != ("animal 2", "channel 1"))
     mean = channels.averaged(partial)
     by_animal = FLIES.X.reshape(16, 4, 6)
-    assert mean.input_channels == tuple(f"channel {i}" for i in range(1, 7))
+    assert mean.input.channels == tuple(f"channel {i}" for i in range(1, 7))
     assert mean.X[:, 1:] == pytest.approx(by_animal.mean(axis=1)[:, 1:])
     assert mean.X[:, 0] == pytest.approx(by_animal[:, [0, 2, 3], 0].mean(axis=1))
     assert len(quick(partial, model=POSTERIOR, animals="average").circuit.base) == 6
@@ -135,10 +133,9 @@ def test_animals_may_lack_channels_and_layers():
 
 
 def test_an_input_that_is_not_by_animal_is_shared_by_all():
-    data = replace(
-        FLIES,
+    data = FLIES.replace(
         inputs=FLIES.X[:, :6],
-        input_channels=FLIES.input_identities[:6],
+        input_channels=FLIES.input.identities[:6],
         input_groups=None,
         input_identities=None,
     )

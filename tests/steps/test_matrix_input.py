@@ -1,7 +1,5 @@
 """A similarity or distance matrix as the input."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -83,7 +81,7 @@ def test_repeats_of_the_matrices_are_the_replicates():
 
 def test_a_matrix_that_no_responses_could_give_says_so():
     spoilt = K - 0.5 * np.mean(K.diagonal()) * np.eye(14)
-    assert "spectrum is negative" in " ".join(quick(replace(MATRICES, inputs=spoilt)).notes)
+    assert "spectrum is negative" in " ".join(quick(MATRICES.replace(inputs=spoilt)).notes)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """Input and output from different animals, some of which lack some stimuli."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -74,6 +72,6 @@ def test_what_cannot_be_fitted_names_its_remedy():
     inputs = data.inputs.copy()
     inputs[0, np.arange(54) // 6, np.arange(54)] = np.nan
     with pytest.raises(InputError, match="No input channel has every stimulus"):
-        quick(replace(data, inputs=inputs))
+        quick(data.replace(inputs=inputs))
     with pytest.raises(InputError, match="Name each output channel's animal"):
         quick(X, Y, animals="separate")
