@@ -45,6 +45,8 @@ class Dataset:
             channels (an animal) may lack a stimulus altogether if another group has it.
         outputs: the same layout, with its own numbers of trials and channels.
         name: what runs and reports call the data.
+        description: what the two layers are, as a phrase that can follow "The data are", such as
+            ``"receptor neurons (the input) and projection neurons (the output) of the fly"``.
         input_kind, output_kind: ``responses``, ``similarity`` (inner products) or
             ``dissimilarity`` (squared Euclidean distances). A layer of the last two kinds is
             repeats × stimuli × stimuli.
@@ -84,8 +86,10 @@ class Dataset:
         stimulus_labels: Sequence[str] | None = None,
         input_kind: str = "responses",
         warnings: Sequence[str] = (),
+        description: str = "",
     ) -> None:
-        self.name, self.credit, self.planted = name, credit, planted
+        self.name, self.description, self.credit = name, description, credit
+        self.planted = planted
         self.notes, self.warnings = notes, warnings
         first = Layer("the input", inputs, channels=input_channels, kind=input_kind)
         second = Layer("the output", outputs, channels=output_channels, kind=output_kind)
@@ -157,6 +161,7 @@ class Dataset:
         """A data set like this one, but for some of the constructor's arguments."""
         arguments: dict[str, Any] = {
             "name": self.name,
+            "description": self.description,
             "stimuli": self.stimuli,
             "stimulus_groups": self.stimulus_groups,
             "stimulus_labels": self.stimulus_labels,

@@ -50,10 +50,12 @@ _PLAIN_NAMES = {
 }  # fmt: skip
 
 
-def fetch(name: str, patient: bool = True) -> Path:
+def fetch(name: str, retries: int = 2, timeout: float = 30) -> Path:
     """A file of the archive, in ``CONNFIT_DATA`` or else the user's cache folder.
 
-    A patient download waits longer for an answer, and is tried three times.
+    Args:
+        retries: how many more times to try a download that failed.
+        timeout: how many seconds to wait for each answer.
     """
     folder = Path(os.environ.get("CONNFIT_DATA") or pooch.os_cache("connfit")).expanduser()
     path = folder / name
@@ -65,7 +67,7 @@ def fetch(name: str, patient: bool = True) -> Path:
             )
         return path
     try:
-        _download(name, path, patient)
+        _download(name, path, retries, timeout)
     except (OSError, ValueError) as error:
         raise InputError(
             f"{path} is missing, and the download failed ({type(error).__name__}). Save "
@@ -74,17 +76,26 @@ def fetch(name: str, patient: bool = True) -> Path:
     return path
 
 
-def _download(name: str, path: Path, patient: bool) -> None:
+def _download(name: str, path: Path, retries: int, timeout: float) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        source = pooch.create(scratch, ARCHIVE, registry=SHA256, retry_if_failed=2 * patient)
-        fetched = source.fetch(name, downloader=pooch.HTTPDownloader(timeout=30 if patient else 3))
+        source = pooch.create(scratch, ARCHIVE, registry=SHA256, retry_if_failed=retries)
+        fetched = source.fetch(name, downloader=pooch.HTTPDownloader(timeout=timeout))
         # pooch's file is private to its owner. A copy gets the permissions of any new file.
         shutil.copyfile(fetched, Path(scratch, "copy")).replace(path)
 
 
 def load_chae2019(cell_type: str = "mitral", concentration: str = "high") -> Dataset:
-    """Mouse olfactory bulb: 871 glomeruli of five mice to mitral or tufted cells; 49 odours."""
+    """Mouse olfactory bulb: 871 glomeruli of five mice to mitral or tufted cells; 49 odours.
+
+    The recordings are those of Chae et al. 2019. They are downloaded on first use, unless the
+    folder that ``CONNFIT_DATA`` names holds them.
+
+    Args:
+        cell_type: the output, ``"mitral"`` or ``"tufted"`` cells.
+        concentration: that of the odours for the output, ``"high"`` or ``"low"``. The same input
+            serves both.
+    """
     check_choice("cell_type", cell_type, ("mitral", "tufted"))
     check_choice("concentration", concentration, ("high", "low"))
     # Intrinsic imaging records activity as a fall in reflectance.
@@ -99,6 +110,8 @@ def load_chae2019(cell_type: str = "mitral", concentration: str = "high") -> Dat
         inputs.loc[odours].to_numpy(),
         outputs.loc[odours].to_numpy(),
         name="chae2019" if default else f"chae2019 {cell_type} {concentration}",
+        description="odour responses in the mouse olfactory bulb, of glomeruli (the input) and of "
+        f"{cell_type} cells at the {concentration} concentration (the output)",
         stimuli=Ordered(f"CID {cid}" for cid in odours),
         input_channels=list(inputs.columns),
         output_channels=list(outputs.columns),
@@ -113,9 +126,10 @@ def load_chae2019(cell_type: str = "mitral", concentration: str = "high") -> Dat
 def _odour_names(odours: list[int]) -> tuple[list[str] | None, list[str]]:
     """The names, or a note on why there are none. The recordings are of use without them."""
     try:
-        molecules = pd.read_csv(fetch("chae_2019/molecules.csv", patient=False), index_col="CID")
+        path = fetch("chae_2019/molecules.csv", retries=0, timeout=3)
     except InputError as error:
         return None, [f"The odours are shown by their PubChem ids, not their names. {error}"]
+    molecules = pd.read_csv(path, index_col="CID")
     return [_CORRECTED_NAMES.get(cid, molecules["name"][cid]) for cid in odours], []
 
 
@@ -125,7 +139,14 @@ def _by_odour(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def load_pashkovski2020(layer: int = 2) -> Dataset:
-    """Mouse: 3,160 boutons from the bulb to piriform layer 2 or 3, for 22 odours."""
+    """Mouse: 3,160 boutons from the bulb to piriform layer 2 or 3, for 22 odours.
+
+    The recordings are those of Pashkovski et al. 2020. They are downloaded on first use, unless
+    the folder that ``CONNFIT_DATA`` names holds them.
+
+    Args:
+        layer: the cortical layer of the output, 2 or 3.
+    """
     check_choice("layer", layer, (2, 3))
     inputs, outputs = (
         pd.read_csv(fetch(f"{_PASHKOVSKI}{part}.csv"), index_col="smiles")
@@ -135,6 +156,8 @@ def load_pashkovski2020(layer: int = 2) -> Dataset:
         inputs.to_numpy(),
         outputs.loc[inputs.index].to_numpy(),
         name="pashkovski2020" if layer == 2 else "pashkovski2020 layer 3",
+        description="odour responses in the mouse, of boutons from the olfactory bulb (the input) "
+        f"and of cells in layer {layer} of the piriform cortex (the output)",
         stimuli=Ordered(inputs.index),
         stimulus_labels=[_PLAIN_NAMES[smiles] for smiles in inputs.index],
         input_channels=list(inputs.columns),

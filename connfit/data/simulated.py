@@ -10,14 +10,12 @@ import numpy as np
 from connfit._arrays import Array, orientation, unit_rows
 from connfit._checks import check_count
 from connfit.data.dataset import Dataset, Planted
+from connfit.data.limits import MAX_STIMULI, MAX_VALUES, check_limit
 from connfit.errors import InputError
 from connfit.solvers.circuit import Circuit
 
 _CLASSES = 6
 _FIELDS = 4
-# These are the limits on files too.
-_MOST_STIMULI = 5000
-_MOST_VALUES = 250_000_000
 
 
 def simulate(
@@ -100,6 +98,8 @@ def simulate(
         stimuli=[f"odour {i + 1}" for i in range(n_stimuli)],
         stimulus_groups=[f"class {c + 1}" for c in classes],
         planted=planted,
+        description="simulated responses of glomeruli to odours (the input), and their image "
+        "under a known circuit (the output)",
         **labels,
     )
 
@@ -109,17 +109,14 @@ def _check_size(n_inputs: int, n_stimuli: int, n_trials: int, n_animals: int) ->
     check_count("n_stimuli", n_stimuli, 2)
     check_count("n_trials", n_trials, 1)
     check_count("n_animals", n_animals, 1)
-    if n_stimuli > _MOST_STIMULI:
-        raise InputError(
-            f"The simulation would have {n_stimuli:,} stimuli, and the limit is "
-            f"{_MOST_STIMULI:,}. Lower n_stimuli."
-        )
-    values = int(n_inputs) * int(n_stimuli) * int(n_trials) * int(n_animals)
-    if values > _MOST_VALUES:
-        raise InputError(
-            f"Each layer of the simulation would hold {values:,} values, and the limit is "
-            f"{_MOST_VALUES:,}. Lower n_inputs, n_stimuli, n_trials or n_animals."
-        )
+    check_limit("The simulation would have", n_stimuli, MAX_STIMULI, "stimuli", "Lower n_stimuli.")
+    check_limit(
+        "Each layer of the simulation would hold",
+        int(n_inputs) * int(n_stimuli) * int(n_trials) * int(n_animals),
+        MAX_VALUES,
+        "values",
+        "Lower n_inputs, n_stimuli, n_trials or n_animals.",
+    )
 
 
 def _responses(drive: Array, strengths: Array) -> Array:
