@@ -1,7 +1,10 @@
 """Sums over a circuit's entries, taken from its factors."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from connfit._arrays import Array
 from connfit.solvers.circuit import Circuit
 
 
@@ -20,3 +23,17 @@ def offdiagonal_product(a: Circuit, b: Circuit) -> float:
 def squared_change(Z: Circuit) -> float:
     """‖Z − I‖²."""
     return max(offdiagonal_product(Z, Z), 0.0) + float(np.sum((Z.diagonal() - 1) ** 2))
+
+
+def stored_circuit(arrays: Mapping[str, Array]) -> Circuit | None:
+    """The whole Z in a result's arrays. A run whose input was a matrix has none."""
+    if "z_base" not in arrays:
+        return None
+    if "whole_sources" in arrays:
+        return Circuit(
+            arrays["z_base"],
+            arrays["whole_weights"],
+            arrays["whole_modes"],
+            arrays["whole_sources"],
+        )
+    return Circuit(arrays["z_base"], arrays["z_weights"], arrays["z_modes"])

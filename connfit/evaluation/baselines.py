@@ -249,3 +249,11 @@ BASELINES = (
         lambda known: known.ridge @ known.y,
     ),
 )
+
+
+def title_of(opponent: str) -> str:
+    """What a sentence calls the baseline of this name, or the second model (``versus``)."""
+    if opponent == "versus":
+        return "the second model"
+    titles = {baseline.name: baseline.title for baseline in BASELINES}
+    return titles.get(opponent, f"the {opponent} baseline")

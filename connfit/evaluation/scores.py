@@ -1,15 +1,81 @@
 """R² pooled over folds, kept as sums from which any resample of the stimuli can be scored."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from connfit._arrays import Array, Mask
 
 # With more pairs than this, the errors of baselines and modes are kept in single precision.
 _LARGE = 1000**2
 _BLOCK = 256
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One way to score a model.
+
+    Attributes:
+        totals: which values are scored: ``pairs``, ``unseen`` or ``responses``.
+        predictor: which of the model's predictions: ``model`` or ``anchored``.
+        title: the scope's name in the column ``scored_on`` of a run's tables.
+        score: the metric that holds the model's R².
+        opponent_score, delta: the metrics of an opponent's R², and of the model's R² minus that.
+            The opponent's name takes the place of the braces.
+    """
+
+    totals: str
+    predictor: str
+    title: str
+    score: str
+    opponent_score: str
+    delta: str
+
+
+SCOPES = {
+    "pairs": Scope("pairs", "model", "held-out pairs", "r2_test", "r2_{}", "delta_{}"),
+    "anchored": Scope(
+        "pairs",
+        "anchored",
+        "held-out pairs, anchored to the recorded output",
+        "r2_test_anchored",
+        "r2_{}",
+        "delta_{}_anchored",
+    ),
+    "unseen": Scope(
+        "unseen",
+        "model",
+        "pairs of two held-out stimuli",
+        "r2_test_unseen",
+        "r2_{}_unseen",
+        "delta_{}_unseen",
+    ),
+    "responses": Scope(
+        "responses",
+        "model",
+        "held-out responses",
+        "r2_responses",
+        "r2_responses_{}",
+        "delta_responses_{}",
+    ),
+}
+
+
+def on_equal_terms(comparisons: pd.DataFrame, scope: str) -> pd.DataFrame:
+    """One row for each opponent, from a table such as ``scores``: the row that is in this scope.
+
+    An opponent that has no anchored prediction is compared with the model's plain prediction.
+    """
+    in_scope = comparisons[comparisons["scored_on"] == SCOPES[scope].title]
+    if scope != "anchored":
+        return in_scope
+    plain = comparisons[comparisons["scored_on"] == SCOPES["pairs"].title]
+    anchored_rows = dict(zip(in_scope["against"], in_scope.index, strict=True))
+    rows = [anchored_rows.get(opponent, row) for row, opponent in plain["against"].items()]
+    return comparisons.loc[rows]
 
 
 @dataclass(eq=False)
@@ -29,6 +95,20 @@ class Totals:
     @classmethod
     def empty(cls, *shape: int) -> Self:
         return cls(np.zeros(shape), np.zeros(shape), np.zeros(shape))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], kind: str) -> Self | None:
+        """The sums of ``pairs``, ``unseen`` or ``responses`` in a result's arrays, if any."""
+        if f"{kind}_count" not in arrays:
+            return None
+        errors = {
+            predictor: arrays[f"{kind}_errors_{predictor}"]
+            for predictor in ("model", "anchored")
+            if f"{kind}_errors_{predictor}" in arrays
+        }
+        return cls(
+            arrays[f"{kind}_count"], arrays[f"{kind}_sum"], arrays[f"{kind}_squares"], errors
+        )
 
     def add(self, name: str, observed: Array, predicted: Array, scored: Mask) -> None:
         """Add a predictor's errors in one fold. The observed values are added with ``model``'s."""

@@ -8,40 +8,11 @@ import pandas as pd
 
 from connfit.circuit.metrics import Metrics
 from connfit.estimators import contract
-from connfit.evaluation.baselines import BASELINES, Baseline
+from connfit.evaluation.baselines import Baseline, title_of
 from connfit.evaluation.held_out import HeldOut
 from connfit.evaluation.intervals import Bootstrap, Interval
+from connfit.evaluation.scores import SCOPES
 from connfit.findings import rows_of
-
-
-@dataclass(frozen=True)
-class Scope:
-    """One way to score: which totals, which of the model's predictions, and the metrics' names."""
-
-    totals: str
-    predictor: str
-    title: str
-    score: str
-    theirs: str
-    delta: str
-
-
-SCOPES = {
-    "pairs": Scope("pairs", "model", "held-out pairs", "r2_test", "r2_{}", "delta_{}"),
-    "anchored": Scope(
-        "pairs", "anchored", "held-out pairs, anchored to the recorded output",
-        "r2_test_anchored", "r2_{}", "delta_{}_anchored",
-    ),
-    "unseen": Scope(
-        "unseen", "model", "pairs of two held-out stimuli",
-        "r2_test_unseen", "r2_{}_unseen", "delta_{}_unseen",
-    ),
-    "responses": Scope(
-        "responses", "model", "held-out responses",
-        "r2_responses", "r2_responses_{}", "delta_responses_{}",
-    ),
-}  # fmt: skip
-_TITLES = {each.name: each.title for each in BASELINES} | {"versus": "the second model"}
 
 
 @dataclass(frozen=True)
@@ -111,10 +82,6 @@ def comparisons_in(table: pd.DataFrame | None) -> list[Comparison]:
     ]
 
 
-def title_of(opponent: str) -> str:
-    return _TITLES.get(opponent, f"the {opponent} baseline")
-
-
 def compare_scores(
     held_out: HeldOut, rival: HeldOut | None, baselines: Sequence[Baseline], bootstrap: Bootstrap
 ) -> tuple[dict[str, Interval], list[Comparison]]:
@@ -147,7 +114,9 @@ def score_metrics(scores: Mapping[str, Interval], comparisons: Sequence[Comparis
         scope = SCOPES[each.scope]
         # A baseline has one score on the pairs, but a second model may have an anchored one too.
         twice = (each.scope, each.opponent) == ("anchored", "versus")
-        metrics["r2_versus_anchored" if twice else scope.theirs.format(each.opponent)] = each.theirs
+        metrics["r2_versus_anchored" if twice else scope.opponent_score.format(each.opponent)] = (
+            each.theirs
+        )
         metrics |= each.difference.metrics(scope.delta.format(each.opponent))
     return metrics
 
