@@ -44,12 +44,13 @@ def read_findings(folder: Path, record: dict[str, Any]) -> Findings:
     arrays = {name: x for file in _ARRAY_FILES for name, x in _read_arrays(folder / file).items()}
     del arrays["format_version"]
     if record["format_version"] == 1:
-        found = format2.findings_of(format1.parts_of(record, arrays))
+        found = format1.findings_of(record, arrays)
     else:
         details = read_versioned(folder / "details.json", FORMAT_VERSION)
         more = _read_arrays(folder / "details.npz")
         if record["format_version"] == 2:
-            found = format2.findings_of(format2.parts_of(details["parts"], more))
+            parts = {name: format2.decoded(node, more) for name, node in details["parts"].items()}
+            found = format2.findings_of(parts)
         else:
             tables = {
                 name: _join_table(columns, more.pop(_TABLE + name))

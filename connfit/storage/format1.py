@@ -1,58 +1,114 @@
-"""Rebuild the records of format 2 from a folder of format 1, which has no ``details`` files."""
+"""From a folder of format 1 to the findings of format 3.
+
+Such a folder has no ``details`` files. It holds the metrics, the circuit's factors and the held-out
+similarities, so the tables that follow from the circuit are worked out again here.
+"""
 
 import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from connfit.circuit.decomposition import decompose_circuit
 from connfit.circuit.readouts import read_circuit
-from connfit.evaluation.held_out import HeldOut
-from connfit.evaluation.intervals import Interval
 from connfit.evaluation.lam_grid import choose
-from connfit.evaluation.selection import Selection
 from connfit.findings import Findings
-from connfit.post.claims import Claim
-from connfit.post.explanation import Explanation
-from connfit.steps.circuit import circuit_in, rank_curve
-from connfit.steps.data_summary import DataSummary
-from connfit.steps.evidence import Comparison, title_of
+from connfit.solvers.circuit import Circuit
+from connfit.storage import format2
+from connfit.storage.format2 import Record
 
 _NOTE = (
     "This run is stored in format 1. Its verdicts are the stored ones, from an earlier method that "
     "does not allow for intervals, shared strength or chance. Run it again for those."
 )
+_MOST_TERMS = 6
 
 
-def parts_of(record: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
-    m, config, curve = record["metrics"], record["config"], record["curve"]
-    channels, stimuli = arrays["channels"].tolist(), arrays["stimuli"].tolist()
-    circuit = circuit_in(Findings(arrays=arrays))
-    assert circuit is not None
-    decomposition = decompose_circuit(circuit, 0.0, len(arrays["weights"]))
-    explanation = Explanation(arrays["diagonal"], arrays["weights"], arrays["modes"], decomposition)
-    with warnings.catch_warnings(record=True) as caught:
-        readout = read_circuit(circuit, channels, config["report"]["max_channels"])
-    lams, scores = np.array(curve["lam"]), np.array([curve["cv_r2"]])
-    index, place = int(np.argmin(np.abs(lams - m["lam"]))), choose(lams, scores[0])[1]
-    data = (record["data_name"], record["data_digest"], record["simulated"], stimuli, stimuli)
-    held_out = (arrays["observed"], arrays["predicted"], arrays["fold_lams"])
+def findings_of(record: Record, arrays: dict[str, Any]) -> Findings:
+    """``record`` is what ``read_result`` gives, and ``arrays`` are those of the two npz files."""
+    claims = [{"value": None, "chance": None, "reason": ""} | claim for claim in record["claims"]]
+    columns = ["name", "post", "measured", "criterion", "verdict", "value", "chance", "reason"]
+    return (
+        format2.data_findings(_data(record, arrays))
+        | format2.search_findings(_selection(record))
+        | Findings(
+            tables={
+                "claims": pd.DataFrame(claims, columns=columns),
+                "scores": format2.comparisons_table(_comparisons(record["metrics"])),
+            },
+            arrays={"deal_scores": np.empty(0)},
+            texts={"folds_digest": record["folds_digest"], "held_out_animals": "[]", "advice": ""},
+            notes=record["notes"],
+        )
+        | _circuit_findings(arrays, record["config"]["report"]["max_channels"])
+        | Findings(notes=[_NOTE])
+    )
+
+
+def _data(record: Record, arrays: dict[str, Any]) -> Record:
     return {
-        "data": DataSummary(*data, channels, [], config["data"].get("output_kind", "responses")),
-        "claims": [Claim(**claim) for claim in record["claims"]],
-        "notes": [*record["notes"], *(str(each.message) for each in caught), _NOTE],
-        "readout": readout,
-        "explanation": explanation,
-        "rank_curve": rank_curve(circuit, explanation),
-        "held_out": HeldOut(*held_out, record["folds_digest"]),
-        "selection": Selection([{}], lams, scores, np.full_like(scores, np.nan), 0, index, place),
-        "comparisons": [
-            Comparison("pairs", name, title_of(name), m[f"r2_{name}"], _difference(m, name))
-            for name in ("identity", "blind", "versus")
-            if f"delta_{name}" in m
-        ],
+        "name": record["data_name"],
+        "digest": record["data_digest"],
+        "simulated": record["simulated"],
+        "stimuli": arrays["stimuli"],
+        "stimulus_labels": arrays["stimuli"],
+        "input_channels": arrays["channels"],
+        "output_channels": [],
+        "output_kind": record["config"]["data"].get("output_kind", "responses"),
+        "n_trials": [],
+        "credit": "",
     }
 
 
-def _difference(m: dict[str, float], name: str) -> Interval:
-    return Interval(m[f"delta_{name}"], m.get(f"delta_{name}_low"), m.get(f"delta_{name}_high"))
+def _selection(record: Record) -> Record:
+    lams, scores = np.array(record["curve"]["lam"]), np.array([record["curve"]["cv_r2"]])
+    return {
+        "candidates": [{}],
+        "lams": lams,
+        "scores": scores,
+        "unseen_scores": np.full_like(scores, np.nan),
+        "candidate": 0,
+        "index": int(np.argmin(np.abs(lams - record["metrics"]["lam"]))),
+        "place": choose(lams, scores[0])[1],
+    }
+
+
+def _comparisons(metrics: dict[str, float]) -> list[Record]:
+    return [
+        {
+            "scope": "pairs",
+            "opponent": name,
+            "theirs": metrics[f"r2_{name}"],
+            "difference": {
+                "value": metrics[f"delta_{name}"],
+                "low": metrics.get(f"delta_{name}_low"),
+                "high": metrics.get(f"delta_{name}_high"),
+            },
+        }
+        for name in ("identity", "blind", "versus")
+        if f"delta_{name}" in metrics
+    ]
+
+
+def _circuit_findings(arrays: dict[str, Any], max_channels: int) -> Findings:
+    circuit = Circuit(arrays["z_base"], arrays["z_weights"], arrays["z_modes"])
+    channels, n_modes = arrays["channels"].tolist(), len(arrays["weights"])
+    with warnings.catch_warnings(record=True) as caught:
+        readout = read_circuit(circuit, channels, max_channels)
+    ranks = {}
+    for rank in range(1, min(max(_MOST_TERMS, n_modes), len(channels)) + 1):
+        if (r2 := decompose_circuit(circuit, 0.0, rank).r2_offdiag) is not None:
+            ranks[rank] = r2
+    decomposition = vars(decompose_circuit(circuit, 0.0, n_modes))
+    no_names = np.array([], dtype=str)
+    return (
+        readout.findings(arrays["diagonal"])
+        | format2.curve_findings(ranks, sign_losses={})
+        | Findings(
+            tables=format2.mode_tables(arrays["weights"], arrays["modes"], channels),
+            arrays={f"decomposition_{name}": value for name, value in decomposition.items()}
+            | {"alignments": no_names, "explained_metrics": no_names},
+            notes=[str(warning.message) for warning in caught],
+        )
+    )

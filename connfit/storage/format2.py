@@ -1,34 +1,22 @@
-"""The findings of a folder of format 2, whose ``details.json`` holds a tree of records.
+"""From a folder of format 2 to the findings of format 3.
 
-A node with the key ``type`` is an array in ``details.npz``, a table, a mapping or one of the
-records below; nothing else is ever built from a file.
+Its ``details.json`` holds a tree of records. Here they become plain dictionaries, and then named
+tables, arrays and texts. The names below are those of format 3, and stay so whatever a run calls
+them today, so that each format needs only a migration to the next.
 """
 
-from dataclasses import replace
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from connfit.circuit.decomposition import Decomposition
-from connfit.circuit.readouts import Readout
-from connfit.evaluation.held_out import HeldOut
-from connfit.evaluation.intervals import Interval
-from connfit.evaluation.scores import Totals
-from connfit.evaluation.selection import Selection
 from connfit.findings import Findings
-from connfit.post.alignment import Alignment
-from connfit.post.claims import Claim, claims_findings
-from connfit.post.diagonal_law import DiagonalLaw
-from connfit.post.explanation import Explanation
-from connfit.steps.animals import Animals
-from connfit.steps.circuit import curves_findings, explanation_findings
-from connfit.steps.data_summary import DataSummary
-from connfit.steps.evidence import Comparison, comparisons_table
-from connfit.steps.prediction import held_out_findings
-from connfit.steps.refit import selection_findings
-from connfit.steps.sensitivity import Influence, ModeCurve
-from connfit.steps.verdict import Evidence
 
+Record = dict[str, Any]
+
+# The tables that a folder of this format may have as CSV files.
 TABLES = (
     "scores", "claims", "gains", "stimulus_gains", "lateral_weights", "strongest_pairs", "modes",
     "modes_over_channels", "modes_over_stimuli", "modes_kept", "predicted_responses",
@@ -40,60 +28,18 @@ _EARLIER = (
     "and can mistake noise, or the sample of cells, for a circuit. Run it again for the tests of "
     "change."
 )
-_RECORDS: dict[str, Any] = {
-    "alignment": Alignment,
-    "animals": Animals,
-    "claim": Claim,
-    "comparison": Comparison,
-    "data": DataSummary,
-    "decomposition": Decomposition,
-    "diagonal_law": DiagonalLaw,
-    "evidence": Evidence,
-    "explanation": Explanation,
-    "held_out": HeldOut,
-    "influence": Influence,
-    "interval": Interval,
-    "mode_curve": ModeCurve,
-    "readout": Readout,
-    "selection": Selection,
-    "totals": Totals,
+_SCORED_ON = {
+    "pairs": "held-out pairs",
+    "anchored": "held-out pairs, anchored to the recorded output",
+    "unseen": "pairs of two held-out stimuli",
+    "responses": "held-out responses",
 }
 
 
-def parts_of(tree: dict[str, Any], arrays: Any) -> dict[str, Any]:
-    return {name: _decode(node, arrays) for name, node in tree.items()}
-
-
-def findings_of(parts: dict[str, Any]) -> Findings:
-    """All but the circuit's factors and the null scores, which have files of their own."""
-    data, explanation = parts["data"], parts["explanation"]
-    found = (
-        data.findings()
-        | held_out_findings(parts["held_out"], data)
-        | selection_findings(parts["selection"])
-        | explanation_findings(explanation, data)
-        | curves_findings(parts["rank_curve"], parts.get("sign_losses", {}))
-        | parts["readout"].findings(explanation.diagonal)
-        | claims_findings(parts["claims"])
-        | Findings(
-            tables={
-                "scores": comparisons_table(parts["comparisons"]),
-                "stimulus_gains": data.by_stimulus(parts.get("stimulus_gains"), ["gain"]),
-            },
-            texts={"advice": parts.get("advice", "")},
-        )
-    )
-    for name in ("influence", "mode_curve", "animals"):
-        if parts.get(name):
-            found |= parts[name].findings()
-    if evidence := parts.get("evidence"):
-        found |= replace(evidence, earlier_method=True).findings()
-    return replace(found, notes=[*parts["notes"], _EARLIER] if evidence else parts["notes"])
-
-
-def _decode(node: Any, arrays: Any) -> Any:
+def decoded(node: Any, arrays: Mapping[str, Any]) -> Any:
+    """A node of ``details.json`` as plain values. ``arrays`` holds those of ``details.npz``."""
     if isinstance(node, list):
-        return [_decode(item, arrays) for item in node]
+        return [decoded(item, arrays) for item in node]
     if not isinstance(node, dict):
         return node
     match node["type"]:
@@ -102,9 +48,244 @@ def _decode(node: Any, arrays: Any) -> Any:
         case "float":
             return float(node["text"])
         case "mapping":
-            return dict(_decode(node["items"], arrays))
+            return dict(decoded(node["items"], arrays))
         case "table":
-            table = pd.DataFrame(dict(enumerate(_decode(node["columns"], arrays))))
+            table = pd.DataFrame(dict(enumerate(decoded(node["columns"], arrays))))
             return table.set_axis(node["names"], axis=1)
-    parts = {name: _decode(item, arrays) for name, item in node["fields"].items()}
-    return _RECORDS[node["type"]](**parts)
+    return {name: decoded(item, arrays) for name, item in node["fields"].items()}
+
+
+def findings_of(parts: Record) -> Findings:
+    """All but the metrics, the circuit's factors and the null scores, which are in other files."""
+    data = parts["data"]
+    findings = (
+        data_findings(data)
+        | _held_out(parts["held_out"], data)
+        | search_findings(parts["selection"])
+        | _explanation(parts["explanation"], data)
+        | curve_findings(parts["rank_curve"], parts["sign_losses"])
+        | _readout(parts["readout"], parts["explanation"]["diagonal"])
+        | Findings(
+            tables={
+                "claims": pd.DataFrame(parts["claims"]),
+                "scores": comparisons_table(parts["comparisons"]),
+                "stimulus_gains": _by_stimulus(data, parts["stimulus_gains"], ["gain"]),
+            },
+            texts={"advice": parts["advice"]},
+            notes=parts["notes"],
+        )
+    )
+    if parts["influence"]:
+        findings |= _influence(parts["influence"])
+    if parts["mode_curve"]:
+        findings |= _mode_curve(parts["mode_curve"])
+    if parts["animals"]:
+        findings |= _animals(parts["animals"])
+    if parts["evidence"]:
+        findings |= _evidence(parts["evidence"])
+    return findings
+
+
+def data_findings(data: Record) -> Findings:
+    """What was analysed."""
+    return Findings(
+        arrays={
+            "stimuli": _texts(data["stimuli"]),
+            "stimulus_labels": _texts(data["stimulus_labels"]),
+            "channels": _texts(data["input_channels"]),
+            "output_channels": _texts(data["output_channels"]),
+            "simulated": data["simulated"],
+            "n_trials": np.array(data["n_trials"], dtype=int),
+        },
+        texts={
+            "data_name": data["name"],
+            "data_digest": data["digest"],
+            "input_kind": "responses",
+            "output_kind": data["output_kind"],
+            "credit": data["credit"],
+        },
+    )
+
+
+def search_findings(selection: Record) -> Findings:
+    """The search for the final parameters."""
+    candidates, scores = selection["candidates"], selection["scores"]
+    lams = [{"lam": lam} for lam in selection["lams"]] or [{}]
+    table = pd.DataFrame(
+        candidate | lam | {"cv_r2": scores[row, column]}
+        for row, candidate in enumerate(candidates)
+        for column, lam in enumerate(lams)
+    )
+    return Findings(
+        tables={"search": table if len(table) > 1 else None},
+        arrays={
+            "search_lams": selection["lams"],
+            "search_scores": scores,
+            "search_unseen_scores": selection["unseen_scores"],
+            "search_choice": [selection["candidate"], selection["index"]],
+        },
+        texts={"search_candidates": json.dumps(candidates), "search_place": selection["place"]},
+    )
+
+
+def comparisons_table(comparisons: Sequence[Record]) -> pd.DataFrame:
+    """The model against each opponent."""
+    rows = []
+    for comparison in comparisons:
+        difference = comparison["difference"]
+        low, high = difference["low"], difference["high"]
+        if low is None or high is None or low <= 0 <= high:
+            verdict = "inconclusive"
+        else:
+            verdict = "better" if low > 0 else "worse"
+        rows.append(
+            {
+                "scored_on": _SCORED_ON[comparison["scope"]],
+                "against": comparison["opponent"],
+                "r2": comparison["theirs"] + difference["value"],
+                "their_r2": comparison["theirs"],
+                "difference": difference["value"],
+                "low": low,
+                "high": high,
+                "verdict": verdict,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _held_out(held_out: Record, data: Record) -> Findings:
+    names = ("observed", "predicted", "anchored", "fold_lams", "deal_scores")
+    arrays = {name: held_out[name] for name in names}
+    arrays["resampled_units"] = held_out["units"]
+    for kind, totals in held_out["totals"].items():
+        arrays[f"{kind}_count"] = totals["count"]
+        arrays[f"{kind}_sum"] = totals["observed"]
+        arrays[f"{kind}_squares"] = totals["squares"]
+        for predictor in ("model", "anchored"):
+            arrays[f"{kind}_errors_{predictor}"] = totals["errors"].get(predictor)
+    return Findings(
+        arrays=arrays,
+        tables={
+            name: _by_stimulus(data, held_out[name], data["output_channels"])
+            for name in ("predicted_responses", "observed_responses")
+        },
+        texts={
+            "folds_digest": held_out["folds_digest"],
+            "held_out_animals": json.dumps(list(held_out["animal_scores"].items())),
+        },
+    )
+
+
+def _explanation(explanation: Record, data: Record) -> Findings:
+    arrays = {name: explanation[name] for name in ("diagonal", "weights", "modes")}
+    arrays["stimulus_modes"] = drives = explanation["stimulus_modes"]
+    arrays["alignments"] = _texts(list(explanation["alignments"]))
+    arrays["explained_metrics"] = _texts(list(explanation["values"]))
+    arrays |= _prefixed("decomposition_", explanation["decomposition"])
+    arrays |= _prefixed("law_", explanation["diagonal_law"] or {})
+    for name, alignment in explanation["alignments"].items():
+        arrays |= _prefixed(f"align_{name}_", alignment)
+    tables = mode_tables(explanation["weights"], explanation["modes"], data["input_channels"])
+    if len(drives):
+        # A joint fit has an entry for each trial of each stimulus.
+        means = drives.reshape(len(drives), -1, len(data["stimuli"])).mean(axis=1)
+        columns = [f"mode_{number}" for number in range(1, len(drives) + 1)]
+        tables["modes_over_stimuli"] = _by_stimulus(data, means.T, columns)
+    return Findings(arrays=arrays, tables=tables)
+
+
+def mode_tables(weights: Any, modes: Any, channels: Sequence[str]) -> dict[str, Any]:
+    """The tables ``modes`` and ``modes_over_channels``, unless there are no modes."""
+    if not len(weights):
+        return {}
+    columns = {f"mode_{number}": mode for number, mode in enumerate(modes, 1)}
+    return {
+        "modes": pd.DataFrame({"mode": np.arange(1, len(weights) + 1), "weight": weights}),
+        "modes_over_channels": pd.DataFrame({"channel": channels} | columns),
+    }
+
+
+def curve_findings(ranks: Mapping[int, float], sign_losses: Mapping[str, float]) -> Findings:
+    """The decomposition's R² by its number of terms, and the boxed loss by its signs."""
+    return Findings(
+        arrays={
+            "ranks": np.array(list(ranks), dtype=int),
+            "rank_r2": list(ranks.values()),
+            "sign_counts": _texts(list(sign_losses)),
+            "sign_losses": list(sign_losses.values()),
+        }
+    )
+
+
+def _readout(readout: Record, diagonal: Any) -> Findings:
+    return Findings(
+        tables={
+            "gains": readout["gains"].assign(gain_beside_modes=diagonal),
+            "lateral_weights": readout["lateral_weights"],
+            "strongest_pairs": readout["strongest_pairs"],
+        },
+        arrays={"readout_notes": _texts(readout["notes"])},
+    )
+
+
+def _influence(influence: Record) -> Findings:
+    return Findings(
+        arrays={
+            "influential_stimuli": influence["stimuli"],
+            "r2_without_each": influence["without_each"],
+        }
+    )
+
+
+def _mode_curve(curve: Record) -> Findings:
+    table = pd.DataFrame(
+        {
+            "modes": count,
+            "r2": r2,
+            "below_all": loss["value"],
+            "low": loss["low"],
+            "high": loss["high"],
+        }
+        for count, r2, loss in zip(curve["counts"], curve["scores"], curve["losses"], strict=True)
+    )
+    return Findings(tables={"modes_kept": table})
+
+
+def _animals(animals: Record) -> Findings:
+    return Findings(
+        tables={
+            "animal_scores": animals["scores"],
+            "animal_differences": comparisons_table(animals["comparisons"]),
+            "animal_gains": animals["gains"],
+            "animal_pairs": animals["pairs"],
+        },
+        arrays={"animal_notes": _texts(animals["notes"])},
+        texts={"animals": animals["how"]},
+    )
+
+
+def _evidence(evidence: Record) -> Findings:
+    texts = {
+        "outcome": evidence["outcome"],
+        "scope": evidence["scope"],
+        "verdict": evidence["sentence"],
+        "verdict_method": "earlier",
+    }
+    return Findings(texts=texts, notes=[_EARLIER])
+
+
+def _by_stimulus(data: Record, values: Any, columns: Sequence[str]) -> pd.DataFrame | None:
+    if values is None or not columns:
+        return None
+    names = pd.DataFrame({"stimulus": data["stimuli"]})
+    if data["stimulus_labels"] != data["stimuli"]:
+        names["label"] = data["stimulus_labels"]
+    return pd.concat([names, pd.DataFrame(values, columns=columns)], axis=1)
+
+
+def _prefixed(prefix: str, record: Record) -> Record:
+    return {prefix + name: value for name, value in record.items()}
+
+
+def _texts(texts: Sequence[str]) -> np.ndarray:
+    return np.array(texts, dtype=str)

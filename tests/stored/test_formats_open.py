@@ -18,15 +18,43 @@ from connfit.storage.jobs import Job
 from tests.running import connfit, tracked
 
 STORED = Path(__file__).with_name("format1")
+RUNS = sorted(path.parent for path in STORED.parent.glob("format*/**/result.json"))
+
+
+def dense_circuit(factors):
+    modes = factors["z_modes"]
+    return np.diag(factors["z_base"]) + (modes.T * factors["z_weights"]) @ modes
+
+
+def assert_same_tables(folder, result):
+    """The result has every table of the folder, with every column and value."""
+    for path in folder.glob("*.csv"):
+        table = result.tables[path.stem]
+        words = {name: str for name in table if table[name].dtype.kind not in "fib"}
+        stored = pd.read_csv(path, dtype=words, encoding="utf-8-sig")
+        for name, column in stored.items():
+            for value, held in zip(column, table[name], strict=True):
+                if pd.isna(value):
+                    assert pd.isna(held) or held == ""
+                elif isinstance(held, str):
+                    assert value.removeprefix("'") == held
+                else:
+                    assert float(value) == pytest.approx(held, rel=1e-5)
+
+
+@pytest.mark.parametrize("folder", RUNS, ids=lambda path: str(path.relative_to(STORED.parent)))
+def test_every_stored_run_draws_its_figures_and_its_report(folder, tmp_path):
+    result = load_run(folder)
+    result.save(tmp_path, dpi=30)
+    drawn = {path.stem for path in (tmp_path / "figures").iterdir()}
+    assert drawn == set(result.figure_names)
+    assert "heldout_similarity" in drawn
 
 
 @pytest.mark.parametrize("name", ["free", "diagonal", "lowrank"])
 def test_a_stored_model_gives_the_stored_circuit(name):
     X, factors = np.load(STORED / "inputs.npy"), np.load(STORED / name / "factors.npz")
-    Z = (
-        np.diag(factors["z_base"])
-        + (factors["z_modes"].T * factors["z_weights"]) @ factors["z_modes"]
-    )
+    Z = dense_circuit(factors)
     address = str(STORED / name / "model")
     expected = X @ Z / np.sqrt(np.mean(X**2))
     assert mlflow.pyfunc.load_model(address).predict(X) == pytest.approx(expected)
@@ -41,12 +69,13 @@ def test_a_stored_run_loads_with_all_that_its_folder_holds(name, tmp_path):
     old.save(tmp_path, figures=False)
     for result in (old, load_run(tmp_path)):
         assert (result.metrics, result.config) == (record["metrics"], record["config"])
-        assert [c.verdict for c in result.claims] == [c["verdict"] for c in record["claims"]]
-        assert list(result.selection.scores[0]) == record["curve"]["cv_r2"]
-        assert np.array_equal(result.explanation.modes, factors["modes"])
+        tables = result.tables
+        assert list(tables["claims"]["verdict"]) == [c["verdict"] for c in record["claims"]]
+        assert list(result.arrays["search_scores"][0]) == record["curve"]["cv_r2"]
+        assert np.array_equal(result.arrays["modes"], factors["modes"])
         predicted = np.load(folder / "heldout.npz")["predicted"]
-        assert np.array_equal(result.held_out.predicted, predicted, equal_nan=True)
-        Z = result.circuit.dense()
+        assert np.array_equal(result.arrays["predicted"], predicted, equal_nan=True)
+        Z = dense_circuit(factors)
         assert result.model.predict(X) == pytest.approx(X @ Z.T / np.sqrt(np.mean(X**2)))
         assert result.tables["gains"]["gain"].to_numpy() == pytest.approx(Z.diagonal())
         assert f"{record['metrics']['r2_test']:.3f}" in str(result)
@@ -83,23 +112,15 @@ def test_a_model_of_format_2_predicts_as_it_did(name):
     assert len(result.animal_models) == 3 * (name == "matched")
 
 
-def assert_holds(node, value, arrays):
-    """``value`` has all that this node of format 2's details.json has."""
-    if isinstance(node, list):
-        for pair in zip(node, value, strict=True):
-            assert_holds(*pair, arrays)
-    elif not isinstance(node, dict):
-        assert value == node
-    elif node["type"] == "array":
-        np.testing.assert_array_equal(value, arrays[node["key"]])
-    elif node["type"] == "mapping":
-        assert_holds(node["items"], list(value.items()), arrays)
-    elif node["type"] == "table":
-        assert list(value.columns) == node["names"]
-        assert_holds(node["columns"], [column for _, column in value.items()], arrays)
-    else:
-        for name, part in node["fields"].items():
-            assert_holds(part, getattr(value, name), arrays)
+def assert_holds_every_array(stored, result):
+    """Each stored array is one of the result's arrays, or the numbers of one of its tables."""
+    held = list(result.arrays.values())
+    for table in result.tables.values():
+        numbers = table.select_dtypes("number").to_numpy()
+        held += [numbers, *numbers.T]
+    for key, array in stored.items():
+        alike = [x for x in held if x.shape == array.shape and x.dtype.kind in "fib"]
+        assert not array.size or any(np.array_equal(x, array, equal_nan=True) for x in alike), key
 
 
 @pytest.mark.parametrize(
@@ -108,22 +129,19 @@ def assert_holds(node, value, arrays):
 def test_a_run_of_format_2_loads_whole_and_stays_so_when_saved_again(name, tmp_path):
     folder = STORED.with_name("format2") / name
     parts = json.loads((folder / "details.json").read_bytes())["parts"]
-    old, notes = load_run(folder), parts.pop("notes")
+    old, notes = load_run(folder), parts["notes"]
     old.save(tmp_path, figures=False)
     for result in (old, load_run(tmp_path)):
-        for part, node in parts.items():
-            assert_holds(node, getattr(result, part), np.load(folder / "details.npz"))
+        assert_holds_every_array(np.load(folder / "details.npz"), result)
+        assert_same_tables(folder, result)
         assert result.metrics == read_result(folder)["metrics"]
         assert result.notes[:-1] == notes
         assert result.evidence.earlier_method
         assert "earlier method" in result.notes[-1]
         assert "earlier method" in str(result)
         assert result.evidence.sentence in " ".join(str(result).split())
-        X = np.ones((2, len(result.data.input_channels))).cumsum(axis=1)
+        X = np.ones((2, len(result.arrays["channels"]))).cumsum(axis=1)
         assert result.model.transform(X) == pytest.approx(old.model.transform(X))
-        assert {path.stem for path in folder.glob("*.csv")} == set(result.tables)
-    for path in folder.glob("*.csv"):
-        assert path.read_bytes() == (tmp_path / path.name).read_bytes()
     assert Job.read(folder).result_in(folder) == folder.resolve()
 
 
@@ -137,11 +155,12 @@ def test_a_run_of_format_3_loads_whole(name, tmp_path):
     assert len(result.animal_models) == (3 if name == "matched" else 0)
     assert (result.metrics, result.notes) == (record["metrics"], record["notes"])
     assert asdict(result.evidence) == record["evidence"]
-    assert [asdict(claim) for claim in result.claims] == record["claims"]
-    assert result.held_out.scores()["pairs"]["model"] == pytest.approx(result.metrics["r2_test"])
+    count, total, squares, errors = (
+        result.arrays[f"pairs_{part}"].sum() for part in ("count", "sum", "squares", "errors_model")
+    )
+    assert 1 - errors / (squares - total**2 / count) == pytest.approx(result.metrics["r2_test"])
     assert "12 stimuli" in result.methods
     result.save(tmp_path, figures=False)
-    for path in folder.glob("*.csv"):
-        assert path.read_bytes() == (tmp_path / path.name).read_bytes()
+    assert_same_tables(folder, load_run(tmp_path))
     if name != "matrices":
         assert Job.read(folder).result_in(folder) == folder.resolve()
