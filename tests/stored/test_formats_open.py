@@ -39,7 +39,7 @@ def assert_same_tables(folder, result):
                 elif isinstance(held, str):
                     assert value.removeprefix("'") == held
                 else:
-                    assert float(value) == pytest.approx(held, rel=1e-5)
+                    assert float(value) == pytest.approx(float(held), rel=1e-5)
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda path: str(path.relative_to(STORED.parent)))
