@@ -12,6 +12,7 @@ import yaml
 
 from connfit._version import __version__
 from connfit.errors import InputError
+from connfit.findings import rows_of
 from connfit.result import Record
 from connfit.storage import findings
 from connfit.storage.model import save_model
@@ -61,9 +62,9 @@ def read_folder(folder: Path) -> Record:
 
 def animal_model_folders(result: Record, folder: Path) -> dict[str, Path]:
     """They are numbered, since an animal's name may not be one that a folder can have."""
-    if result.animals is None or result.animals.how != "separate":
+    if result.texts.get("animals") != "separate":
         return {}
-    names = result.animals.scores["animal"]
+    names = result.findings.tables["animal_scores"]["animal"]
     return {name: folder / "animals" / str(i) for i, name in enumerate(names, 1)}
 
 
@@ -108,25 +109,32 @@ def _write_models(result: Record, folder: Path) -> list[str]:
 
 
 def _record(result: Record) -> dict[str, Any]:
-    selection, m = result.selection, result.metrics
-    scores = selection.scores[selection.candidate][: len(selection.lams)]
-    lams, scores = selection.lams[np.isfinite(scores)], scores[np.isfinite(scores)]
+    texts = result.texts
     return {
         "format_version": FORMAT_VERSION,
         "connfit_version": __version__,
         "name": result.name,
-        "data_name": result.data.name,
-        "data_digest": result.data.digest,
-        "folds_digest": result.held_out.folds_digest,
-        "simulated": result.data.simulated,
+        "data_name": texts["data_name"],
+        "data_digest": texts["data_digest"],
+        "folds_digest": texts["folds_digest"],
+        "simulated": bool(result.arrays["simulated"]),
         "command": result.command,
         "evidence": result.evidence and asdict(result.evidence),
         "notes": result.notes,
         "warnings": result.warnings,
-        "claims": [asdict(claim) for claim in result.claims],
-        "curve": {
-            "lam": lams.tolist(),
-            "lam_relative": (lams * (m.get("lam_relative", 1) / m.get("lam", 1))).tolist(),
-            "cv_r2": scores.tolist(),
-        },
+        "claims": rows_of(result.findings.tables.get("claims")),
+        "curve": _lam_curve(result),
+    }
+
+
+def _lam_curve(result: Record) -> dict[str, list[float]]:
+    """The chosen candidate's inner score at each λ of the search that has one."""
+    lams, (candidate, _) = result.arrays["search_lams"], result.arrays["search_choice"]
+    scores = result.arrays["search_scores"][candidate][: len(lams)]
+    scored = np.isfinite(scores)
+    to_relative = result.metrics.get("lam_relative", 1) / result.metrics.get("lam", 1)
+    return {
+        "lam": lams[scored].tolist(),
+        "lam_relative": (lams[scored] * to_relative).tolist(),
+        "cv_r2": scores[scored].tolist(),
     }
