@@ -11,8 +11,8 @@ import pandas as pd
 from connfit.config import Config
 from connfit.errors import InputError
 from connfit.evaluation.intervals import Bootstrap, why_no_intervals
+from connfit.evaluation.scores import SCOPES, Totals
 from connfit.report.names import short
-from connfit.steps.evidence import SCOPES
 from connfit.storage.runs import Run, Settings, differing, read_runs, skipping_damage
 
 CHIEF = (
@@ -172,28 +172,30 @@ def paired(run: Run, other: Run) -> dict[str, Any] | None:
     missing; or None unless both were scored on the very same values."""
     if _basis(run) != _basis(other):
         return None
-    ours, theirs = run.result().held_out, other.result().held_out
-    if not _same(ours.observed, theirs.observed):
+    arrays, other_arrays = run.result().arrays, other.result().arrays
+    if not _same(arrays["observed"], other_arrays["observed"]):
         return None
-    if ours.units is None or theirs.units is None:
+    units, other_units = arrays.get("resampled_units"), other_arrays.get("resampled_units")
+    if units is None or other_units is None:
         return {
             "delta_r2_test": run.metrics["r2_test"] - other.metrics["r2_test"],
             "note": "No interval: a folder of format 1 does not hold the errors for one.",
         }
-    if not (_same(ours.units, theirs.units) and _same_values(ours, theirs, "pairs")):
+    if not _same(units, other_units) or not _shared_totals(arrays, other_arrays, "pairs"):
         return None
     # These are the run's own resamples, so that the interval is the one that versus= gives.
-    count = run.config["uncertainty"].get("bootstrap") or Config.bootstrap
-    bootstrap, reason = (
-        Bootstrap(ours.units, count, run.config["seed"]),
-        why_no_intervals(ours.units),
-    )
+    n_resamples = run.config["uncertainty"].get("bootstrap") or Config.bootstrap
+    bootstrap = Bootstrap(units, n_resamples, run.config["seed"])
+    reason = why_no_intervals(units)
     columns: dict[str, Any] = {"note": f"No interval: {reason}." if reason else ""}
-    for scope in map(SCOPES.__getitem__, _PAIRED_SCOPES):
-        kind, who = scope.totals, scope.predictor
-        if scope.score in run.metrics.keys() & other.metrics and _same_values(ours, theirs, kind):
-            difference = bootstrap.difference(ours.totals[kind], who, theirs.totals[kind], who)
-            columns |= difference.metrics(f"delta_{scope.score}")
+    for name in _PAIRED_SCOPES:
+        scope = SCOPES[name]
+        if scope.score not in run.metrics or scope.score not in other.metrics:
+            continue
+        if shared := _shared_totals(arrays, other_arrays, scope.totals):
+            totals, other_totals = shared
+            delta = bootstrap.difference(totals, scope.predictor, other_totals, scope.predictor)
+            columns |= delta.metrics(f"delta_{scope.score}")
     return columns
 
 
@@ -212,9 +214,19 @@ def _same(a: np.ndarray, b: np.ndarray) -> bool:
     return a.shape == b.shape and np.allclose(a, b, rtol=0, atol=margin, equal_nan=True)
 
 
-def _same_values(ours: Any, theirs: Any, kind: str) -> bool:
-    a, b = ours.totals[kind], theirs.totals[kind]
-    return _same(a.count, b.count) and _same(a.observed, b.observed) and _same(a.squares, b.squares)
+def _shared_totals(
+    arrays: dict[str, Any], other_arrays: dict[str, Any], kind: str
+) -> tuple[Totals, Totals] | None:
+    """Two runs' held-out sums of one kind, if both runs scored the very same values."""
+    first, second = Totals.from_arrays(arrays, kind), Totals.from_arrays(other_arrays, kind)
+    if first is None or second is None:
+        return None
+    same_values = (
+        _same(first.count, second.count)
+        and _same(first.observed, second.observed)
+        and _same(first.squares, second.squares)
+    )
+    return (first, second) if same_values else None
 
 
 def _why_unpaired(run: Run, earlier: Sequence[Run]) -> str:

@@ -48,9 +48,17 @@ class Run:
 
     @classmethod
     def from_result(cls, result: Any) -> Self:
-        data, outcome = result.data, _outcome(result.evidence and vars(result.evidence))
-        about = (data.name or "unnamed", data.simulated, data.digest, result.held_out.folds_digest)
-        return cls(result, result.name, *about, result.config, result.metrics, outcome)
+        return cls(
+            source=result,
+            name=result.name,
+            data_name=result.texts["data_name"] or "unnamed",
+            simulated=bool(result.arrays["simulated"]),
+            data_digest=result.texts["data_digest"],
+            folds_digest=result.texts["folds_digest"],
+            config=result.config,
+            metrics=result.metrics,
+            outcome=_outcome(result.evidence and vars(result.evidence)),
+        )
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -111,7 +119,7 @@ def read_runs(given: Iterable[Any]) -> list[Run]:
             found = _runs_in(Path(item).expanduser())
         elif isinstance(item, list | tuple | Iterator):
             found = read_runs(item)
-        elif hasattr(item, "held_out"):
+        elif hasattr(item, "findings"):
             found = [Run.from_result(item)]
         else:
             raise InputError(

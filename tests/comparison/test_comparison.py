@@ -69,8 +69,7 @@ def test_the_table_has_the_settings_that_differ_and_no_others(free, diagonal):
 
 
 def test_runs_are_paired_only_with_the_first_that_scored_the_same_values(free, diagonal):
-    (name,) = (k for k, x in diagonal.findings.arrays.items() if x is diagonal.held_out.observed)
-    doubled = diagonal.findings | Findings(arrays={name: 2 * diagonal.held_out.observed})
+    doubled = diagonal.findings | Findings(arrays={"observed": 2 * diagonal.arrays["observed"]})
     table = compare(
         free,
         quick(seed=1),

@@ -114,9 +114,11 @@ def test_different_data_are_named_and_flagged(saved, tmp_path, capsys, plotted):
     assert "different data" in said and "connfit conditions" in said
     assert "[red]$x^$[/red]" in said
     names = pd.read_csv(tmp_path / "compare.csv")["data"]
-    assert (names[0], names[2]) == ("'=1+1", own.data.name)
+    assert (names[0], names[2]) == ("'=1+1", own.texts["data_name"])
     assert "data==1+1 (simulated)" in plotted.texts
-    assert f"data={own.data.name}" in plotted.texts and "Simulated data" not in plotted.texts
+    assert (
+        f"data={own.texts['data_name']}" in plotted.texts and "Simulated data" not in plotted.texts
+    )
 
 
 def test_old_folders_and_runs_from_python_can_be_mixed_with_a_commands(sweep, tmp_path):
@@ -167,8 +169,8 @@ def test_the_post_and_models_studies_give_verdicts_chance_and_baselines(sweep, t
         shutil.copytree(sweep[0] / f"{model}0", tmp_path / model)
     result = sweep[1]["posterior", 0]
     claims = concluded("post", tmp_path).query("run == 'simulated posterior'")
-    assert list(claims["verdict"]) == [claim.verdict for claim in result.claims]
-    chance = [claim.chance for claim in result.claims if claim.chance is not None]
+    assert list(claims["verdict"]) == list(result.tables["claims"]["verdict"])
+    chance = result.tables["claims"]["chance"].dropna().tolist()
     assert chance and claims["chance"].dropna().tolist() == pytest.approx(chance)
     table = concluded("models", tmp_path).set_index("model")
     assert list(table.index) == [
