@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from connfit import FreeConnectivity, PosteriorConnectivity, Preprocessor, load_chae2019
 from connfit._arrays import Array
-from connfit.solvers.dense import loss_and_gradient
+from connfit.solvers.free import loss_and_gradient
 from experiments.timing import peak_bytes, timed
 
 GAP = 1e-9

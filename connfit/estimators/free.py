@@ -12,8 +12,13 @@ from connfit.errors import InputError
 from connfit.estimators.base import BaseConnectivity, Training
 from connfit.estimators.contract import Capabilities, Theory
 from connfit.solvers.circuit import Circuit
-from connfit.solvers.dense import solve_dense
-from connfit.solvers.free import FreeSolution, solve_centred, solve_free, solve_free_linear
+from connfit.solvers.free import (
+    FreeSolution,
+    solve_centred,
+    solve_dense,
+    solve_free,
+    solve_free_linear,
+)
 from connfit.solvers.free_dual import LARGE_RANK, ascend
 from connfit.solvers.iteration import Solution
 from connfit.solvers.threads import threads_for

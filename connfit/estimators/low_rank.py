@@ -13,10 +13,17 @@ from connfit._checks import check_count, check_flag, check_positive
 from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators.base import BaseConnectivity, Training
 from connfit.estimators.contract import Capabilities, Theory
+from connfit.estimators.free import FreeConnectivity
 from connfit.solvers.boxed import BoxedLoss
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.iteration import Solution
-from connfit.solvers.low_rank import LowRankSolution, sign_counts, signs_of, solve_low_rank
+from connfit.solvers.low_rank import (
+    LowRankSolution,
+    sign_counts,
+    signs_of,
+    solve_low_rank,
+    starts_near,
+)
 
 _PATH_TOL = 1e-3
 # A path fits every count of signs roughly, and finishes those within this factor of the best loss.
@@ -212,3 +219,22 @@ def _signed_squares(u: Array, signs: Array) -> Array:
 
 def _mode_weights(u: Array, signs: Array) -> Array:
     return np.sqrt(np.maximum(1 + _signed_squares(u, signs), 0)) - 1
+
+
+_TOL = 1e-6
+
+
+class LossFits:
+    """``free`` is the free fit. The first boxed fit starts from it, and later ones from that."""
+
+    def __init__(self, X: Any, y: Any, lam: float, k: int, target: str, blocks: Any) -> None:
+        self.free, self._k = FreeConnectivity(lam, target=target), k
+        self._data, solution = self.free._fit_anew(X, y, blocks)
+        self._near_free = starts_near(solution, self._data.problem.n_channels, k)
+        self._first: Any = None
+
+    def boxed(self, **params: Any) -> LowRankConnectivity:
+        model = LowRankConnectivity(self.free.lam_, n_components=self._k, **params)
+        fits = model._fit_at(self._data, self.free.lam_, self._first or self._near_free, _TOL)
+        self._first = self._first or fits
+        return model

@@ -13,9 +13,8 @@ from connfit._checks import check_choice
 from connfit.errors import InputError
 from connfit.estimators.circuit_model import PenalisedModel
 from connfit.estimators.contract import Capabilities, Theory
-from connfit.solvers.circuit import Circuit
+from connfit.solvers.circuit import Circuit, circuit_in, polar_split
 from connfit.solvers.matched import STRUCTURES, MatchedProblem, solve_matched
-from connfit.solvers.matched_polar import circuit_in, polar_split
 
 _WORST_GAP = 1e-9
 

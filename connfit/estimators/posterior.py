@@ -16,7 +16,7 @@ from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators.circuit_model import CircuitModel
 from connfit.estimators.contract import Capabilities, Equations, Theory
 from connfit.solvers.circuit import Circuit
-from connfit.solvers.posterior import Pair, solve_posterior
+from connfit.solvers.posterior import Block, solve_posterior
 from connfit.solvers.subspace import factorise
 from connfit.solvers.threads import threads_for
 
@@ -203,17 +203,17 @@ class PosteriorConnectivity(CircuitModel):
         # A stimulus that is zero but for rounding must not be blown up into a pattern.
         return np.log(np.where(sizes > 1e-12, sizes, 1.0))
 
-    def _pair(self, X: Array, C: Array) -> Pair:
+    def _pair(self, X: Array, C: Array) -> Block:
         C = _clipped(C) if self.target == "precomputed" else C
-        return Pair(X, self._log_sizes(X), C, self._centred)
+        return Block(X, self._log_sizes(X), C, self._centred)
 
-    def _solve(self, pair: Pair, right: Array) -> Array:
+    def _solve(self, pair: Block, right: Array) -> Array:
         return pair.solve((self.gain_, self.offset_, self.noise_, self.compression_), right)
 
     def _compressed(self, X: Array) -> Array:
         return X * np.exp(-self.compression_ * self._log_sizes(X))[:, None] - self._centre
 
-    def _condition(self, X: Array, y: Array, rows: list[Index], pairs: list[Pair]) -> None:
+    def _condition(self, X: Array, y: Array, rows: list[Index], pairs: list[Block]) -> None:
         """Store the posterior in terms of features: √g times each mode's drive, and then √β."""
         self._centre: Array = np.zeros(1)
         if self._centred:

@@ -6,8 +6,7 @@ from connfit._arrays import Array
 from connfit.solvers import certificate
 from connfit.solvers.cholesky import inverse_root
 from connfit.solvers.iteration import MAX_CG, conjugate_gradients, waypoints
-from connfit.solvers.linear import linear_change
-from connfit.solvers.subspace import Problem, sandwich
+from connfit.solvers.subspace import Problem, linear_change, sandwich
 
 _SMALLEST_GAIN = 1e-150
 # Taking z as the root of an eigenvalue of A² halves its digits, so small gains are not taken so.

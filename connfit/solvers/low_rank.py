@@ -12,7 +12,7 @@ from connfit.solvers.diagonal import DiagonalSolution, solve_diagonal, work_orde
 from connfit.solvers.free import FreeSolution
 from connfit.solvers.gains import GainLoss
 from connfit.solvers.iteration import ROUGH, newton, quasi_newton, waypoints
-from connfit.solvers.linear import linear_change
+from connfit.solvers.subspace import linear_change
 from connfit.solvers.threads import threads_for
 
 # A descent is losing once a step closes less than this share of what it trails by.

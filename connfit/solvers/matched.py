@@ -17,7 +17,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from connfit._arrays import Array
-from connfit.solvers.matched_polar import nearest_orthogonal
+from connfit.solvers.circuit import nearest_orthogonal
 from connfit.solvers.matched_psd import nearest_psd
 from connfit.solvers.threads import threads_for
 

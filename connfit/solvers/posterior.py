@@ -55,7 +55,7 @@ class Terms:
         return inverse_root.T @ inverse_root, 2 * float(np.log(root.diagonal()).sum())
 
 
-class Pair:
+class Block:
     """One block of stimuli.
 
     Along a direction in which both layers are zero by construction, the likelihood grows without
@@ -167,7 +167,7 @@ class PosteriorSolution:
 class Point:
     """The criterion at one (g, β, σ², q), averaged over the pairs."""
 
-    def __init__(self, pairs: Sequence[Pair], values: Array) -> None:
+    def __init__(self, pairs: Sequence[Block], values: Array) -> None:
         self.pairs, self.values = pairs, values
         gain, offset, noise, compression = values
         self.terms = [pair.terms(compression) for pair in pairs]
@@ -207,7 +207,7 @@ class Point:
 
 
 def solve_posterior(
-    pairs: Sequence[Pair], compression: float | None, offset: bool
+    pairs: Sequence[Block], compression: float | None, offset: bool
 ) -> PosteriorSolution:
     """Minimise from two starts. ``compression=None`` fits q between 0 and 1."""
     size = np.mean([pair.observed.diagonal().mean() for pair in pairs])

@@ -9,6 +9,7 @@ import numpy as np
 from connfit._arrays import Array, Index
 from connfit.solvers.certificate import EPSILON, Precision
 from connfit.solvers.gain_curvature import GainCurvature
+from connfit.solvers.iteration import MAX_CG, conjugate_gradients
 from connfit.solvers.threads import threads_for
 
 # X Xᵀ squares the condition number. Below this share of its top eigenvalue, the basis that it
@@ -193,3 +194,18 @@ def reduce(X: Array, similarities: Sequence[Array], blocks: Sequence[Index] = ()
     size = np.sqrt(np.vdot(targets, targets) / n_pairs + 2 * offset)
     precision = Precision(float(size), basis.error, basis.cut, float(s[-1] / s[0]))
     return Problem(inputs, targets, s / s[0], offset, float(top**4), basis, axes, precision)
+
+
+def linear_change(problem: Problem, ridge: float) -> Array:
+    """The W that minimises the data term at G = I + W, plus (ridge/2)‖W‖²."""
+    squares = problem.s**2
+    inverse = 1 / (squares[:, None] * squares + ridge)
+    rhs = -problem.pull_back(problem.identity_residual)
+    if problem.n_pairs == 1:
+        return inverse * rhs
+
+    def product(W: Array) -> Array:
+        return sandwich(problem.inputs, problem.inputs @ W @ problem.inputs.mT) + ridge * W
+
+    W, _ = conjugate_gradients(product, inverse.__mul__, rhs, 1e-10, 10 * MAX_CG)
+    return (W + W.T) / 2

@@ -6,7 +6,7 @@ from scipy.linalg import sqrtm
 from scipy.optimize import approx_fprime, minimize
 
 from connfit import ConnfitWarning, InputError, PosteriorConnectivity, explain, simulate
-from connfit.solvers.posterior import Pair, Point
+from connfit.solvers.posterior import Block, Point
 from tests.problems import quick, random_pair
 
 
@@ -87,7 +87,7 @@ def test_a_general_optimiser_finds_no_lower_criterion(seed):
 @pytest.mark.parametrize("centred", [False, True])
 def test_derivatives_match_finite_differences(centred):
     X, y = random_pair()
-    pairs = [Pair(X, np.log(np.linspace(0.5, 2, 9)), y @ y.T, centred)]
+    pairs = [Block(X, np.log(np.linspace(0.5, 2, 9)), y @ y.T, centred)]
     at = np.array([0.5, 2.0, 3.0, 0.3])
     gradient, hessian, _ = Point(pairs, at).derivatives()
     assert gradient == pytest.approx(

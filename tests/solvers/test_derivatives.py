@@ -5,8 +5,7 @@ import pytest
 
 from connfit import FreeConnectivity
 from connfit.solvers.boxed import BoxedInverse, BoxedLoss, join
-from connfit.solvers.dense import loss_and_gradient
-from connfit.solvers.free import solve_free
+from connfit.solvers.free import loss_and_gradient, solve_free
 from connfit.solvers.free_factor import FactorLoss, FactorPoint
 from connfit.solvers.free_primal import NewtonSystem, Point
 from connfit.solvers.gains import GainLoss

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
 from connfit import DiagonalConnectivity, FreeConnectivity, LowRankConnectivity
-from connfit.solvers.dense import solve_dense
+from connfit.solvers.free import solve_dense
 from tests.problems import dense_loss, random_pair, top_unit
 
 CONVEX = [FreeConnectivity, DiagonalConnectivity]
