@@ -19,7 +19,7 @@ from connfit.change.agreement import (
 from connfit.change.layers import diagonals, matrix_power, without_gaps
 from connfit.change.mechanisms import Setting, transformed_halves
 from connfit.change.replicates import Splits
-from connfit.solvers.posterior import Pair, solve_posterior
+from connfit.solvers.posterior import Block, solve_posterior
 
 _STIMULI_FOR_SCALES = 100
 _FLAT = 1e3  # an offset so large that the mean response is not constrained
@@ -78,7 +78,7 @@ def likely_scales(kernels: Array, targets: Array, centred: bool) -> tuple[float,
     targets = matrix_power(targets[:, some, some], 1)
     if not (roots.any() and targets.any()):
         return 1.0, 1.0, 1.0
-    pairs = [Pair(X, np.zeros(len(X)), C, centred) for X, C in zip(roots, targets, strict=True)]
+    pairs = [Block(X, np.zeros(len(X)), C, centred) for X, C in zip(roots, targets, strict=True)]
     found = solve_posterior(pairs, compression=0.0, offset=True)
     return found.gain, _FLAT if centred else found.offset, found.noise
 

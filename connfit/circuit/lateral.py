@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from connfit._arrays import Array, Index
-from connfit.solvers.circuit import Circuit
-from connfit.solvers.matched_polar import circuit_in
+from connfit.solvers.circuit import Circuit, circuit_in
 
 # A circuit whose weakest gain is below this share of its strongest counts as singular.
 _SINGULAR = 1e-10

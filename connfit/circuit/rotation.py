@@ -8,8 +8,7 @@ import numpy as np
 
 from connfit.circuit.factored import offdiagonal_product, offdiagonal_sum, squared_change
 from connfit.errors import InputError
-from connfit.solvers.circuit import Circuit
-from connfit.solvers.matched_polar import polar_split
+from connfit.solvers.circuit import Circuit, polar_split
 
 
 def compare_with_similarity(circuit: Circuit, similarity_only: Circuit) -> dict[str, float | None]:

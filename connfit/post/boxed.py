@@ -8,7 +8,7 @@ import numpy as np
 from connfit._arrays import unit_rows
 from connfit.circuit.decomposition import decompose
 from connfit.circuit.metrics import Metrics, per_mode
-from connfit.estimators.loss_fits import LossFits
+from connfit.estimators.low_rank import LossFits
 from connfit.post.alignment import align
 from connfit.post.diagonal_law import correlation
 from connfit.post.explanation import largest_overlap

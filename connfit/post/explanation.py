@@ -107,7 +107,6 @@ def explain(
     checks.check_row_labels(X, y)
     y = y.to_numpy() if hasattr(y, "iloc") else y
     model, X = contract.unwrap(model, X)
-    model = contract.with_confirmed_claims(model, _as_fitted(model, X), y, blocks)
     whole, theory = contract.circuit_of(model), contract.theory_of(model)
     Z, asymmetry = whole.symmetric_part()
     inputs = checks.check_inputs(model, _as_fitted(model, X))

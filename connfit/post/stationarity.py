@@ -15,8 +15,7 @@ from connfit.post.alignment import Alignment, align, chance_cosine
 from connfit.post.approximations import dropped_terms, eigen_residuals, not_quite_terms
 from connfit.post.diagonal_law import DiagonalLaw
 from connfit.solvers.circuit import Circuit
-from connfit.solvers.free import linear_change
-from connfit.solvers.subspace import Problem, reduce
+from connfit.solvers.subspace import Problem, linear_change, reduce
 
 
 @dataclass(frozen=True, eq=False)

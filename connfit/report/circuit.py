@@ -23,8 +23,7 @@ from connfit.report.contents import Drawn, has, plot, section
 from connfit.report.fonts import labels
 from connfit.report.statements import about, estimate
 from connfit.result import Record
-from connfit.solvers.circuit import Circuit
-from connfit.solvers.matched_polar import polar_split
+from connfit.solvers.circuit import Circuit, polar_split
 
 _LISTED, _EXTREMES, _MOST_IN_MAP = 5, 8, 20
 _NO_INTERVALS = "They have no intervals; uncertainty.stability=50 gives them."

@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 
 from connfit import decompose
 from connfit.post.boxed import compare_losses
-from connfit.solvers.dense import solve_dense
+from connfit.solvers.free import solve_dense
 from tests.problems import boxed_loss, planted, top_unit
 
 SIGNS = {"++": [1, 1], "+-": [1, -1], "--": [-1, -1]}

@@ -5,8 +5,7 @@ from scipy.linalg import polar
 from connfit import FreeConnectivity, simulate
 from connfit.circuit.rotation import compare_with_similarity
 from connfit.estimators.matched import MatchedConnectivity
-from connfit.solvers.circuit import Circuit
-from connfit.solvers.matched_polar import polar_split
+from connfit.solvers.circuit import Circuit, polar_split
 
 
 def random_circuit(base, symmetric, seed=0):
