@@ -10,8 +10,6 @@ import scipy.io
 
 from connfit import InputError, read_layer
 from connfit.harness.inspection import inspect_command
-from connfit.io.options import Options
-from connfit.io.recordings.windows import Trials
 from tests.io.recorded import write_nwb
 
 TEN_HZ = np.arange(900) / 10 + 0.01
@@ -72,18 +70,25 @@ def read_nwb(file, **options):
 
 
 def test_the_rule_agrees_with_a_check_of_every_moment():
-    rng, moments = np.random.default_rng(0), np.arange(-10, 60) + 0.5
-    options = Options.of("", {"window": [0, 2], "baseline": [-4, -3]})
+    rng, moments = np.random.default_rng(0), np.arange(-10, 100) + 0.5
+
+    def intervals(count, longest):
+        starts = rng.integers(0, 85, count)
+        return np.c_[starts, starts + rng.integers(1, longest, count)].astype(float)
 
     def inside(spans):
         return ((spans[:, :1] < moments) & (moments < spans[:, 1:])).any(axis=0)
 
-    for _ in range(200):
-        starts = rng.integers(0, 40, (2, rng.integers(0, 8)))
-        recorded, invalid = np.dstack([starts, starts + rng.integers(0, [[15], [3]], starts.shape)])
-        good, onsets = inside(recorded) & ~inside(invalid), np.arange(45.0)
-        expected = [good[np.isin(moments - t, [0.5, 1.5, -3.5])].all() for t in onsets]
-        assert Trials("a", onsets, options, invalid=invalid).within(recorded).tolist() == expected
+    observed = [np.array([[0.0, 90]])] + [intervals(rng.integers(0, 9), 25) for _ in range(100)]
+    invalid = intervals(4, 4)
+    file = with_units(session(), *observed)
+    for start, stop in invalid:
+        file.add_invalid_time_interval(start, stop)
+    present = ~np.isnan(by_trial(read_nwb(file, window=[0, 2], baseline=[-4, -3])))
+    needed = np.isin(moments - ONSETS[:, None], [0.5, 1.5, -3.5])
+    expected = [[(inside(own) & ~inside(invalid))[x].all() for own in observed] for x in needed]
+    assert present.tolist() == expected
+    assert 0.1 < present.mean() < 0.9
 
 
 @pytest.mark.parametrize("add", [with_units, with_series])
