@@ -1,14 +1,19 @@
 """From a composed config to the arguments of ``analyse`` and ``save``."""
 
 import inspect
+import os
+import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from hydra.errors import InstantiationException
 from hydra.utils import get_object, instantiate
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from connfit._checks import check_choice, check_count, check_flag
+from connfit._secrets import hide
 from connfit.config import Config, ReportOptions, default_keys
 from connfit.errors import InputError
 from connfit.estimators import contract
@@ -84,6 +89,37 @@ def build(settings: dict[str, Any]) -> Any:
             for key in (key for key in settings if not (open_ended or key.startswith("_"))):
                 check_choice(f"A key of {settings['_target_']}", key, known)
         raise
+
+
+def targets(settings: Any) -> Iterator[str]:
+    """Every ``_target_`` that a config names, at any depth."""
+    if isinstance(settings, dict):
+        if isinstance(settings.get("_target_"), str):
+            yield settings["_target_"]
+        settings = list(settings.values())
+    if isinstance(settings, list):
+        for item in settings:
+            yield from targets(item)
+
+
+def with_environment(stored: Any) -> Any:
+    """A run's stored settings, with the value of each reference to the environment put back."""
+    if isinstance(stored, dict):
+        return {key: with_environment(item) for key, item in stored.items()}
+    if isinstance(stored, list):
+        return [with_environment(item) for item in stored]
+    if not isinstance(stored, str) or "${oc.env:" not in stored:
+        return stored
+    try:
+        values: Any = OmegaConf.to_container(OmegaConf.create([stored]), resolve=True)
+    except OmegaConfBaseException as error:
+        raise InputError(
+            f"The run's setting {stored} cannot be filled in from the environment. Set its "
+            "variable as it was for the run."
+        ) from error
+    for name in re.findall(r"\$\{oc\.env:(\w+)", stored):
+        hide(os.environ.get(name, ""), f"${{oc.env:{name}}}")
+    return values[0]
 
 
 def _escaped(value: Any) -> Any:
