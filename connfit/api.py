@@ -76,8 +76,8 @@ def analyse(
         else:
             across, animal_models = score_held_out_animals(layout, found), {}
         found |= across
-        found |= write_methods(data, layout, found)
     config = layout.plan.as_keys(data.name)
+    found |= write_methods(data, layout.dataset, config, found)
     return Result(
         name=str(name or f"{data.name} {config['model']['name']}"),
         config=config,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from connfit.circuit.factored import stored_circuit
 from connfit.report import axes, statements
 from connfit.report.axes import BLUE, GREY, NARROW, ORANGE
 from connfit.report.blocks import (
@@ -91,7 +92,9 @@ def _stimulus_gains(result: Record) -> str:
     # The gains that earlier runs stored can include the model's compression of strong inputs.
     if "stimulus_gains" not in result.findings.tables or statements.outcome_of(result) == "earlier":
         return ""
-    rows = result.findings.tables["stimulus_gains"].assign(stimulus=result.data.stimulus_labels)
+    rows = result.findings.tables["stimulus_gains"].assign(
+        stimulus=result.arrays["stimulus_labels"].tolist()
+    )
     rows = rows.dropna(subset="gain").sort_values("gain", kind="stable")
     if rows.empty or not (ends := _range_of(rows, "stimulus")):
         return ""
@@ -104,7 +107,7 @@ def _stimulus_gains(result: Record) -> str:
 
 @section(80, "Weights", "Which channel acts on which, in the fit?")
 def weights(result: Record) -> Iterator[Block]:
-    if result.readout is None:
+    if "gains" not in result.findings.tables:
         return
     m, pairs = result.metrics, result.findings.tables.get("strongest_pairs")
     if pairs is not None:
@@ -118,7 +121,7 @@ def weights(result: Record) -> Iterator[Block]:
         for kind, rows in pairs.groupby("kind").head(_LISTED).groupby("kind", sort=False):
             names = statements.pair_names(result, rows)
             yield table({f"Strongest {kind} pairs": names, **_columns(rows, "weight", "+.2g")})
-    yield aside(*result.readout.notes)
+    yield aside(*result.arrays["readout_notes"])
     yield from figures("lateral_weights")
     if "rotation_share" in m:
         yield heading("The stretch and the rotation")
@@ -136,7 +139,7 @@ def weights(result: Record) -> Iterator[Block]:
 @plot("Each channel's gain", has("gains"))
 def sorted_diagonal(result: Record, ax: Any) -> Drawn:
     rows, caption = _sorted_gains(result), "Channels are sorted by gain."
-    every = labels(result.data.input_channels, "channel", 20)
+    every = labels(result.arrays["channels"].tolist(), "channel", 20)
     named, names = rows, [every[i] for i in rows.index]
     places = np.arange(len(rows))
     if len(rows) > axes.MOST_NAMES:
@@ -163,7 +166,7 @@ def sorted_diagonal(result: Record, ax: Any) -> Drawn:
 
 @plot("Lateral weights", has("strongest_pairs"))
 def lateral_weights(result: Record, ax: Any) -> Drawn:
-    rows, channels = result.findings.tables["lateral_weights"], result.data.input_channels
+    rows, channels = result.findings.tables["lateral_weights"], result.arrays["channels"].tolist()
     W = rows.iloc[:, 1:].to_numpy(dtype=float, copy=True)
     # Neither a channel and itself, nor two of different animals, have a lateral connection.
     animal_of = pd.Series(result.arrays.get("channel_animals", np.zeros(len(channels))), channels)
@@ -189,7 +192,7 @@ def lateral_weights(result: Record, ax: Any) -> Drawn:
 
 def circuit_maps(result: Record, ax: Any, circuits: Mapping[str, Circuit]) -> Drawn:
     """Circuits side by side without their diagonals. Two are followed by their difference."""
-    channels = result.data.input_channels
+    channels = result.arrays["channels"].tolist()
     shown, caption = np.arange(len(channels)), "Diagonals are left out."
     if len(channels) > _MOST_IN_MAP:
         first = next(iter(circuits.values())).modes[0]
@@ -212,11 +215,12 @@ def circuit_maps(result: Record, ax: Any, circuits: Mapping[str, Circuit]) -> Dr
 
 @plot(
     "The stretch and the rotation",
-    lambda r: "rotation_share" in r.metrics and r.circuit and r.circuit.weights.any(),
+    lambda r: "rotation_share" in r.metrics and r.arrays["z_weights"].any(),
 )
 def stretch_and_rotation(result: Record, ax: Any) -> Drawn:
-    parts = result.circuit and polar_split(result.circuit)
-    assert result.circuit and parts
-    circuits = {"Z = Q·S": result.circuit, "The stretch, S": parts[1], "The rotation, Q": parts[0]}
+    circuit = stored_circuit(result.arrays)
+    parts = circuit and polar_split(circuit)
+    assert circuit and parts
+    circuits = {"Z = Q·S": circuit, "The stretch, S": parts[1], "The rotation, Q": parts[0]}
     caption, size = circuit_maps(result, ax, circuits)
     return f"Similarity shows the stretch, and nothing of the rotation. {caption}", size

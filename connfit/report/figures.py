@@ -35,7 +35,7 @@ def draw(result: Record, name: str, ax: Any = None) -> "Figure":
             f"out, or choose one of {fitting}."
         )
     PLOTS[name].draw(result, ax)
-    if result.data.simulated:
+    if result.arrays["simulated"]:
         ax.text(
             0.99, 0.01, "Simulated data", size=7, ha="right", va="bottom", transform=ax.transAxes
         )
@@ -54,7 +54,7 @@ def draw_with_caption(result: Record, name: str) -> tuple["Figure", str]:
             figure = target = StyledFigure(figsize=(WIDE, 3), dpi=110)
         caption, size = plot.draw(result, target)
         figure.set_size_inches(size)
-        finish(figure, result.data.simulated)
+        finish(figure, result.arrays["simulated"])
     ticks = (tick for ax in figure.axes for tick in (*ax.xaxis.majorTicks, *ax.yaxis.majorTicks))
     if any(re.search(r"…|(^| )#\d", tick.label1.get_text()) for tick in ticks):
         caption += " The checks list every name in full, with the number that # refers to."

@@ -25,7 +25,7 @@ def _modes_over(result: Record, what: str) -> Array:
 @section(70, "Modes", "Which patterns does the fit amplify or suppress?")
 def modes(result: Record) -> Iterator[Block]:
     m, tables = result.metrics, result.findings.tables
-    if "modes" not in tables and not result.mode_curve:
+    if "modes" not in tables and "modes_kept" not in tables:
         return
     yield caveat_block(result)
     yield text(
@@ -39,21 +39,20 @@ def modes(result: Record) -> Iterator[Block]:
         how = "" if "stability_1" in m else "; uncertainty.stability=50 shows how stable a mode is"
         yield text(f"These weights and shares have no intervals{how}.", style="aside")
     yield from figures("modes_over_channels", "modes_over_stimuli")
-    if result.mode_curve:
+    if "modes_kept" in tables:
         yield heading("How many modes matter?")
-        yield text(result.mode_curve.sentence)
         yield from figures("modes_kept")
 
 
 def _mode_table(result: Record) -> Block:
-    m, data, rows = result.metrics, result.data, result.findings.tables["modes"]
+    m, rows = result.metrics, result.findings.tables["modes"]
     columns = {
         "Mode": [f"Mode {i}" for i in rows["mode"]],
         "Weight": [f"{w:+z.3g} ({'amplified' if w > 0 else 'suppressed'})" for w in rows["weight"]],
     }
     for what, title, names in (
-        ("channels", "Strongest channels", data.input_channels),
-        ("stimuli", "Stimuli that drive it most", data.stimulus_labels),
+        ("channels", "Strongest channels", result.arrays["channels"].tolist()),
+        ("stimuli", "Stimuli that drive it most", result.arrays["stimulus_labels"].tolist()),
     ):
         if f"modes_over_{what}" in result.findings.tables:
             columns[title] = [_largest(mode, names) for mode in _modes_over(result, what)]
@@ -96,7 +95,9 @@ def _mode_bars(result: Record, ax: Any, what: str, names: Sequence[str], dots: A
 
 @plot("Modes over the channels", has("modes_over_channels"))
 def modes_over_channels(result: Record, ax: Any) -> Drawn:
-    more, size = _mode_bars(result, ax, "channels", labels(result.data.input_channels, "channel"))
+    more, size = _mode_bars(
+        result, ax, "channels", labels(result.arrays["channels"].tolist(), "channel")
+    )
     ax.set_xlabel("share in the mode")
     return (
         "A bar is a channel's share in the mode. Only relative signs matter: channels with "
@@ -106,12 +107,12 @@ def modes_over_channels(result: Record, ax: Any) -> Drawn:
 
 @plot("Modes over the stimuli", has("modes_over_stimuli"))
 def modes_over_stimuli(result: Record, ax: Any) -> Drawn:
-    names, dots = labels(result.data.stimulus_labels, "stimulus"), None
+    names, dots = labels(result.arrays["stimulus_labels"].tolist(), "stimulus"), None
     caption = "A bar is how strongly a stimulus drives the mode. Only relative signs matter."
-    if result.explanation and (match := result.explanation.alignments.get("approx")):
+    if (predicted := result.arrays.get("align_approx_predicted")) is not None:
         # A joint fit has an entry for each trial of each stimulus.
-        dots = match.predicted.reshape(len(match.predicted), -1, len(names)).mean(axis=1)
-        cosines = ", ".join(numbers(match.cosines, ".2f"))
+        dots = predicted.reshape(len(predicted), -1, len(names)).mean(axis=1)
+        cosines = ", ".join(numbers(result.arrays["align_approx_cosines"], ".2f"))
         caption += f" A dot is what the post predicts without any fit (|cos| {cosines})."
     more, size = _mode_bars(result, ax, "stimuli", names, dots)
     ax.set_xlabel("drive")

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from connfit._arrays import Array
-from connfit.report import axes, blocks
+from connfit.evaluation.scores import SCOPES
+from connfit.report import axes, blocks, statements
 from connfit.report.axes import BLUE, GREY, NARROW, ORANGE, WIDE
 from connfit.report.blocks import Block, figures, heading, number, numbers, text
 from connfit.report.contents import Drawn, has, plot, section
 from connfit.report.fonts import labels
 from connfit.report.statements import about, chief_comparisons, opponent_name, score_label
 from connfit.result import Record
-from connfit.steps.evidence import SCOPES
 
 _MEANINGS = {
     "identity": "The input passed on unchanged.",
@@ -52,15 +52,15 @@ def prediction(result: Record) -> Iterator[Block]:
         "Against shuffled stimuli, the permutation test gives p = {p_permutation}.",
     )
     yield text(scores, id="score")
-    yield blocks.bullets((each.sentence for each in against), id="comparisons")
-    yield text(result.influence.sentence if result.influence else "")
+    yield blocks.bullets(map(statements.comparison_sentence, against), id="comparisons")
+    yield text(statements.influence_sentence(result))
     yield from figures("scores", "permutation_test", "heldout_similarity", "predicted_responses")
-    names = (each.opponent for each in against if each.opponent in _MEANINGS)
+    names = (each.against for each in against if each.against in _MEANINGS)
     yield blocks.terms((opponent_name(name).capitalize(), _MEANINGS[name]) for name in names)
     yield blocks.fold("Every score and baseline", _every_score(result.findings.tables["scores"]))
-    if result.advice:
+    if result.texts.get("advice", ""):
         yield heading("Which model to use")
-        yield text(result.advice, id="advice")
+        yield text(result.texts.get("advice", ""), id="advice")
 
 
 def _every_score(rows: pd.DataFrame) -> Iterator[Block]:
@@ -82,8 +82,8 @@ def scores(result: Record, ax: Any) -> Drawn:
     if scope == "anchored":
         # Some baselines meet the plain prediction, and some the anchored one.
         scope, ours = "pairs", {"this fit": "r2_test", "fit, anchored": "r2_test_anchored"}
-    values = np.array([*(m[name] for name in ours.values()), *(each.theirs for each in against)])
-    names = labels([*ours, *(opponent_name(each.opponent) for each in against)], "row", 16)
+    values = np.array([*(m[name] for name in ours.values()), *(each.their_r2 for each in against)])
+    names = labels([*ours, *(opponent_name(each.against) for each in against)], "row", 16)
     colours = ["#56b4e9" if row < len(ours) else "#b5b5b5" for row in range(len(values))]
     ax.barh(range(len(values)), values, 0.62, color=colours)
     lows, caption = values.copy(), "Longer to the right is better."
@@ -100,7 +100,7 @@ def scores(result: Record, ax: Any) -> Drawn:
     ax.axvline(0, color="black", lw=0.6)
     axes.value_axis(ax, names, numbers(values))
     for row, each in enumerate(against, len(ours)):
-        word, colour = _STANDING["" if each.difference.low is None else each.verdict]
+        word, colour = _STANDING["" if pd.isna(each.low) else each.verdict]
         ax.text(1.02, row, word, color=colour, va="center", transform=ax.get_yaxis_transform())
     ax.set(xlim=(left, 1), xlabel=score_label(scope))
     ax.spines["left"].set_visible(False)
@@ -112,7 +112,7 @@ def _against_recorded(
 ) -> Drawn:
     """Two maps with a row for each stimulus, and the one plotted against the other."""
     left, right = figure.subplots(1, 2, width_ratios=[2.3, 1])
-    names = result.data.stimulus_labels
+    names = result.arrays["stimulus_labels"].tolist()
     rows = axes.evenly(len(names), axes.MOST_ROWS)
     observed, predicted = (x[np.ix_(rows, rows if columns is None else columns)] for x in values)
     low, high = np.nanquantile(observed, [0.01, 0.99])
@@ -152,7 +152,7 @@ def heldout_similarity(result: Record, figure: Any) -> Drawn:
 
 @plot("Held-out responses", has("predicted_responses"), one_panel=False)
 def predicted_responses(result: Record, figure: Any) -> Drawn:
-    count = len(result.data.output_channels)
+    count = len(result.arrays["output_channels"].tolist())
     tables = (result.findings.tables[f"{kind}_responses"] for kind in ("observed", "predicted"))
     values = [table.iloc[:, -count:].to_numpy(float) for table in tables]
     most = result.config["report"]["max_channels"]
@@ -181,17 +181,17 @@ def permutation_test(result: Record, ax: Any) -> Drawn:
     ), (NARROW, 2.5)
 
 
-@plot("The choice of λ", lambda result: "lam" in result.selection.searched)
+@plot("The choice of λ", lambda result: len(result.arrays["search_lams"]) > 1)
 def lambda_curve(result: Record, ax: Any) -> Drawn:
-    selection = result.selection
+    lams, (candidate, chosen) = result.arrays["search_lams"], result.arrays["search_choice"]
     scope = "responses" if chief_comparisons(result)[0] == "responses" else "pairs"
-    curve, unseen = (x[selection.candidate] for x in (selection.scores, selection.unseen_scores))
-    ax.semilogx(selection.lams, curve, "o-", ms=3, color=BLUE, label=SCOPES[scope].title)
+    curve, unseen = (result.arrays[x][candidate] for x in ("search_scores", "search_unseen_scores"))
+    ax.semilogx(lams, curve, "o-", ms=3, color=BLUE, label=SCOPES[scope].title)
     best, lowest = np.nanmax(curve), np.nanmin(curve)
     if np.isfinite(unseen).any():
         lowest = min(lowest, np.nanmax(unseen))
-        ax.plot(selection.lams, unseen, ":", color=BLUE, label="both stimuli held out")
-    ax.axvline(selection.lam, color=ORANGE, label="chosen λ")
+        ax.plot(lams, unseen, ":", color=BLUE, label="both stimuli held out")
+    ax.axvline(lams[chosen], color=ORANGE, label="chosen λ")
     reach = np.clip(best - lowest, 0.01, 1)
     ax.set(xlabel="λ", ylabel="R²", ylim=(best - 1.1 * reach, best + reach / 8))
     ax.xaxis.get_major_locator().set_params(numticks=6)

@@ -61,9 +61,9 @@ def checks(result: Record) -> Iterator[Block]:
 
 def _names(result: Record) -> Iterator[Block]:
     for title, names in (
-        ("Stimuli", result.data.stimulus_labels),
-        ("Input channels", result.data.input_channels),
-        ("Output channels", result.data.output_channels),
+        ("Stimuli", result.arrays["stimulus_labels"].tolist()),
+        ("Input channels", result.arrays["channels"].tolist()),
+        ("Output channels", result.arrays["output_channels"].tolist()),
     ):
         if names:
             yield heading(title)

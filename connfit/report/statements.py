@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from connfit.evaluation.baselines import title_of
 from connfit.evaluation.intervals import Interval
+from connfit.evaluation.scores import SCOPES, on_equal_terms
 from connfit.report.blocks import Block, aside, counted, listed, text
 from connfit.report.names import short
 from connfit.result import Record
-from connfit.steps.evidence import SCOPES, Comparison, on_equal_terms
 
 _OPPONENTS = {
     "scaled": "scaled input",
@@ -50,10 +51,46 @@ def opponent_name(opponent: str) -> str:
     return _OPPONENTS.get(opponent, opponent)
 
 
-def chief_comparisons(result: Record) -> tuple[str, list[Comparison]]:
+def chief_comparisons(result: Record) -> tuple[str, list[Any]]:
     """The scope in which the model's prediction is judged, and its comparisons there."""
     scope = result.texts.get("scope", "pairs")
-    return scope, on_equal_terms(result.comparisons, scope)
+    return scope, list(on_equal_terms(result.findings.tables["scores"], scope).itertuples())
+
+
+def comparison_sentence(row: Any) -> str:
+    opening = {
+        "better": "The fit beats",
+        "worse": "The fit is worse than",
+        "inconclusive": "The fit is not shown to beat",
+    }[row.verdict]
+    if pd.isna(row.low):
+        opening = "There is no interval to say whether the fit beats"
+    values = {"d": row.difference, "d_low": row.low, "d_high": row.high}
+    return f"{opening} {title_of(row.against)}: ΔR² = {estimate(values, 'd', '+.3f')}."
+
+
+def influence_sentence(result: Record) -> str:
+    if "influential_stimuli" not in result.arrays:
+        return ""
+    whole = result.metrics["r2_test"]
+    stimuli, scores = result.arrays["influential_stimuli"], result.arrays["r2_without_each"]
+    moves = [
+        f"without {name} it {'rises' if score > whole else 'falls'} to {score:z.3f}"
+        for name, score in zip(stimuli, scores, strict=True)
+    ]
+    few = "one stimulus" if len(moves) == 1 else "a few stimuli"
+    if len(moves) > 1 and "r2_test_without" in result.metrics:
+        moves.append(f"without all of them it is {result.metrics['r2_test_without']:z.3f}")
+    return f"The held-out R² of {whole:z.3f} depends much on {few}: {'; '.join(moves)}."
+
+
+def animals_sentence(result: Record) -> str:
+    if "animals" not in result.texts:
+        return ""
+    held_out = result.texts["animals"] == "held out"
+    how = "each predicted from the others" if held_out else "each fitted alone"
+    score = estimate(result.metrics, "animals_r2")
+    return f"Across {result.metrics['n_animals']:.0f} animals, {how}, the mean R² is {score}."
 
 
 def score_label(scope: str) -> str:
@@ -76,7 +113,7 @@ def outcome_of(result: Record) -> str:
 
 def caveat(result: Record) -> str:
     """Why the gains, modes and weights are no finding, or nothing if they may be one."""
-    blind = next(each for each in chief_comparisons(result)[1] if each.opponent == "blind")
+    blind = next(each for each in chief_comparisons(result)[1] if each.against == "blind")
     doubt = _DOUBTS.get(outcome_of(result))
     if doubt is None and blind.verdict != "better":
         doubt = "A circuit is shown, but this model is not shown to beat the input-blind baseline"
@@ -96,17 +133,17 @@ def what_was_read(result: Record) -> str:
     def span(names: list[str]) -> str:
         return (" to " if len(names) > 2 else ", ").join(short([names[0], *names[1:][-1:]], 32))
 
-    data = result.data
-    parts = [f"{len(data.stimuli):,} stimuli ({span(data.stimulus_labels)})"]
-    for layer, count in zip(("input", "output"), data.n_trials or [1, 1], strict=True):
-        if (kind := getattr(data, f"{layer}_kind")) != "responses":
+    stimuli, n_trials = (result.arrays[name].tolist() for name in ("stimulus_labels", "n_trials"))
+    parts = [f"{len(stimuli):,} stimuli ({span(stimuli)})"]
+    for layer, count in zip(("input", "output"), n_trials or [1, 1], strict=True):
+        if (kind := result.texts[f"{layer}_kind"]) != "responses":
             parts.append(f"an {layer} {kind} matrix ({counted(count, 'repeat')})")
-        elif names := getattr(data, f"{layer}_channels"):
+        elif names := result.arrays["channels" if layer == "input" else "output_channels"].tolist():
             trials = f"; {count} trials" if count > 1 else ""
             parts.append(f"{counted(len(names), f'{layer} channel')} ({span(names)}{trials})")
     return listed(parts)
 
 
 def pair_names(result: Record, rows: pd.DataFrame) -> list[str]:
-    link = "↔" if result.circuit and result.circuit.symmetric else "→"
+    link = "→" if "whole_sources" in result.arrays else "↔"
     return [f"{a} {link} {b}" for a, b in zip(rows["from"], rows["to"], strict=True)]

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+import pandas as pd
+
 from connfit.report import statements
 from connfit.report.blocks import counted, number
 from connfit.report.circuit import extreme_gains
@@ -28,7 +30,7 @@ def summary(result: Record) -> str:
         *(("Note", note) for note in notes),
         *(("Warning", warning) for warning in result.warnings),
     ]
-    title = f"{result.name} (simulated data)" if result.data.simulated else result.name
+    title = f"{result.name} (simulated data)" if result.arrays["simulated"] else result.name
     lines = [title, *(f"  {label:<12} {text}" for label, text in rows if text)]
     # Control characters in a name would act on the terminal.
     return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", line) for line in lines)
@@ -42,16 +44,14 @@ def _scores(result: Record) -> Iterator[Row]:
     standings: dict[str, list[str]] = {}
     for each in against:
         standing = _STANDING[each.verdict]
-        if each.difference.low is None:
+        if pd.isna(each.low):
             standing = "has no interval to compare it with"
-        name = f"{opponent_name(each.opponent)} ({number(each.theirs)})"
+        name = f"{opponent_name(each.against)} ({number(each.their_r2)})"
         standings.setdefault(standing, []).append(name)
     clauses = (f"{standing} {', '.join(names)}" for standing, names in standings.items())
     yield "Baselines", f"{_SUBJECTS.get(scope, 'The fit')} {'; it '.join(clauses)}."
-    if result.influence:
-        yield "Influence", result.influence.sentence
-    if result.animals:
-        yield "Animals", result.animals.sentence
+    yield "Influence", statements.influence_sentence(result)
+    yield "Animals", statements.animals_sentence(result)
 
 
 def _circuit(result: Record) -> Iterator[Row]:

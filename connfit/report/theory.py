@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from connfit.circuit.factored import stored_circuit
 from connfit.post import claims as verdicts
 from connfit.report import axes, blocks
 from connfit.report.axes import BLUE, COLOURS, GREY, NARROW, ORANGE
@@ -13,6 +15,7 @@ from connfit.report.blocks import Block, aside, figures, numbers, table, text
 from connfit.report.circuit import circuit_maps
 from connfit.report.contents import Drawn, plot, section
 from connfit.result import Record
+from connfit.solvers.circuit import Circuit
 
 _VERDICTS = {
     verdicts.HOLDS: "The criterion is met, and chance does not explain it.",
@@ -50,8 +53,9 @@ _PREDICTIONS = {
 
 @section(100, "Claims", "The post's claims, on these data")
 def claims(result: Record) -> Iterator[Block]:
-    if not (rows := result.claims):
+    if "claims" not in result.findings.tables:
         return
+    rows = list(result.findings.tables["claims"].itertuples())
     counts = Counter(claim.verdict for claim in rows)
     tally = ", ".join(f"{name} {counts[name]}" for name in _VERDICTS if counts[name])
     yield text(f"Verdicts on the {len(rows)} claims: {tally}.", style="tally", id="tally")
@@ -59,7 +63,7 @@ def claims(result: Record) -> Iterator[Block]:
         "Each claim of the post is tested by a criterion that was fixed in advance. The gains that "
         "the claims speak of are D.",
         "“By chance” is the tested value's median over refits with the stimulus labels shuffled."
-        if any(claim.chance is not None for claim in rows)
+        if any(pd.notna(claim.chance) for claim in rows)
         else "",
     )
     columns: dict[str, list[Any]] = {
@@ -95,21 +99,24 @@ def _against_theory(result: Record) -> Iterator[Block]:
     yield from figures("diagonal_law", "sign_losses")
 
 
-@plot("Z off its diagonal", lambda result: result.circuit and result.circuit.weights.any())
+@plot("Z off its diagonal", lambda result: np.any(result.arrays.get("z_weights")))
 def offdiagonal(result: Record, ax: Any) -> Drawn:
-    assert result.explanation and result.circuit
-    parts = result.explanation.decomposition
+    circuit = stored_circuit(result.arrays)
+    assert circuit
+    parts = Circuit(
+        *(result.arrays[f"decomposition_{x}"] for x in ("diagonal", "weights", "modes"))
+    )
     title = f"Its {blocks.counted(len(parts.weights), 'mode')}"
-    caption, size = circuit_maps(result, ax, {"Z": result.circuit, title: parts.circuit})
+    caption, size = circuit_maps(result, ax, {"Z": circuit, title: parts})
     return (
         "If a few modes make up the connections between channels, the first two maps match and "
         f"the third is blank. {caption}"
     ), size
 
 
-@plot("How many modes Z needs", lambda result: result.rank_curve)
+@plot("How many modes Z needs", lambda result: len(result.arrays.get("ranks", ())))
 def rank_curve(result: Record, ax: Any) -> Drawn:
-    counts, scores = list(result.rank_curve), list(result.rank_curve.values())
+    counts, scores = result.arrays["ranks"], result.arrays["rank_r2"]
     ax.plot(counts, scores, "o-", color=BLUE, label="this run")
     ax.plot([2], [0.8], "D", color=ORANGE, label="the post")
     ax.set(xlabel="modes", ylabel="R² off the diagonal", xticks=counts)
@@ -123,17 +130,18 @@ def rank_curve(result: Record, ax: Any) -> Drawn:
 
 @plot(
     "Modes and eigenvectors",
-    lambda r: r.explanation and len(r.explanation.modes) and "u" in r.explanation.alignments,
+    lambda r: len(r.arrays.get("align_u_predicted", ())),
 )
 def modes_and_eigenvectors(result: Record, ax: Any) -> Drawn:
-    assert result.explanation
-    modes, alignments = result.explanation.modes[: len(COLOURS)], result.explanation.alignments
+    modes = result.arrays["modes"][: len(COLOURS)]
     shown = np.array([axes.spread_over(x, result.config["report"]["max_channels"]) for x in modes])
     places = np.arange(len(modes))[:, None] + np.linspace(-0.45, 0.45, shown.shape[1])
     for colour, (name, label) in zip(COLOURS, _PREDICTIONS.items(), strict=False):
-        if match := alignments.get(name):
-            dots = np.take_along_axis(match.predicted[: len(modes)], shown, axis=1)
-            label += ": |cos| " + ", ".join(numbers(match.cosines[: len(modes)], ".2f"))
+        if (predicted := result.arrays.get(f"align_{name}_predicted")) is not None:
+            dots = np.take_along_axis(predicted[: len(modes)], shown, axis=1)
+            label += ": |cos| " + ", ".join(
+                numbers(result.arrays[f"align_{name}_cosines"][: len(modes)], ".2f")
+            )
             ax.plot(places.ravel(), dots.ravel(), ".", ms=4, color=colour, label=label)
     ax.plot(places.T, np.take_along_axis(modes, shown, axis=1).T, color="black", lw=1)
     axes.name_axis(ax.xaxis, [f"mode {i + 1}" for i in range(len(modes))], 9)
@@ -150,23 +158,24 @@ def modes_and_eigenvectors(result: Record, ax: Any) -> Drawn:
 
 @plot(
     "The gains against their law",
-    lambda r: r.explanation and r.explanation.diagonal_law and "diag_law_r2" in r.metrics,
+    lambda r: "law_observed" in r.arrays and "diag_law_r2" in r.metrics,
 )
 def diagonal_law(result: Record, ax: Any) -> Drawn:
-    assert result.explanation and result.explanation.diagonal_law
-    law, m = result.explanation.diagonal_law, result.metrics
+    arrays, m = result.arrays, result.metrics
     predictions = (
-        (law.law, "the law", "diag_law_r2"),
-        (law.first_order, "first order, no fit", "diag_first_order_r2"),
-        (law.linear, "closed form, no fit", "diag_linear_r2"),
-        (law.from_modes, "leading modes", "diag_modes_r2"),
+        (arrays.get("law_law"), "the law", "diag_law_r2"),
+        (arrays.get("law_first_order"), "first order, no fit", "diag_first_order_r2"),
+        (arrays.get("law_linear"), "closed form, no fit", "diag_linear_r2"),
+        (arrays.get("law_from_modes"), "leading modes", "diag_modes_r2"),
     )
-    shown = axes.spread_over(law.observed, 5000)
+    shown = axes.spread_over(arrays["law_observed"], 5000)
     for colour, (values, name, metric) in zip(COLOURS, predictions, strict=False):
         if values is not None and metric in m:
             label = f"{name}: R² {m[metric]:z.3g}"
-            ax.plot(law.observed[shown], values[shown], ".", ms=4, color=colour, label=label)
-    low, high = law.observed.min(), law.observed.max()
+            ax.plot(
+                arrays["law_observed"][shown], values[shown], ".", ms=4, color=colour, label=label
+            )
+    low, high = arrays["law_observed"].min(), arrays["law_observed"].max()
     ax.axline((low, low), slope=1, color=GREY, lw=1)
     # One poor prediction must not squeeze the others together.
     reach = 2 * (high - low) + 1e-6
@@ -178,13 +187,17 @@ def diagonal_law(result: Record, ax: Any) -> Drawn:
         "is not drawn. The law is 1/(1 + 2xᵀEx/λ), where x holds the channel's responses. It is "
         "exact for a model that fits D itself, and an approximation otherwise. Its first-order "
         "form takes E from the identity circuit."
-        + axes.subset(len(shown), len(law.law), "channels")
+        + axes.subset(len(shown), len(arrays["law_observed"]), "channels")
     ), (NARROW, 3.8)
 
 
-@plot("The boxed loss for each count of signs", lambda result: any(result.sign_losses))
+@plot(
+    "The boxed loss for each count of signs",
+    lambda result: any(result.arrays.get("sign_counts", ())),
+)
 def sign_losses(result: Record, ax: Any) -> Drawn:
-    losses = {signs: loss for signs, loss in result.sign_losses.items() if signs}
+    pairs = zip(result.arrays["sign_counts"].tolist(), result.arrays["sign_losses"], strict=True)
+    losses = {signs: loss for signs, loss in pairs if signs}
     colours = [ORANGE if loss == min(losses.values()) else GREY for loss in losses.values()]
     names = [" ".join(signs).replace("-", "−") for signs in losses]
     ax.bar_label(ax.barh(names, list(losses.values()), color=colours), fmt="%.5g", padding=3)

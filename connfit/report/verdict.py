@@ -143,8 +143,8 @@ def similarities(result: Record, ax: Any) -> Drawn:
         "An entry is the similarity (inner product) of two stimuli, with noise included. Columns "
         "are in the order of the rows. If the layer passes its input on, the maps match."
     )
-    if len(shown) < len(result.data.stimuli):
+    if len(shown) < len(result.arrays["stimuli"].tolist()):
         # The tests may have taken a sample, whose rows do not have the run's numbers.
         ax.set_ylabel("stimulus")
-        caption += axes.subset(len(shown), len(result.data.stimuli), "stimuli")
+        caption += axes.subset(len(shown), len(result.arrays["stimuli"].tolist()), "stimuli")
     return caption, (min(axes.WIDE, 1.8 + 2 * height), height)

@@ -1,138 +1,216 @@
-"""What was done to these data, as a paragraph for a paper."""
+"""What was done to these data, as a paragraph that can be pasted into a paper.
+
+It is in the past tense, and speaks of the data and the analysis only: it holds no code, no names
+of settings and no advice. The tests of change and the model each supply their own sentences.
+"""
 
 import platform
 from importlib.metadata import version
+from typing import Any
 
 from connfit._version import __version__
 from connfit.data.dataset import Dataset
-from connfit.estimators.contract import fits_responses
-from connfit.evaluation import intervals
+from connfit.data.layer import Layer
+from connfit.evaluation.baselines import title_of
+from connfit.evaluation.intervals import WIDENING, WIDENING_FOR_SKEW
 from connfit.findings import Findings
-from connfit.steps.evidence import comparisons_in
-from connfit.steps.layout import Layout
-from connfit.steps.refit import selection_in
 
 _HELD_OUT = {
     "stimuli": "stimuli",
     "groups": "groups of stimuli",
     "trials": "trials",
     "channels": "output channels",
-    "channel_groups": "animals or fields",
+    "channel_groups": "groups of output channels (animals or fields of view)",
 }
 _CENTRING = {
     "stimulus": "centred on each stimulus's mean over channels",
     "channel": "centred on each channel's mean",
     "both": "centred on each stimulus's and each channel's mean",
 }
+_PARAMETERS = {"lam": "the strength of the penalty (λ)", "n_components": "the number of modes"}
 
 
-def write_methods(data: Dataset, layout: Layout, found: Findings) -> Findings:
-    sentences = [
-        f"We analysed {'simulated ' if data.simulated else ''}data for {len(data.stimuli)} "
-        f"stimuli. The input was {_layer(data, 'input')}, and the output was "
-        f"{_layer(data, 'output')}.",
-        found.texts["change_methods"],
-        *_preparation(data, layout),
-        *_fit(layout, found),
-        *_intervals(layout, found),
-        f"We used connfit {__version__} with Python {platform.python_version()}, NumPy "
-        f"{version('numpy')}, SciPy {version('scipy')} and scikit-learn {version('scikit-learn')}. "
-        'connfit builds on S. Tootoonian, "The Logic of Free Connectivity".',
-        f"The data are from: {data.credit.rstrip('.')}." if data.credit else "",
+def write_methods(
+    given: Dataset, arranged: Dataset, config: dict[str, Any], findings: Findings
+) -> Findings:
+    """The text ``methods``, with a blank line between its parts.
+
+    Args:
+        given: the data as the user gave them.
+        arranged: the data with the channels that the circuit links.
+        config: the settings, as in ``result.config``.
+        findings: what all the other steps returned.
+    """
+    parts = [
+        _data(given),
+        [findings.texts["change_methods"]],
+        [*_arrangement(given, arranged, config), *_preprocessing(given, config, findings)]
+        + _model(config, findings),
+        [*_validation(config, findings), *_uncertainty(config, findings)],
+        _software(),
     ]
-    return Findings(texts={"methods": " ".join(filter(None, sentences))})
+    paragraphs = (" ".join(filter(None, sentences)) for sentences in parts)
+    return Findings(texts={"methods": "\n\n".join(filter(None, paragraphs))})
 
 
-def _layer(data: Dataset, layer: str) -> str:
-    n_trials, _, n_channels = data.layers[layer].values.shape
-    if (kind := data.layers[layer].kind) != "responses":
-        return f"a {kind} matrix" + (f" in {n_trials} repeats" if n_trials > 1 else "")
-    text = f"the responses of {n_channels:,} channel{'s' if n_channels > 1 else ''}"
-    if (n_animals := len(data.layers[layer].group_names)) > 1:
-        text += f" from {n_animals} animals or fields"
-    return text + (f", in up to {n_trials} trials" if n_trials > 1 else "")
+def _data(given: Dataset) -> list[str]:
+    source = ""
+    if given.description:
+        source = f"The data were {given.description}"
+    elif given.simulated:
+        source = "The data were simulated"
+    if given.credit:
+        credit = given.credit.rstrip(".")
+        source = f"{source}; they came from {credit}" if source else f"The data came from {credit}"
+    return [
+        f"{source}." if source else "",
+        f"We analysed {len(given.stimuli):,} stimuli.",
+        f"The input was {_size(given.input)}, and the output was {_size(given.output)}.",
+    ]
 
 
-def _preparation(data: Dataset, layout: Layout) -> list[str]:
-    validation, used = layout.plan.validation, layout.summary
-    scaler, sentences = validation.preprocessor, []
-    if max(used.n_trials) > 1:
-        how = "fitted as separate pairs" if validation.joint else "averaged"
-        sentences.append(f"For the model, trials or repeats were {how}.")
-    for layer, channels in (("input", used.input_channels), ("output", used.output_channels)):
-        if channels and len(channels) != len(data.layers[layer].channels):
-            averaged = (
-                data.layers[layer].group_names and not layout.dataset.layers[layer].group_names
-            )
-            how = ", each averaged by name over the animals that had it" if averaged else ""
-            sentences.append(f"The model used {len(channels):,} {layer} channels{how}.")
-    center = scaler.center
-    if used.output_kind == "dissimilarity":
+def _size(layer: Layer) -> str:
+    n_trials, _, n_channels = layer.values.shape
+    if layer.is_matrix:
+        repeats = f", measured {n_trials} times" if n_trials > 1 else ""
+        return f"a {layer.kind} matrix{repeats}"
+    size = f"the responses of {n_channels:,} {'channels' if n_channels > 1 else 'channel'}"
+    if len(layer.group_names) > 1:
+        size += f" from {len(layer.group_names)} animals or fields of view"
+    if n_trials > 1:
+        size += f" in up to {n_trials} trials"
+    return size
+
+
+def _arrangement(given: Dataset, arranged: Dataset, config: dict[str, Any]) -> list[str]:
+    """What became of the trials and the channels before the model saw them."""
+    sentences = []
+    if max(len(given.inputs), len(given.outputs)) > 1:
+        how = "kept apart and fitted jointly" if config["trials"] == "joint" else "averaged"
+        sentences.append(f"For the model, repeated measurements were {how}.")
+    for role, recorded in given.layers.items():
+        used = arranged.layers[role]
+        if recorded.is_matrix or len(used.channels) == len(recorded.channels):
+            continue
+        averaged = recorded.group_names and not used.group_names
+        how = ", each averaged over the animals in which it was recorded" if averaged else ""
+        sentences.append(f"The model used {len(used.channels):,} {role} channels{how}.")
+    return sentences
+
+
+def _preprocessing(given: Dataset, config: dict[str, Any], findings: Findings) -> list[str]:
+    settings = config["preprocess"]
+    center = settings["center"]
+    if "dissimilarity" in (given.input.kind, given.output.kind):
+        # Distances have no origin, so the mean stimulus is always removed.
         center = "both" if center in ("stimulus", "both") else "channel"
-    steps = [_CENTRING[center]] if center in _CENTRING else []
-    if scaler.scale != "none":
-        steps.append(f"divided by each {scaler.scale}'s standard deviation")
-    if scaler.rms:
+    steps = []
+    if center in _CENTRING:
+        steps.append(_CENTRING[center])
+    if settings["scale"] != "none":
+        steps.append(f"divided by each {settings['scale']}'s standard deviation")
+    if settings["rms"]:
         steps.append("scaled so that both layers had the same overall size")
     if not steps:
-        return [*sentences, "The data were neither centred nor scaled."]
-    return [*sentences, f"The data were {_and(steps)}, using the training part alone."]
-
-
-def _fit(layout: Layout, found: Findings) -> list[str]:
-    plan, m, selection = layout.plan, found.metrics, selection_in(found)
-    model, scheme = plan.search.model, plan.validation.scheme
-    target = "responses" if fits_responses(model) else "similarities (inner products)"
-    deals = f", dealt {scheme.n_repeats} times" if scheme.n_repeats > 1 else ""
-    against = dict.fromkeys(each.title for each in comparisons_in(found.tables["scores"]))
-    sentences = [
-        f"We fitted the model {model!r} to the output's {target}. It was scored by R² over "
-        f"held-out pairs of different stimuli, pooled over {scheme.n_folds(layout.panel)} folds of "
-        f"{_HELD_OUT[scheme.name]}{deals} (seed {plan.config.seed}), and compared on the same "
-        f"folds with {_and(list(against))}."
+        return ["The data were neither centred nor scaled."]
+    return [
+        f"The data were {_and(steps)}.",
+        "All preprocessing was estimated from the training data alone.",
     ]
-    if searched := ["λ" if name == "lam" else name for name in selection.searched]:
-        sentences.append(
-            f"Within each training set, up to {scheme.n_inner} inner folds chose {_and(searched)} "
-            f"from {selection.scores.size} candidates."
-        )
-    if "lam" in m:
-        sentences.append(f"The fit to all the data had λ = {m['lam']:.3g}.")
-    if "p_permutation" in m:
-        sentences.append(f"The score was tested by {plan.config.permutations} permutations.")
-    if plan.config.shuffles and not layout.embedding:
-        sentences.append(
-            f"Chance levels for the circuit's structure came from {plan.config.shuffles} refits "
-            "with shuffled stimulus labels."
-        )
-    return [" ".join(sentence.split()) for sentence in sentences]
 
 
-def _intervals(layout: Layout, found: Findings) -> list[str]:
-    config, m, sentences = layout.plan.config, found.metrics, []
-    if "r2_test_low" in m:
-        unit = "groups of stimuli" if layout.plan.validation.scheme.name == "groups" else "stimuli"
-        factors = f"{intervals.WIDENING['pairs']}"
-        if "r2_responses" in m:
-            factors += f" ({intervals.WIDENING['responses']} for responses)"
+def _model(config: dict[str, Any], findings: Findings) -> list[str]:
+    target = "responses" if findings.texts["scope"] == "responses" else "similarities"
+    model = findings.texts.get("model_description")
+    if not model:
+        model = f"a linear circuit (the “{config['model']['name']}” model)"
+    sentences = [f"To predict the output's {target} from the input, we fitted {model}."]
+    if "search" in findings.tables:
+        search = findings.tables["search"].drop(columns="cv_r2")
+        varied = [name for name in search if search[name].astype(str).nunique() > 1]
+        chosen = _and([_PARAMETERS.get(name, name.replace("_", " ")) for name in varied])
         sentences.append(
-            f"The scores' 95% intervals came from {config.bootstrap:,} bootstrap resamples of the "
-            f"{unit}. Each spans the percentile and Student intervals, with the latter widened by "
-            f"{factors}, a factor set on simulations to allow for refitting."
+            f"Within each training set, we chose {chosen} from {len(search)} candidates, by "
+            f"cross-validation with up to {config['cv']['n_inner']} inner folds."
         )
-    if "animals_r2_low" in m:
-        widening = "with Nadeau and Bengio's correction, since each was held out in turn"
-        if found.texts["animals"] == "separate":
-            widening = f"widened by {intervals.WIDENING_FOR_SKEW}, with each animal fitted alone"
+    if "lam" in findings.metrics:
+        lam = _scientific(findings.metrics["lam"])
+        sentences.append(f"The final fit, to all the data, had λ = {lam}.")
+    return sentences
+
+
+def _validation(config: dict[str, Any], findings: Findings) -> list[str]:
+    cv = config["cv"]
+    n_folds = int(findings.arrays.get("n_folds", cv["n_splits"]))
+    repeats = f", repeated with {cv['n_repeats']} random partitions" if cv["n_repeats"] > 1 else ""
+    scored = "the similarities of held-out pairs of different stimuli"
+    if "r2_responses" in findings.metrics:
+        scored += ", and for the held-out responses"
+    opponents = [title_of(name) for name in findings.tables["scores"]["against"].unique()]
+    sentences = [
+        f"We validated the model by {n_folds}-fold cross-validation over {_HELD_OUT[cv['name']]}"
+        f"{repeats} (random seed {config['seed']}).",
+        f"Its score was R², pooled over the folds, for {scored}.",
+        f"On the same folds, we compared it with {_and(opponents)}.",
+    ]
+    if "p_permutation" in findings.metrics:
+        count = config["uncertainty"]["permutations"]
+        sentences.append(f"We tested the score against {count:,} permutations of the stimuli.")
+    return sentences
+
+
+def _uncertainty(config: dict[str, Any], findings: Findings) -> list[str]:
+    metrics, tables, counts = findings.metrics, findings.tables, config["uncertainty"]
+    sentences = []
+    if "r2_test_low" in metrics:
+        unit = "groups of stimuli" if config["cv"]["name"] == "groups" else "stimuli"
+        factor = f"{WIDENING['pairs']}"
+        if "r2_responses" in metrics:
+            factor += f" ({WIDENING['responses']} for responses)"
         sentences.append(
-            f"Intervals across the {m['n_animals']:.0f} animals are Student's, {widening}."
+            f"The scores' 95% confidence intervals came from {counts['bootstrap']:,} bootstrap "
+            f"resamples of the {unit}. Each covered both the percentile interval and Student's "
+            f"interval, the latter widened by a factor of {factor}, which had been set on "
+            "simulations to allow for refitting."
         )
-    if "gain_low" in found.tables.get("gains", ()):
+    if "animals_r2_low" in metrics:
+        if findings.texts["animals"] == "separate":
+            how, correction = "fitted alone", f"widened by a factor of {WIDENING_FOR_SKEW}"
+        else:
+            how, correction = "held out in turn", "with the correction of Nadeau and Bengio (2003)"
         sentences.append(
-            f"Intervals on gains and weights came from {config.stability} refits on random halves "
-            "of the stimuli."
+            f"Each of {metrics['n_animals']:.0f} animals or fields of view was {how}, and "
+            f"intervals across them were Student's, {correction}."
+        )
+    if "gain_low" in tables.get("gains", ()):
+        sentences.append(
+            f"Intervals on the channels' gains and lateral weights came from {counts['stability']} "
+            "refits to random halves of the stimuli."
+        )
+    if "claims" in tables and tables["claims"]["chance"].notna().any():
+        sentences.append(
+            f"Chance levels for the circuit's structure came from {counts['shuffles']} "
+            f"{'refits' if counts['shuffles'] > 1 else 'refit'} with shuffled stimulus labels."
         )
     return sentences
+
+
+def _software() -> list[str]:
+    return [
+        f"We used connfit {__version__}, which builds on S. Tootoonian's “The Logic of Free "
+        f"Connectivity”, with Python {platform.python_version()}, NumPy {version('numpy')} (Harris "
+        f"et al. 2020), SciPy {version('scipy')} (Virtanen et al. 2020) and scikit-learn "
+        f"{version('scikit-learn')} (Pedregosa et al. 2011)."
+    ]
+
+
+def _scientific(value: float) -> str:
+    """Three digits, as a journal prints them: 1.16 × 10⁶."""
+    digits, _, exponent = f"{value:.3g}".partition("e")
+    if not exponent:
+        return digits
+    raised = str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return f"{digits} × 10{raised}"
 
 
 def _and(items: list[str]) -> str:

@@ -77,7 +77,6 @@ def test_the_verdict_comes_first_and_the_terminal_says_the_same_in_few_lines(res
         assert result.advice in words(source)
         assert " ".join(result.methods.split()) in words(source, "methods")
         assert all(f"{name}.csv" in words(source, "files") for name in result.tables)
-        assert not result.mode_curve or result.mode_curve.sentence in words(source, "modes")
         for verdict, count in result.tables["claims"]["verdict"].value_counts().items():
             assert f"{verdict} {count}" in words(source, "tally")
         for claim in result.claims:
