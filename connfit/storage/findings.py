@@ -11,8 +11,7 @@ import pandas as pd
 from connfit._flat import as_plain
 from connfit.findings import Findings
 from connfit.storage import format1, format2
-from connfit.storage.records import read_versioned, write_json
-from connfit.storage.summary_files import FORMAT_VERSION
+from connfit.storage.records import FORMAT_VERSION, read_versioned, write_json
 
 # The arrays that have documented files. All others are in details.npz.
 _ARRAY_FILES = {
