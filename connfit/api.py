@@ -3,7 +3,8 @@
 import inspect
 import textwrap
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,15 +21,15 @@ from connfit.report import figures, page
 from connfit.report.summary import summary
 from connfit.result import Record
 from connfit.solvers.threads import cores_for
-from connfit.steps.animals import fit_each_animal, score_held_out_animals
+from connfit.steps.animals import fit_each_animal
+from connfit.steps.arrangement import arrange, describe_data, doubts_about
 from connfit.steps.circuit import describe_circuit, find_structure
-from connfit.steps.layout import doubts_about, lay_out
+from connfit.steps.claims import weigh_claims
+from connfit.steps.final_fit import describe_fit, fit_on_all, for_raw_data
 from connfit.steps.methods import write_methods
-from connfit.steps.plan import Plan
-from connfit.steps.prediction import held_out_in, score_held_out
-from connfit.steps.refit import refit
-from connfit.steps.structure import weigh_claims
-from connfit.steps.verdict import judge_change, with_responses
+from connfit.steps.prediction import score_held_out, with_responses_in_verdict
+from connfit.steps.procedure import Procedure
+from connfit.steps.verdict import judge_change
 from connfit.storage.folder import animal_model_folders, read_folder, write_folder
 from connfit.storage.model import load_model as load_model
 
@@ -50,43 +51,45 @@ def analyse(
         name: the result's name.
         progress: whether to show the progress of long work.
     """
-    plan = Plan.of(Config(**settings))
-    data = _as_dataset(X, y, target_of(plan.search.model)).in_name_order()
-    _, n_stimuli, n_channels = data.inputs.shape
-    with (
-        gathered_warnings() as caveats,
-        stages(progress) as stage,
-        # The steps pass arrays to each other, whatever output the user's pipelines ask for.
-        config_context(transform_output="default"),
-        cores_for((n_stimuli**2 * n_channels) ** (1 / 3)),
-    ):
-        layout = lay_out(data, plan)
-        doubts = doubts_about(data, plan)
-        found = layout.findings() | judge_change(data, plan, stage)
-        found = with_responses(found | score_held_out(layout, stage))
+    procedure = Procedure.of(Config(**settings))
+    given = _as_dataset(X, y, procedure).in_name_order()
+    with gathered_warnings() as caveats, _computing(given), stages(progress) as stage:
+        # 1. Put the data in the form that is fitted. The verdict takes them as they were given.
+        center = procedure.validation.preprocessor.center
+        doubts = doubts_about(given, procedure)
+        data, procedure = arrange(given, procedure)
+        findings = describe_data(given, data)
 
-        tick = stage("Final fit", plan.validation.n_outer(layout.panel) + 1)
-        fit = refit(layout, held_out_in(found), tick)
-        structure = find_structure(fit)
-        found |= fit.findings() | describe_circuit(fit, structure, stage)
-        found |= weigh_claims(fit, structure, found, stage)
+        # 2. Does the layer change the geometry, and by which modes? This needs no model.
+        findings |= judge_change(given, procedure.config.replicates, center, stage)
 
-        if plan.config.animals == "separate":
-            across, animal_models = fit_each_animal(data, layout, found, stage)
-        else:
-            across, animal_models = score_held_out_animals(layout, found), {}
-        found |= across
-    config = layout.plan.as_keys(data.name)
-    found |= write_methods(data, layout.dataset, config, found)
+        # 3. How well does the model predict data that it has not seen?
+        findings |= score_held_out(data, procedure, stage)
+        findings = with_responses_in_verdict(findings)
+
+        # 4. Fit it to all the data, and read the circuit out.
+        fit = fit_on_all(data, procedure, stage)
+        findings |= describe_fit(fit, data, procedure, findings.metrics)
+        structure = find_structure(fit, data, procedure)
+        findings |= describe_circuit(fit, structure, data, procedure, stage)
+
+        # 5. Do the post's claims hold for this circuit, and would they hold by chance?
+        findings |= weigh_claims(fit, structure, data, procedure, findings, stage)
+
+        # 6. If asked, give each animal a circuit of its own.
+        across_animals, animal_models = fit_each_animal(given, procedure, findings, stage)
+        findings |= across_animals
+
+    config = procedure.as_keys(given.name)
     return Result(
-        name=str(name or f"{data.name} {config['model']['name']}"),
+        name=str(name or f"{given.name} {config['model']['name']}"),
         config=config,
-        findings=found,
+        findings=findings | write_methods(given, data.dataset, config, findings),
         warnings=doubts + caveats,
-        model=fit.for_raw_data(),
+        model=for_raw_data(fit, data),
         animal_models=animal_models,
-        dataset=layout.dataset,
-        given_dataset=data,
+        dataset=data.dataset,
+        given_dataset=given,
     )
 
 
@@ -149,8 +152,8 @@ def load_run(folder: str | Path, trusted: Iterable[str | type] = ()) -> Result:
     result = Result(**vars(read_folder(place)))
     trusted = [trusted] if isinstance(trusted, str | type) else list(trusted)
     try:
-        own = animal_model_folders(result, place)
-        models = {name: load_model(path, trusted) for name, path in own.items()}
+        folders = animal_model_folders(result, place)
+        models = {animal: load_model(path, trusted) for animal, path in folders.items()}
         return replace(result, model=load_model(place, trusted), animal_models=models)
     except InputError as error:
         warnings.warn(
@@ -159,23 +162,36 @@ def load_run(folder: str | Path, trusted: Iterable[str | type] = ()) -> Result:
         return result
 
 
-def _as_dataset(X: Any, y: Any, target: str) -> Dataset:
-    if isinstance(X, Dataset) != (y is None):
-        raise InputError("Give the two layers, as in analyse(X, y), or a Dataset alone.")
-    if isinstance(X, Dataset):
+def _as_dataset(X: Any, y: Any, procedure: Procedure) -> Dataset:
+    if isinstance(X, Dataset) and y is None:
         return X
-    return Dataset(X, y, output_kind="similarity" if target == "precomputed" else "responses")
+    if isinstance(X, Dataset) or y is None:
+        raise InputError("Give the two layers, as in analyse(X, y), or a Dataset alone.")
+    is_matrix = target_of(procedure.search.model) == "precomputed"
+    return Dataset(X, y, output_kind="similarity" if is_matrix else "responses")
+
+
+@contextmanager
+def _computing(data: Dataset) -> Iterator[None]:
+    """Use the cores as suits data of this size, and let the steps pass arrays to each other,
+    whatever output the user's pipelines ask for."""
+    _, n_stimuli, n_channels = data.inputs.shape
+    order = (n_stimuli**2 * n_channels) ** (1 / 3)
+    with config_context(transform_output="default"), cores_for(order):
+        yield
 
 
 def _show_settings(function: Any) -> None:
     """Let ``help`` and completion list the config's fields in place of ``**settings``."""
     signature = inspect.signature(function)
-    *own, _ = signature.parameters.values()
+    named = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
     settings = inspect.signature(Config).parameters.values()
-    function.__signature__ = signature.replace(parameters=[*own, *settings])
-    lines = (f"{each.name}: {each.metadata['meaning']}" for each in fields(Config))
-    wrap = textwrap.TextWrapper(100, initial_indent=" " * 4, subsequent_indent=" " * 8).fill
-    function.__doc__ = "\n".join([inspect.getdoc(function) or "", *map(wrap, lines)])
+    function.__signature__ = signature.replace(parameters=[*named, *settings])
+    wrapper = textwrap.TextWrapper(100, initial_indent=" " * 4, subsequent_indent=" " * 8)
+    lines = [inspect.getdoc(function) or ""]
+    for setting in fields(Config):
+        lines.append(wrapper.fill(f"{setting.name}: {setting.metadata['meaning']}"))
+    function.__doc__ = "\n".join(lines)
 
 
 _show_settings(analyse)

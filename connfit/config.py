@@ -7,7 +7,7 @@ module imports no solver, so that the command can read it at once.
 # ruff: noqa: RUF009 (_setting returns a field)
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import MISSING, Field, asdict, dataclass, field, fields
+from dataclasses import Field, asdict, dataclass, field, fields
 from functools import partial
 from typing import Any, Self
 
@@ -37,8 +37,14 @@ Check = Callable[[str, Any], None]
 
 
 def _setting(default: Any, meaning: str, check: Check | None = None, under: str = "") -> Any:
-    """A field whose key is its name, or ``under.name``. Without a check, it holds an object that
-    ``analysis.plan`` builds and checks, and that Hydra fills from a group."""
+    """A dataclass field that describes one setting.
+
+    Args:
+        meaning: its line in ``help(analyse)``.
+        check: refuses a bad value. A field without one holds an object, such as a model, which
+            ``steps.procedure`` builds and checks, and which Hydra fills from a group.
+        under: the section of the command's keys that holds it, as in ``uncertainty.bootstrap``.
+    """
     return field(default=default, metadata={"meaning": meaning, "check": check, "under": under})
 
 
@@ -69,37 +75,45 @@ def _check_formats(key: str, value: Any) -> None:
 
 @dataclass(frozen=True)
 class _Settings:
+    """Fields that are checked at once, and that are also keys of the command."""
+
     def __post_init__(self) -> None:
-        for each in _keyed(self):
-            key = ".".join(filter(None, [each.metadata["under"], each.name]))
-            each.metadata["check"](key, getattr(self, each.name))
+        for setting in _plain_settings(self):
+            under = setting.metadata["under"]
+            key = f"{under}.{setting.name}" if under else setting.name
+            setting.metadata["check"](key, getattr(self, setting.name))
 
     def as_keys(self) -> dict[str, Any]:
         """The plain settings, nested as the command's keys are."""
-        nested: dict[str, Any] = {}
-        for each in _keyed(self):
-            under = each.metadata["under"]
-            place = nested.setdefault(under, {}) if under else nested
-            place[each.name] = getattr(self, each.name)
-        return nested
+        keys: dict[str, Any] = {}
+        for setting in _plain_settings(self):
+            under = setting.metadata["under"]
+            section = keys.setdefault(under, {}) if under else keys
+            section[setting.name] = getattr(self, setting.name)
+        return keys
 
     @classmethod
-    def from_keys(cls, nested: Mapping[str, Any], **objects: Any) -> Self:
-        """The reverse of ``as_keys``. A key that is absent takes its default."""
-        for each in _keyed(cls):
-            under = each.metadata["under"]
-            place = nested.get(under, {}) if under else nested
-            if (value := place.get(each.name, MISSING)) is not MISSING:
-                objects[each.name] = value
-        return cls(**objects)
+    def from_keys(cls, keys: Mapping[str, Any], **objects: Any) -> Self:
+        """The reverse of ``as_keys``. A key that is absent takes its default.
+
+        ``objects`` are the settings that are no plain values, such as the model.
+        """
+        arguments = dict(objects)
+        for setting in _plain_settings(cls):
+            under = setting.metadata["under"]
+            section = keys.get(under, {}) if under else keys
+            if setting.name in section:
+                arguments[setting.name] = section[setting.name]
+        return cls(**arguments)
 
 
-def _keyed(settings: Any) -> list[Field[Any]]:
-    return [each for each in fields(settings) if each.metadata.get("check")]
+def _plain_settings(settings: Any) -> list[Field[Any]]:
+    """The fields that hold a plain value, which are those with a check."""
+    return [setting for setting in fields(settings) if setting.metadata["check"]]
 
 
 @dataclass(frozen=True)
-class Folds(_Settings):
+class CvSettings(_Settings):
     """Nested K-fold cross-validation over one kind of unit: the group ``cv``."""
 
     name: str = _setting("stimuli", "what is held out.", _one_of(*SCHEMES), "cv")
@@ -115,6 +129,15 @@ class Folds(_Settings):
                 "Unshuffled repeats are all alike. Set cv.shuffle=true or cv.n_repeats=1."
             )
 
+    @property
+    def unit(self) -> str:
+        """What is held out, singly or in groups: ``stimuli``, ``trials`` or ``channels``."""
+        if self.name == "groups":
+            return "stimuli"
+        if self.name == "channel_groups":
+            return "channels"
+        return self.name
+
 
 @dataclass(frozen=True)
 class ReportOptions(_Settings):
@@ -125,8 +148,8 @@ class ReportOptions(_Settings):
     dpi: int = _setting(110, "the dots per inch of a PNG.", _check_dpi, "report")
 
     def __post_init__(self) -> None:
-        listed = isinstance(self.formats, list | tuple)
-        object.__setattr__(self, "formats", tuple(self.formats) if listed else (self.formats,))
+        formats = self.formats if isinstance(self.formats, list | tuple) else [self.formats]
+        object.__setattr__(self, "formats", tuple(formats))
         super().__post_init__()
 
 
@@ -140,7 +163,7 @@ class Config(_Settings):
         "MatchedConnectivity() is for layers with the same channels.",
     )
     cv: Any = _setting(
-        Folds.name,
+        CvSettings.name,
         f"what to hold out: one of {', '.join(SCHEMES)}. Or a number of folds of stimuli, or a "
         "dict of the command's cv keys, such as {'name': 'stimuli', 'n_repeats': 10}.",
     )
@@ -231,11 +254,13 @@ N_COMPONENTS = 2
 GROUPS: dict[str, Mapping[str, Mapping[str, Any]]] = {
     "preprocess": PREPROCESSING,
     "lam_grid": LAM_GRIDS,
-    "cv": {name: asdict(Folds(name)) for name in SCHEMES},
+    "cv": {name: asdict(CvSettings(name)) for name in SCHEMES},
 }
 
 
 def default_keys() -> dict[str, Any]:
     """Every key of the command that belongs to no group, with its default."""
-    keys = {"n_components": N_COMPONENTS, "baselines": {}} | Config().as_keys()
-    return keys | {"report": ReportOptions().as_keys()["report"] | keys["report"]}
+    keys: dict[str, Any] = {"n_components": N_COMPONENTS, "baselines": {}} | Config().as_keys()
+    # The keys under report are shared between the analysis and the writing of its report.
+    keys["report"] = ReportOptions().as_keys()["report"] | keys["report"]
+    return keys

@@ -9,6 +9,9 @@ import numpy as np
 if TYPE_CHECKING:
     import pandas as pd
 
+# Numbers under flat names. None marks one that does not apply.
+Metrics = dict[str, float | None]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Findings:
@@ -30,11 +33,15 @@ class Findings:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        vars(self).update(
-            metrics=applicable(self.metrics),
-            tables={name: x for name, x in self.tables.items() if x is not None and len(x)},
-            arrays={name: np.asarray(x) for name, x in self.arrays.items() if x is not None},
-        )
+        tables = {
+            name: table for name, table in self.tables.items() if table is not None and len(table)
+        }
+        arrays = {
+            name: np.asarray(values) for name, values in self.arrays.items() if values is not None
+        }
+        object.__setattr__(self, "metrics", applicable(self.metrics))
+        object.__setattr__(self, "tables", tables)
+        object.__setattr__(self, "arrays", arrays)
 
     def __or__(self, other: "Findings") -> "Findings":
         return Findings(
@@ -48,10 +55,31 @@ class Findings:
 
 def rows_of(table: "pd.DataFrame | None") -> list[dict[str, Any]]:
     """A table's rows, with None for a missing value. An absent table has none."""
-    rows = [] if table is None else table.to_dict("records")
-    return [{name: x if x == x else None for name, x in row.items()} for row in rows]
+    if table is None:
+        return []
+    return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
 def applicable(metrics: Mapping[str, float | None]) -> dict[str, float]:
     """The metrics that have a value. The others are left out, and never logged as 0."""
-    return {name: float(x) for name, x in metrics.items() if x is not None and np.isfinite(x)}
+    return {
+        name: float(value)
+        for name, value in metrics.items()
+        if value is not None and np.isfinite(value)
+    }
+
+
+def per_mode(name: str, values: Any, mean: bool = True) -> Metrics:
+    """The metrics ``name_1``, ``name_2`` and so on, with ``name_mean``."""
+    metrics = {f"{name}_{i}": value for i, value in enumerate(values, 1) if value is not None}
+    if mean and metrics:
+        metrics[f"{name}_mean"] = np.mean(list(metrics.values()))
+    return metrics
+
+
+def each_mode(metrics: Mapping[str, float], name: str) -> list[float]:
+    """The values of ``name_1``, ``name_2`` and so on."""
+    values: list[float] = []
+    while f"{name}_{len(values) + 1}" in metrics:
+        values.append(metrics[f"{name}_{len(values) + 1}"])
+    return values

@@ -18,17 +18,17 @@ from connfit import (
     PosteriorConnectivity,
     simulate,
 )
+from connfit.config import CvSettings
 from connfit.data import channels
 from connfit.evaluation.baselines import BASELINES
-from connfit.evaluation.held_out import HeldOut, cross_validate
-from connfit.evaluation.intervals import Bootstrap, Interval
-from connfit.evaluation.lam_grid import LamGrid
-from connfit.evaluation.nested import CrossValidation
-from connfit.evaluation.permutation import null_scores, p_value
-from connfit.evaluation.schemes import Panel, Scheme
-from connfit.evaluation.selection import Search
-from connfit.steps import animals, evidence
-from connfit.steps.layout import by_animal
+from connfit.evaluation.folds import CrossValidation
+from connfit.evaluation.held_out import HeldOut, cross_validate, null_scores, permutation_p
+from connfit.evaluation.scores import Bootstrap, Interval, chief_scope
+from connfit.evaluation.selection import LamGrid, Search
+from connfit.evaluation.splits import LayerArrays
+from connfit.steps.animals import score_across_animals
+from connfit.steps.arrangement import stack_animals
+from connfit.steps.prediction import compare_scores
 from experiments.panels import Design
 
 Key = tuple[str, ...]
@@ -50,22 +50,22 @@ FIRST_SEED = 5000
 
 def held_out(design: Design, seed: int) -> dict[str, HeldOut]:
     """Each model's outer folds. The matched model is left out where it cannot be fitted."""
-    panel = Panel.of(design.draw(seed))
-    validation = CrossValidation(Scheme(design.scheme, n_inner=3), seed=seed)
+    arrays = LayerArrays.of(design.draw(seed))
+    validation = CrossValidation(CvSettings(design.scheme, n_inner=3), seed=seed)
     names = list(MODELS)[: 3 if design.scheme == "stimuli" else 2]
-    return {name: cross_validate(panel, MODELS[name], validation) for name in names}
+    return {name: cross_validate(arrays, MODELS[name], validation) for name in names}
 
 
-def intervals_of(found: dict[str, HeldOut], bootstrap: Bootstrap) -> dict[Key, Interval]:
+def intervals_of(results: dict[str, HeldOut], bootstrap: Bootstrap) -> dict[Key, Interval]:
     """Every interval that a run would give, by kind."""
     intervals: dict[Key, Interval] = {}
-    for name, ours in found.items():
-        rival = found["free"] if name == "posterior" else None
-        scores, comparisons = evidence.compare_scores(ours, rival, BASELINES, bootstrap)
+    for name, own in results.items():
+        rival = results["free"] if name == "posterior" else None
+        scores, comparisons = compare_scores(own, rival, BASELINES, bootstrap)
         intervals |= {("R²", name, scope): x for scope, x in scores.items()}
-        for each in comparisons:
-            kind = "models" if each.opponent == "versus" else "baselines"
-            intervals[kind, name, each.scope, each.opponent] = each.difference
+        for comparison in comparisons:
+            kind = "models" if comparison.opponent == "versus" else "baselines"
+            intervals[kind, name, comparison.scope, comparison.opponent] = comparison.difference
     return intervals
 
 
@@ -75,25 +75,23 @@ def coverage(intervals: Sequence[Interval]) -> float:
 
 
 def widened_and_plain(design: Design, seed: int) -> list[dict[Key, Interval]]:
-    found = held_out(design, seed)
-    units = found["free"].units
-    assert units is not None
-    bootstrap = Bootstrap(units, 1000, seed)
-    widened = intervals_of(found, bootstrap)
+    results = held_out(design, seed)
+    bootstrap = Bootstrap(results["free"].units, 1000, seed)
+    widened = intervals_of(results, bootstrap)
     bootstrap.widened = False
-    return [widened, intervals_of(found, bootstrap)]
+    return [widened, intervals_of(results, bootstrap)]
 
 
 def study_coverage(seeds: range) -> None:
     print("The lowest coverage of each kind of interval (in brackets, without the widening).")
     for design in DESIGNS:
-        widened, plain = zip(*each(widened_and_plain, design, seeds=seeds), strict=True)
+        widened, plain = zip(*for_seeds(widened_and_plain, design, seeds=seeds), strict=True)
         cells = []
         for kind in ("R²", "baselines", "models"):
             keys = [key for key in widened[0] if key[0] == kind]
             lowest = [
-                min((coverage([x[k] for x in found]), k) for k in keys)
-                for found in (widened, plain)
+                min((coverage([x[k] for x in results]), k) for k in keys)
+                for results in (widened, plain)
             ]
             cells.append(
                 f"{kind} {lowest[0][0]:.1%} ({lowest[1][0]:.1%}; {'/'.join(lowest[0][1][1:])})"
@@ -114,54 +112,60 @@ def six_animals(population: Dataset, name: str, seed: int) -> dict[str, list[Int
     names = population.output.group_names
     drawn = np.random.default_rng(seed).choice(names, 6, replace=False).tolist()
     data, search = channels.of_animals(population, drawn), MODELS[name]
-    panel, order = by_animal(data, channels.averaged(data), True)
-    together = cross_validate(panel, search, CrossValidation(Scheme("channel_groups", n_inner=2)))
-    apart = CrossValidation(Scheme(n_splits=3, n_inner=2))
+    arrays, order = stack_animals(data, channels.averaged(data), True)
+    together = cross_validate(
+        arrays, search, CrossValidation(CvSettings("channel_groups", n_inner=2))
+    )
+    apart = CrossValidation(CvSettings(n_splits=3, n_inner=2))
     scores = {
         "held out": {order[i]: x for i, x in together.animal_scores.items()},
         "separate": {
             animal: cross_validate(
-                Panel.of(channels.of_animal(data, animal)), search, apart
+                LayerArrays.of(channels.of_animal(data, animal)), search, apart
             ).scores()
             for animal in drawn
         },
     }
-    found = {}
+    results = {}
     for how, each_animal in scores.items():
         scopes = ["responses", "anchored"] if how == "separate" else ["responses"]
-        scope = evidence.chief_scope(search.model, scopes)
-        across = animals.across(each_animal, scope, BASELINES, 6 if how == "held out" else None)
-        assert across is not None
-        found[how] = [across.score, *(x.difference for x in across.comparisons)]
-    return found
+        scope = chief_scope(search.model, scopes)
+        n_folds = 6 if how == "held out" else None
+        metrics = score_across_animals(each_animal, scope, BASELINES, n_folds).metrics
+        stems = [key.removesuffix("_low") for key in metrics if key.endswith("_low")]
+        results[how] = [
+            Interval(metrics[stem], metrics[f"{stem}_low"], metrics[f"{stem}_high"])
+            for stem in stems
+        ]
+    return results
 
 
 def study_animals(seeds: range) -> None:
     print("Coverage across 6 animals: R², then the difference from each baseline.")
     population = simulate(12, 20, n_trials=2, n_animals=500, animal_spread=0.4)
     for name in ("posterior", "matched"):
-        found = each(six_animals, population, name, seeds=seeds)
-        for how in found[0]:
-            columns = zip(*(x[how] for x in found), strict=True)
+        results = for_seeds(six_animals, population, name, seeds=seeds)
+        for how in results[0]:
+            columns = zip(*(x[how] for x in results), strict=True)
             print(f"{name}, {how}:", *(f"{coverage(column):.1%}" for column in columns), flush=True)
 
 
 def rejects(seed: int) -> bool:
-    panel, search = (
-        Panel.of(Design("stimuli", 16, link="unrelated").draw(seed)),
+    arrays, search = (
+        LayerArrays.of(Design("stimuli", 16, link="unrelated").draw(seed)),
         MODELS["posterior"],
     )
-    validation = CrossValidation(Scheme(n_splits=3), seed=seed)
-    score = cross_validate(panel, search, validation, ()).scores()["pairs"]["model"]
-    return p_value(score, null_scores(panel, search, validation, 19)) <= 0.05
+    validation = CrossValidation(CvSettings(n_splits=3), seed=seed)
+    score = cross_validate(arrays, search, validation, ()).scores()["pairs"]["model"]
+    return permutation_p(score, null_scores(arrays, search, validation, 19)) <= 0.05
 
 
 def study_permutations(seeds: range) -> None:
-    found = np.mean(each(rejects, seeds=seeds))
-    print(f"Unrelated layers, 16 stimuli, 19 permutations: rejected at 5% in {found:.1%}")
+    results = np.mean(for_seeds(rejects, seeds=seeds))
+    print(f"Unrelated layers, 16 stimuli, 19 permutations: rejected at 5% in {results:.1%}")
 
 
-def each(work: Callable[..., Any], *arguments: Any, seeds: Iterable[int]) -> list[Any]:
+def for_seeds(work: Callable[..., Any], *arguments: Any, seeds: Iterable[int]) -> list[Any]:
     return Parallel(-1, batch_size=10)(delayed(work)(*arguments, seed) for seed in seeds)
 
 

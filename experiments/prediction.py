@@ -19,10 +19,10 @@ from connfit import (
     load_chae2019,
     load_pashkovski2020,
 )
+from connfit.evaluation.folds import CrossValidation
 from connfit.evaluation.held_out import cross_validate
-from connfit.evaluation.nested import CrossValidation
-from connfit.evaluation.schemes import Panel
 from connfit.evaluation.selection import Search
+from connfit.evaluation.splits import LayerArrays
 from connfit.solvers.threads import threads_for
 from experiments.timing import timed
 
@@ -76,7 +76,9 @@ def scores() -> None:
 def search() -> None:
     for data in public_sets():
         for name, tol in (("quick", None), ("exhaustive", 1e-3)):
-            run = partial(cross_validate, Panel.of(data), Search(LowRankConnectivity(tol=tol)))
+            run = partial(
+                cross_validate, LayerArrays.of(data), Search(LowRankConnectivity(tol=tol))
+            )
             with threads_for(0):
                 deals = [timed(partial(run, CrossValidation(seed=seed), ())) for seed in SEEDS]
             seconds = np.mean([seconds for seconds, _ in deals])

@@ -36,7 +36,7 @@ def coverage(model: Any, n_channels: int, n_stimuli: int, null: bool, studies: i
     for rows in draws[:studies]:
         halves = [fit(rng.permutation(rows)[: n_stimuli // 2]) for _ in range(30)]
         readout = read_circuit(fit(rows), names, resamples=halves)
-        gains, pairs = readout.gains, readout.strongest_pairs
+        gains, pairs = readout.tables["gains"], readout.tables["strongest_pairs"]
         for row, (diagonal, W) in zip(covered, targets, strict=True):
             listed = W[pairs["to"].astype(int), pairs["from"].astype(int)]
             row[0] += np.mean((gains["gain_low"] <= diagonal) & (diagonal <= gains["gain_high"]))

@@ -16,11 +16,11 @@ from connfit import (
     decompose,
     explain,
 )
-from connfit.evaluation.lam_grid import LamGrid
-from connfit.evaluation.nested import CrossValidation, outer_fits
-from connfit.evaluation.schemes import Panel
-from connfit.evaluation.selection import Search
-from tests.problems import quick, rms_scaled
+from connfit.evaluation.folds import CrossValidation
+from connfit.evaluation.held_out import outer_fits
+from connfit.evaluation.selection import LamGrid, Search
+from connfit.evaluation.splits import LayerArrays
+from tests.problems import quick, rms_scaled, verdicts
 
 pytestmark = [
     pytest.mark.usefixtures("recordings"),
@@ -95,9 +95,11 @@ def test_diagonal_and_low_rank_losses(index, reference):
 def test_cross_validation_curves(name, reference):
     expected = reference[name]["cv"]
     result = quick(loaded(name), lam_grid=expected["lams"], cv={"shuffle": False})
-    assert list(result.selection.lams) == expected["lams"]
-    assert [printed(x, 4) for x in result.selection.scores[0]] == expected["r2_test"]
-    assert result.selection.unseen_scores[0] == pytest.approx(expected["r2_test_unseen"], rel=5e-4)
+    assert list(result.tables["search"]["lam"]) == expected["lams"]
+    assert [printed(x, 4) for x in result.tables["search"]["cv_r2"]] == expected["r2_test"]
+    assert result.arrays["search_unseen_scores"][0] == pytest.approx(
+        expected["r2_test_unseen"], rel=5e-4
+    )
     for baseline in ("r2_identity", "r2_blind"):
         assert printed(result.metrics[baseline], 4) == expected[baseline]
 
@@ -129,13 +131,13 @@ def test_the_free_model_on_chae_is_not_said_to_beat_a_blind_guess():
     result = quick(loaded("chae2019"))
     metrics = result.metrics
     assert metrics["delta_blind_low"] < 0 < metrics["delta_blind_high"]
-    assert {claim.name: claim.verdict for claim in result.claims}["Held-out fit"] != "holds"
+    assert verdicts(result)["Held-out fit"] != "holds"
 
 
 def test_setting_tol_makes_the_low_rank_search_exhaustive():
 
     search = Search(LowRankConnectivity(tol=1e-3), LamGrid(per_decade=1))
-    first = next(outer_fits(Panel.of(loaded("chae2019")), search, CrossValidation()))
+    first = next(outer_fits(LayerArrays.of(loaded("chae2019")), search, CrossValidation()))
     assert first.model.lam == pytest.approx(2317, abs=1)
     full = first.fold.train.fit(LowRankConnectivity(), first.params)
     assert full.loss_ == pytest.approx(5448773.227, rel=1e-8)

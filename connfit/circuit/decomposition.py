@@ -16,6 +16,8 @@ from connfit.solvers.circuit import Circuit
 from connfit.solvers.threads import threads_for
 
 _MAX_ROUNDS = 200
+# ``rank_curve`` goes at least as far as this many terms.
+_RANKS = 6
 # Lanczos needs more channels than it keeps vectors.
 _FEW_CHANNELS = 48
 
@@ -45,7 +47,7 @@ class Decomposition:
         return Circuit(self.diagonal, self.weights, self.modes)
 
 
-def as_circuit(model: Any) -> tuple[Circuit, float]:
+def _symmetric_part(model: Any) -> tuple[Circuit, float]:
     """The symmetric part of a model's Z, or of an array, and the squared norm of the rest."""
     if hasattr(model, "fit"):
         return circuit_of(unwrap(model)[0]).symmetric_part()
@@ -57,12 +59,21 @@ def as_circuit(model: Any) -> tuple[Circuit, float]:
 
 
 def decompose(model: Any, n_components: int = 2) -> Decomposition:
-    """The diagonal plus ``n_components`` rank-1 terms nearest to a model's Z, or to an array."""
-    return decompose_circuit(*as_circuit(model), n_components)
+    """The diagonal plus rank-1 terms that minimise ‖Z − D − Σ αᵢûᵢûᵢᵀ‖².
+
+    Args:
+        model: a fitted model, a search or pipeline that ends in one, or Z as a square array. If Z
+            is not symmetric, its symmetric part is decomposed.
+        n_components: the number of terms.
+    """
+    return decompose_circuit(*_symmetric_part(model), n_components)
 
 
 def decompose_circuit(Z: Circuit, asymmetry: float, k: int) -> Decomposition:
-    """Alternate between the k largest eigenpairs of Z − D and D = diag(Z − low rank)."""
+    """Alternate between the k largest eigenpairs of Z − D and D = diag(Z − low rank).
+
+    ``Z`` and ``asymmetry`` are what ``Circuit.symmetric_part`` returns.
+    """
     check_count("n_components", k, 0)
     n = len(Z.base)
     if k > n:
@@ -76,17 +87,33 @@ def decompose_circuit(Z: Circuit, asymmetry: float, k: int) -> Decomposition:
             for _ in range(_MAX_ROUNDS):
                 weights, modes = _largest(Circuit(Z.base - diagonal, Z.weights, Z.modes), k)
                 previous, diagonal = diagonal, target - weights @ modes**2
-                converged = bool(
-                    np.abs(diagonal - previous).max() <= 1e-8 * abs(weights[0]) + 1e-15
-                )
+                drift = np.abs(diagonal - previous).max()
+                converged = bool(drift <= 1e-8 * abs(weights[0]) + 1e-15)
                 if converged:
                     break
         useful = np.abs(weights) > max(1e-9 * abs(weights[0]), 1e-14 * np.abs(target).max())
         fit = Circuit(diagonal, weights * useful, modes * (orientation(modes) * useful)[:, None])
-    return Decomposition(fit.base, fit.weights, fit.modes, *_scores(Z, asymmetry, fit), converged)
+    r2, r2_offdiag = _scores(Z, asymmetry, fit)
+    return Decomposition(fit.base, fit.weights, fit.modes, r2, r2_offdiag, converged)
+
+
+def rank_curve(circuit: Circuit, known: Decomposition) -> dict[int, float]:
+    """The off-diagonal R² of Z's decomposition, for each number of rank-1 terms.
+
+    ``known`` is one decomposition of this circuit, which is not computed again.
+    """
+    Z, asymmetry = circuit.symmetric_part()
+    n_known = len(known.weights)
+    curve = {}
+    for rank in range(1, min(max(_RANKS, n_known), len(Z.base)) + 1):
+        decomposition = known if rank == n_known else decompose_circuit(Z, asymmetry, rank)
+        if decomposition.r2_offdiag is not None:
+            curve[rank] = decomposition.r2_offdiag
+    return curve
 
 
 def _largest(matrix: Circuit, k: int) -> tuple[Array, Array]:
+    """The k eigenvalues of largest size, and their eigenvectors as rows."""
     n = len(matrix.base)
     if n <= max(_FEW_CHANNELS, 2 * k + 1):
         values, vectors = np.linalg.eigh(matrix.dense())
@@ -101,6 +128,7 @@ def _largest(matrix: Circuit, k: int) -> tuple[Array, Array]:
 
 
 def _scores(Z: Circuit, asymmetry: float, fit: Circuit) -> tuple[float, float | None]:
+    """R² over all of Z's entries, and over those off the diagonal."""
     n, diagonal = len(Z.base), Z.diagonal()
     squares = offdiagonal_product(Z, Z) + asymmetry
     error = max(squares - 2 * offdiagonal_product(Z, fit) + offdiagonal_product(fit, fit), 0.0)

@@ -8,10 +8,11 @@ import numpy as np
 
 from connfit.circuit.factored import offdiagonal_product, offdiagonal_sum, squared_change
 from connfit.errors import InputError
+from connfit.findings import Metrics
 from connfit.solvers.circuit import Circuit, polar_split
 
 
-def compare_with_similarity(circuit: Circuit, similarity_only: Circuit) -> dict[str, float | None]:
+def compare_with_similarity(circuit: Circuit, similarity_only: Circuit) -> Metrics:
     """Compare a circuit Z with the one that was fitted to the same data's similarities alone.
 
     Returns:
@@ -31,13 +32,14 @@ def compare_with_similarity(circuit: Circuit, similarity_only: Circuit) -> dict[
             f"The circuits have {len(circuit.base)} and {len(similarity_only.base)} channels. "
             "Fit both to the same input channels."
         )
-    metrics: dict[str, float | None] = dict.fromkeys(
+    metrics: Metrics = dict.fromkeys(
         ("rotation_share", "stretch_corr", "circuit_corr", "stretch_r2")
     )
     metrics["circuit_corr"] = _correlation(circuit, similarity_only)
-    if (parts := polar_split(circuit)) is None:
+    split = polar_split(circuit)
+    if split is None:
         return metrics
-    stretch = parts[1]
+    _, stretch = split
     if (change := squared_change(circuit)) > 1e-20:
         metrics["rotation_share"] = float(np.clip(1 - squared_change(stretch) / change, 0, 1))
     metrics["stretch_corr"] = _correlation(stretch, similarity_only)

@@ -78,14 +78,16 @@ class Known:
         else:
             values, vectors = np.linalg.eigh(C)
         recorded = vectors[:, -1] * np.sqrt(max(values[-1], 0))
-        train, test = (
-            np.c_[np.ones(len(X)), X.mean(axis=1), np.linalg.norm(X, axis=1)]
-            for X in (self.X_train, self.X)
-        )
-        strengths = test @ np.linalg.lstsq(train, recorded, rcond=1e-10)[0]
+        slopes = np.linalg.lstsq(_size_features(self.X_train), recorded, rcond=1e-10)[0]
+        strengths = _size_features(self.X) @ slopes
         if not self.train.all():
             strengths[self.train] = recorded
         return strengths, recorded
+
+
+def _size_features(X: Array) -> Array:
+    """For each stimulus: a constant, and its input's mean and norm."""
+    return np.column_stack([np.ones(len(X)), X.mean(axis=1), np.linalg.norm(X, axis=1)])
 
 
 def _leave_one_out(axes: Array, squares: Array, C: Array) -> Callable[[float], float]:
@@ -97,18 +99,20 @@ def _leave_one_out(axes: Array, squares: Array, C: Array) -> Callable[[float], f
     n, means = len(C), C.mean(axis=0)
     images = (C - means) @ axes
     images -= images.mean(axis=0)
-    turned, outside = axes.T @ images, np.zeros((2, n))
+    turned = axes.T @ images
+    outside_squares, outside_share = np.zeros(n), np.zeros(n)
     cross = images - axes @ turned
     if len(squares) < n - 1:
-        outside[0] = C.diagonal() - 2 * means + means.mean() - np.sum(axes * (images + cross), 1)
-        outside[1] = 1 - 1 / n - np.sum(axes**2, axis=1)
+        centred_squares = C.diagonal() - 2 * means + means.mean()
+        outside_squares = centred_squares - np.sum(axes * (images + cross), axis=1)
+        outside_share = 1 - 1 / n - np.sum(axes**2, axis=1)
     else:
         cross[:] = 0
 
     def error(alpha: float) -> float:
         left = axes * (alpha / (squares + alpha))
-        residuals = outside[0] + np.sum(left * (left @ turned + 2 * cross), axis=1)
-        return float(np.sum(residuals / (outside[1] + np.sum(left * axes, axis=1)) ** 2))
+        residuals = outside_squares + np.sum(left * (left @ turned + 2 * cross), axis=1)
+        return float(np.sum(residuals / (outside_share + np.sum(left * axes, axis=1)) ** 2))
 
     return error
 
@@ -118,7 +122,8 @@ Predictor = Callable[[Known], Array | None]
 
 @dataclass(frozen=True)
 class Baseline:
-    """
+    """A simple predictor, which a circuit should beat.
+
     Attributes:
         name: its name in metrics, as in ``r2_blind``.
         title: its name in a sentence.
@@ -178,7 +183,8 @@ def _mean_similarity(known: Known) -> Array:
 
 
 def _product_of_strengths(known: Known) -> Array:
-    return np.outer(known.strengths[0], known.strengths[0])
+    strengths, _ = known.strengths
+    return np.outer(strengths, strengths)
 
 
 def _scaled_input(known: Known) -> Array:

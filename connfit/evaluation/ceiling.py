@@ -1,18 +1,31 @@
 """The noise ceiling: the R² that the noise-free similarity would score on the held-out data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from connfit._arrays import Array
 from connfit.data.layer import trial_mean
-from connfit.evaluation.nested import CrossValidation
-from connfit.evaluation.preparation import Prepared, matrix_similarity, prepare
-from connfit.evaluation.schemes import Panel
+from connfit.evaluation.folds import CrossValidation, TrainingSet, matrix_similarity
+from connfit.evaluation.splits import LayerArrays, count_folds
 
 FEWEST_CHANNELS = 4
 _HALVINGS = 20
 _FLIPS = 199
+
+_FROM_HELD_OUT_CHANNELS = (
+    "The noise ceiling comes from halves of the output's channels. It is what the similarity of a "
+    "much larger population of such channels would score, with any noise that they share."
+)
+_FROM_CHANNELS = (
+    "The noise ceiling comes from halves of the output's channels. It assumes that they are a "
+    "random sample of similar cells, with independent noise. It is too low for identified cell "
+    "types, and too high if noise is shared."
+)
+_FROM_TRIALS = (
+    "The noise ceiling comes from halves of the output's trials. It assumes that the noise is "
+    "independent between trials and between stimuli, and ignores the input's."
+)
 
 
 @dataclass(frozen=True)
@@ -23,51 +36,49 @@ class Ceiling:
     note: str
 
 
-def noise_ceiling(panel: Panel, validation: CrossValidation, source: str = "auto") -> Ceiling:
+def noise_ceiling(
+    arrays: LayerArrays, validation: CrossValidation, source: str = "auto"
+) -> Ceiling:
     """Estimate the noise from repeated trials or, where that is sound, from the channels.
 
     Channels are noisy copies of each other only if they are independent draws from one
     population. That is so by construction when a random share of them is held out, and otherwise
     only the user can know it, and says so with ``source="channels"``.
     """
-    scheme = validation.scheme
+    cv = validation.cv
     if source == "none":
         return _none("uncertainty.ceiling is none")
-    if scheme.name == "channel_groups":
+    if cv.name == "channel_groups":
         return _none("animals differ by more than noise, so nothing here measures the noise alone")
-    # Held-out trials or channels are only one fold's share of the data, and so are noisier.
-    share = 1.0 if scheme.unit == "stimuli" else 1 / scheme.n_folds(panel)
-    fitted, mean = prepare(panel, validation.preprocessor, joint=False), trial_mean(panel.outputs)
-    rng = np.random.default_rng([validation.seed, 4])
-    if scheme.name == "channels" or (source == "channels" and scheme.name != "trials"):
-        if fitted.output_scaler is None or mean.shape[1] < FEWEST_CHANNELS:
+    train = replace(validation, trials="average").prepare(arrays)
+    mean = trial_mean(arrays.outputs)
+    n_trials = (~np.isnan(arrays.outputs)).sum(axis=0)
+
+    if cv.name == "channels" or (source == "channels" and cv.name != "trials"):
+        if train.output_scaler is None or mean.shape[1] < FEWEST_CHANNELS:
             return _none(f"halving the channels needs responses of {FEWEST_CHANNELS} or more")
-        noise = _channel_noise(fitted.output_scaler.applied_to(mean))
+        noise = _channel_noise(train.output_scaler.applied_to(mean))
         linear, quadratic = _above_diagonal(noise).mean(), 0.0
-        note = "The noise ceiling comes from halves of the output's channels. " + (
-            "It is what the similarity of a much larger population of such channels would score, "
-            "with any noise that they share."
-            if scheme.name == "channels"
-            else "It assumes that they are a random sample of similar cells, with independent "
-            "noise. It is too low for identified cell types, and too high if noise is shared."
-        )
-    elif np.mean((~np.isnan(panel.outputs)).sum(axis=0) > 1) > 0.5:
+        note = _FROM_HELD_OUT_CHANNELS if cv.name == "channels" else _FROM_CHANNELS
+    elif np.mean(n_trials > 1) > 0.5:
+        rng = np.random.default_rng([validation.seed, 4])
         # Many stimuli have so many pairs that a few halvings are enough.
-        halvings = int(np.clip(2000 // panel.n_stimuli, 4, _HALVINGS))
-        noises = [_trial_noise(panel, fitted, mean, rng) for _ in range(halvings)]
+        halvings = int(np.clip(2000 // arrays.n_stimuli, 4, _HALVINGS))
+        noises = [_trial_noise(arrays, train, mean, rng) for _ in range(halvings)]
         linear, quadratic = np.mean(noises, axis=0)
-        if panel.kind == "responses" and _shared_by_stimuli(panel.outputs - mean, mean, rng):
+        has_responses = arrays.output_kind == "responses"
+        if has_responses and _shared_by_stimuli(arrays.outputs - mean, mean, rng):
             return _none(
                 "the stimuli of one trial share a part of their noise, such as an offset, so "
                 "halves of the trials do not measure it"
             )
-        note = (
-            "The noise ceiling comes from halves of the output's trials. It assumes that the "
-            "noise is independent between trials and between stimuli, and ignores the input's."
-        )
+        note = _FROM_TRIALS
     else:
         return _none("it needs repeated trials of the output")
-    signal = max(np.var(_pairs(mean, panel, fitted)) - linear - quadratic, 0.0)
+
+    # Held-out trials or channels are only one fold's share of the data, and so are noisier.
+    share = 1.0 if cv.unit == "stimuli" else 1 / count_folds(arrays, cv)
+    signal = max(np.var(_pairs(mean, arrays, train)) - linear - quadratic, 0.0)
     total = signal + linear / share + quadratic / share**2
     return Ceiling(float(signal / total), note) if total > 0 else _none("the output does not vary")
 
@@ -87,11 +98,11 @@ def _shared_by_stimuli(residuals: Array, mean: Array, rng: np.random.Generator) 
     return bool(noisy and np.mean(sizes >= sizes[0]) <= 0.01)
 
 
-def _pairs(outputs: Array, panel: Panel, fitted: Prepared) -> Array:
+def _pairs(outputs: Array, arrays: LayerArrays, train: TrainingSet) -> Array:
     """The similarity of each pair of stimuli."""
-    if fitted.output_scaler is None:
-        return _above_diagonal(matrix_similarity(outputs, panel.kind, fitted.input_scaler))
-    y = fitted.output_scaler.applied_to(outputs)
+    if train.output_scaler is None:
+        return _above_diagonal(matrix_similarity(outputs, arrays.output_kind, train.input_scaler))
+    y = train.output_scaler.applied_to(outputs)
     return _above_diagonal(y @ y.T)
 
 
@@ -106,11 +117,11 @@ def _channel_noise(y: Array) -> Array:
 
 
 def _trial_noise(
-    panel: Panel, fitted: Prepared, mean: Array, rng: np.random.Generator
+    arrays: LayerArrays, train: TrainingSet, mean: Array, rng: np.random.Generator
 ) -> tuple[float, float]:
     """The noise variance of the similarity: signal × noise, which falls as 1/trials, and
     noise × noise, which falls as its square."""
-    outputs = panel.outputs[rng.permutation(len(panel.outputs))]
+    outputs = arrays.outputs[rng.permutation(len(arrays.outputs))]
     present = ~np.isnan(outputs)
     odd = present & (present.cumsum(axis=0) % 2 == 1)
     even = present & ~odd
@@ -119,7 +130,8 @@ def _trial_noise(
     difference -= outputs.sum(axis=0, where=even) / np.maximum(n_even, 1)
     # So scaled, the halves' difference is distributed as the noise in the mean of all trials.
     noise = difference * np.sqrt(n_odd * n_even) / (n_odd + n_even)
-    above, middle, below = (_pairs(mean + sign * noise, panel, fitted) for sign in (1, 0, -1))
-    first, second = float(np.var(above - below) / 4), float(np.var((above + below) / 2 - middle))
+    above, middle, below = (_pairs(mean + sign * noise, arrays, train) for sign in (1, 0, -1))
+    linear = float(np.var(above - below) / 4)
+    quadratic = float(np.var((above + below) / 2 - middle))
     # The mean is itself noisy, which puts twice the second term into the first.
-    return max(first - 2 * second, 0.0), second
+    return max(linear - 2 * quadratic, 0.0), quadratic

@@ -1,24 +1,43 @@
-"""A fold: data that are ready to fit, and the held-out values on which that fit is scored."""
+"""Preprocess a split for fitting and scoring, with every scaler learnt from training data alone."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import block_diag
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from connfit._arrays import Array, Index, Mask
+from connfit.config import CvSettings
+from connfit.data.layer import trial_mean
+from connfit.data.preprocessing import Preprocessor
+from connfit.errors import InputError
 from connfit.estimators import contract
-from connfit.estimators.similarity import similarity
+from connfit.estimators.similarity import matching_scale, similarity
+from connfit.evaluation.splits import LayerArrays, RawSplit, inner_splits, outer_splits
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """The arguments of ``fit``. ``target`` says whether y holds responses or is C itself."""
+class TrainingSet:
+    """The arguments of a model's ``fit``, with the preprocessing that produced them, if any did.
+
+    Attributes:
+        X: rows × input channels. A row is a stimulus, or one trial of a stimulus.
+        y: rows × output channels, or the similarity C itself if ``target`` is ``precomputed``.
+        blocks: each row's trial, if the trials are fitted jointly.
+        input_scaler, output_scaler: the fitted preprocessing. A matrix has no output scaler.
+        scale: the factor on C that matches its trace to the input's.
+    """
 
     X: Array
     y: Array
     target: str = "responses"
     blocks: Index | None = None
+    input_scaler: Preprocessor = field(default_factory=Preprocessor)
+    output_scaler: Preprocessor | None = None
+    scale: float = 1.0
 
     @property
     def n_blocks(self) -> int:
@@ -30,32 +49,62 @@ class Sample:
         return replace(self, X=self.X[rows], y=y, blocks=blocks)
 
     def similarity(self) -> Array:
-        """C, with NaN for a pair of rows from different blocks."""
+        """C, rows × rows, with NaN for a pair of rows from different blocks."""
         C = similarity(self.y, self.target)
-        return (
-            C if self.blocks is None else np.where(self.blocks[:, None] == self.blocks, C, np.nan)
-        )
+        if self.blocks is None:
+            return C
+        return np.where(self.blocks[:, None] == self.blocks, C, np.nan)
 
     def fit(self, model: Any, params: Mapping[str, Any]) -> Any:
+        """A copy of the model with these parameters, fitted to this set."""
         return contract.fit_copy(model, params, self.X, self.y, self.blocks)
+
+    def adapt(self, model: Any) -> Any:
+        """The model, told whether ``y`` is C itself. One that cannot take this set is refused."""
+        if self.blocks is not None and not has_fit_parameter(model, "blocks"):
+            raise InputError(
+                f"{type(model).__name__}.fit takes no blocks, so it cannot fit trials jointly. Use "
+                "trials=average."
+            )
+        if getattr(model, "scale_target", False) == "auto":
+            # The preprocessing has settled the layers' scales, for the baselines too.
+            model = clone(model).set_params(scale_target=False)
+        if contract.has_parameter(model, "target"):
+            return clone(model).set_params(target=self.target)
+        if self.target != "responses":
+            raise InputError(
+                f"{type(model).__name__} has no target parameter, so it cannot be fitted to a "
+                "similarity matrix. Give it output responses, with trials=average."
+            )
+        return model
+
+    def recorded_units(self) -> tuple[Array, Array] | None:
+        """The factor and the offset that turn fitted responses back into recorded ones.
+
+        None if each stimulus was centred or scaled by its own responses, which cannot be undone.
+        """
+        scaler = self.output_scaler
+        if scaler is None or scaler.scale == "stimulus" or scaler.center in ("stimulus", "both"):
+            return None
+        return scaler.scale_ / np.sqrt(self.scale), scaler.mean_
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """
+    """A training set, and the held-out values on which a fit to it is scored.
+
     Attributes:
-        train: what the model is fitted to.
-        X_test: the inputs whose output is predicted.
+        X_test: the inputs whose output is predicted, stimuli × channels.
         held_out: which of those stimuli training lacks. It is all false where trials or channels
             are held out instead.
-        observed: their observed output similarity.
+        observed: their observed output similarity, stimuli × stimuli.
         scored: the pairs that count, above the diagonal.
         unseen: those among them with two held-out stimuli.
         responses: their observed responses, with NaN wherever these are not scored; None if the
             test data have no responses of the channels that the model was fitted to.
     """
 
-    train: Sample
+    train: TrainingSet
     X_test: Array
     held_out: Mask
     observed: Array
@@ -65,7 +114,7 @@ class Fold:
 
 
 def make_fold(
-    train: Sample,
+    train: TrainingSet,
     X_test: Array,
     observed: Array,
     responses: Array | None = None,
@@ -81,6 +130,145 @@ def make_fold(
         held_out = np.zeros(len(observed), dtype=bool)
     else:
         scored &= held_out[:, None] | held_out
-        responses = None if responses is None else np.where(held_out[:, None], responses, np.nan)
+        if responses is not None:
+            responses = np.where(held_out[:, None], responses, np.nan)
     unseen = scored & held_out[:, None] & held_out
     return Fold(train, X_test, held_out, np.nan_to_num(observed), scored, unseen, responses)
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """How data are split and preprocessed, whatever the model.
+
+    Attributes:
+        trials: ``average``, or ``joint`` to fit each input trial as a pair of its own.
+    """
+
+    cv: CvSettings = field(default_factory=CvSettings)
+    preprocessor: Preprocessor = field(default_factory=Preprocessor)
+    trials: str = "average"
+    seed: int = 0
+
+    @property
+    def joint(self) -> bool:
+        return self.trials == "joint"
+
+    def outer_splits(self, arrays: LayerArrays) -> Iterator[RawSplit]:
+        return outer_splits(arrays, self.cv, self.seed)
+
+    def outer_folds(self, arrays: LayerArrays) -> Iterator[Fold]:
+        return self._folds(self.outer_splits(arrays))
+
+    def inner_folds(self, split: RawSplit, number: int) -> Iterator[Fold]:
+        """The folds within the training part of an outer split, which has this ``number``."""
+        return self._folds(inner_splits(split.train, self.cv, self.seed, number))
+
+    def _folds(self, splits: Iterable[RawSplit]) -> Iterator[Fold]:
+        for split in splits:
+            yield self.fold(split, self.prepare(split.train))
+
+    def prepare(self, arrays: LayerArrays) -> TrainingSet:
+        """Preprocess both layers, with their trials averaged or kept apart.
+
+        A joint fit pairs each input trial with the mean single-trial similarity of the output. Up
+        to a constant, that is the mean loss over all pairings of an input with an output trial.
+        """
+        preprocessor = self.preprocessor
+        if arrays.output_kind == "dissimilarity":
+            # Distances lose the origin, so the input must lose it too.
+            center = "both" if preprocessor.center in ("stimulus", "both") else "channel"
+            preprocessor = clone(preprocessor).set_params(center=center)
+        input_scaler, inputs = _learn_and_scale(preprocessor, self._trials(arrays.inputs))
+        if not inputs.any():
+            raise InputError(
+                "Preprocessing leaves the input all zeros. Use preprocess=rms, or check the input."
+            )
+        output_scaler = None
+        if arrays.output_kind == "responses":
+            output_scaler, outputs = _learn_and_scale(preprocessor, self._trials(arrays.outputs))
+            C = (outputs @ outputs.mT).mean(axis=0)
+        else:
+            C = matrix_similarity(trial_mean(arrays.outputs), arrays.output_kind, preprocessor)
+
+        n_trials, n_stimuli, n_channels = inputs.shape
+        X = inputs.reshape(-1, n_channels)
+        scale = matching_scale(X, n_trials * np.trace(C)) if preprocessor.rms else 1.0
+        if arrays.output_kind == "responses" and not self.joint:
+            y, target = np.sqrt(scale) * outputs[0], "responses"
+        else:
+            y, target = block_diag(*[scale * C] * n_trials), "precomputed"
+        blocks = np.repeat(np.arange(n_trials), n_stimuli) if n_trials > 1 else None
+        return TrainingSet(X, y, target, blocks, input_scaler, output_scaler, scale)
+
+    def fold(self, split: RawSplit, train: TrainingSet) -> Fold:
+        """The fold of a split, with its test part put on the scale of its training set."""
+        inputs = split.test.inputs
+        if split.unit in ("trials", "animals"):
+            # An input that the test part lacks is represented by its training mean.
+            inputs = np.where(np.isnan(inputs).all(axis=0), trial_mean(split.train.inputs), inputs)
+        X_test = self._scaled_mean(train.input_scaler, inputs)
+        observed, responses = self._observed(split, train)
+        held_out = split.held_out if split.unit == "stimuli" else None
+        return make_fold(train, X_test, observed, responses, held_out)
+
+    def _observed(self, split: RawSplit, train: TrainingSet) -> tuple[Array, Array | None]:
+        """The test part's similarity and responses, with NaN where it has no data."""
+        outputs, scaler = split.test.outputs, train.output_scaler
+        absent = np.isnan(outputs).all(axis=0)
+        if absent.any():
+            outputs = np.where(absent, trial_mean(split.train.outputs), outputs)
+        if scaler is None:
+            in_training = ~split.held_out if split.unit == "stimuli" else None
+            kind = split.test.output_kind
+            C = matrix_similarity(trial_mean(outputs), kind, train.input_scaler, in_training)
+            return np.where(absent, np.nan, train.scale * C), None
+
+        n_trained = scaler.n_features_in_
+        if split.unit == "channels":
+            # Held-out channels have no training statistics, so they are scaled by their own.
+            scaler, _ = _learn_and_scale(scaler, self._trials(outputs))
+        y = np.sqrt(train.scale) * self._scaled_mean(scaler, outputs) * ~absent
+        # A pair's similarity is a sum over the channels that both stimuli have. It is scaled to
+        # as many channels as the model was fitted to.
+        present = np.where(absent, 0.0, 1.0)
+        n_shared = present @ present.T if absent.any() else y.shape[1]
+        with np.errstate(invalid="ignore"):
+            C = (y @ y.T) * (n_trained / np.where(n_shared, n_shared, np.nan))
+        if split.unit == "channels" or self.joint:
+            return C, None
+        return C, np.where(absent, np.nan, y)
+
+    def _trials(self, values: Array) -> Array:
+        """The trial mean alone, or every recorded trial with its gaps filled by that mean."""
+        if not self.joint:
+            return trial_mean(values)[None]
+        gaps = np.isnan(values)
+        if not gaps.any():
+            return values
+        return np.where(gaps, trial_mean(values), values)[~gaps.all(axis=(1, 2))]
+
+    def _scaled_mean(self, scaler: Preprocessor, values: Array) -> Array:
+        """Stimuli × channels: the mean of the trials, preprocessed as the training ones were."""
+        return trial_mean(_scale(scaler, self._trials(values)))
+
+
+def matrix_similarity(
+    matrix: Array, kind: str, preprocessor: Preprocessor, in_training: Mask | None = None
+) -> Array:
+    """C from a given matrix. Centring uses the mean of the training stimuli, by default all."""
+    C = -0.5 * matrix if kind == "dissimilarity" else matrix
+    if preprocessor.center not in ("channel", "both"):
+        return C
+    weights = np.ones(len(C)) if in_training is None else in_training.astype(float)
+    means = C @ weights / weights.sum()
+    return C - means[:, None] - means + means @ weights / weights.sum()
+
+
+def _learn_and_scale(preprocessor: Preprocessor, trials: Array) -> tuple[Preprocessor, Array]:
+    scaler = preprocessor.learnt_from(trials.reshape(-1, trials.shape[2]))
+    return scaler, _scale(scaler, trials)
+
+
+def _scale(scaler: Preprocessor, trials: Array) -> Array:
+    n_trials, n_stimuli, n_channels = trials.shape
+    return scaler.applied_to(trials.reshape(-1, n_channels)).reshape(n_trials, n_stimuli, -1)

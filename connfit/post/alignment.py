@@ -1,4 +1,4 @@
-"""How well fitted modes line up with predicted ones."""
+"""How well fitted modes and gains line up with predicted ones."""
 
 from dataclasses import dataclass
 
@@ -42,7 +42,8 @@ def align(fitted: Array, candidates: Array, values: Array | None = None) -> Alig
     if values is not None:
         leading = np.argsort(-np.abs(values), kind="stable")[:k]
     rows, columns = linear_sum_assignment(-np.abs(fitted @ candidates[leading].T))
-    cosines, predicted, tied = np.zeros(k), np.zeros_like(fitted), np.zeros(k, dtype=bool)
+    cosines, tied = np.zeros(k), np.zeros(k, dtype=bool)
+    predicted = np.zeros_like(fitted)
     for row, match in zip(rows, leading[columns], strict=True):
         group = np.array([match])
         if values is not None and values[match]:
@@ -60,6 +61,17 @@ def align(fitted: Array, candidates: Array, values: Array | None = None) -> Alig
 def chance_cosine(dimension: int) -> float:
     """The mean |cos| between a fixed and a uniformly random direction."""
     return float(np.exp(gammaln(dimension / 2) - gammaln((dimension + 1) / 2)) / np.sqrt(np.pi))
+
+
+def largest_overlap(components: Array) -> float:
+    """The largest |cos| between two of the rows."""
+    modes = unit_rows(components)
+    return float(np.abs(np.triu(modes @ modes.T, 1)).max())
+
+
+def correlation(a: Array, b: Array) -> float | None:
+    """Pearson's correlation of two diagonals, or None if one of them is constant."""
+    return float(np.corrcoef(a, b)[0, 1]) if min(np.ptp(a), np.ptp(b)) > 1e-13 else None
 
 
 def _orthonormal(rows: Array) -> Array:

@@ -6,18 +6,18 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pandas as pd
 
-from connfit.circuit.metrics import each_mode
 from connfit.estimators.contract import Theory
-from connfit.evaluation.intervals import Interval
-from connfit.findings import Findings
-from connfit.steps.evidence import comparisons_in, on_equal_terms
-from connfit.steps.verdict import Evidence
+from connfit.evaluation.scores import Interval
+from connfit.findings import each_mode
 
 HOLDS, FAILS, INCONCLUSIVE = "holds", "fails", "inconclusive"
 UNINFORMATIVE, IMPOSED, UNTESTED = "uninformative", "imposed", "not tested"
 # Chance does as well as the data if this share of the shuffles meets a criterion too.
 _BY_CHANCE = 0.2
-_ALIGNED, _LEAST_R2 = 0.9, 0.3
+# Z counts as symmetric up to this ‖Z − Zᵀ‖/‖Z − I‖.
+ASYMMETRY = 1e-3
+_ALIGNED = 0.9
+_LEAST_R2 = 0.3
 _BLIND = "This model is not shown to predict better than a guess that ignores the input."
 
 Values = Mapping[str, float]
@@ -25,7 +25,8 @@ Values = Mapping[str, float]
 
 @dataclass(frozen=True)
 class Claim:
-    """
+    """A row of the table ``claims``.
+
     Attributes:
         post, measured, criterion: what the post says, what this run found, and the test.
         verdict: ``holds``, ``fails``, ``inconclusive`` (its interval allows both),
@@ -67,7 +68,13 @@ class Rule:
     built_in: str = ""
 
     def met(self, values: Values) -> bool:
-        return (value := self.value(values)) is not None and self.passes(value)
+        value = self.value(values)
+        return value is not None and self.passes(value)
+
+    def met_by_chance(self, shuffles: Sequence[Values]) -> bool:
+        """Whether refits with shuffled labels meet the criterion often enough to explain it."""
+        met = [self.met(shuffle) for shuffle in shuffles if self.value(shuffle) is not None]
+        return bool(met) and bool(np.mean(met) >= _BY_CHANCE)
 
 
 def _listed(m: Values, name: str) -> str:
@@ -85,7 +92,7 @@ STRUCTURE = (
         "The fitted Z is symmetric.",
         "‖Z − Zᵀ‖/‖Z − I‖ ≤ 0.001",
         lambda m: m.get("asymmetry"),
-        lambda value: value <= 1e-3,
+        lambda value: value <= ASYMMETRY,
         lambda m: f"‖Z − Zᵀ‖/‖Z − I‖ = {m['asymmetry']:.1e}",
         "Z is symmetric, but the model does not say whether it builds that in",
         "symmetry",
@@ -201,14 +208,6 @@ class Grounds:
     changed: bool
     against_blind: str
 
-    @classmethod
-    def of(cls, found: Findings) -> "Grounds":
-        evidence = Evidence.of(found)
-        assert evidence is not None
-        comparisons = on_equal_terms(comparisons_in(found.tables["scores"]), evidence.scope)
-        blind = next(each for each in comparisons if each.opponent == "blind")
-        return cls(evidence.shows_change, blind.verdict)
-
     def judge(self, met: bool) -> tuple[str, str]:
         """The verdict on a criterion that is met or not, and any reason to read it with care."""
         if not self.changed:
@@ -220,26 +219,27 @@ class Grounds:
 
 
 def judge_claims(
-    found: Findings, theory: Theory, values: Values, shuffles: Sequence[Values], searched: bool
-) -> Findings:
-    """
+    metrics: Values,
+    theory: Theory,
+    values: Values,
+    shuffles: Sequence[Values],
+    grounds: Grounds,
+    lam_searched: bool,
+) -> pd.DataFrame:
+    """A row for each claim, with the columns of ``Claim``.
+
     Args:
+        metrics: the run's scores and λ.
         values, shuffles: the numbers that the rules test, in the fit and with shuffled labels.
-        searched: whether λ was chosen by cross-validation.
+        lam_searched: whether λ was chosen by cross-validation.
     """
-    m, grounds = found.metrics, Grounds.of(found)
-    score = Interval(m["r2_test"], m.get("r2_test_low"), m.get("r2_test_high"))
-    return claims_findings(
-        [
-            fit_claim(score, grounds),
-            lam_claim(m, theory, searched, grounds),
-            *structure_claims(values, shuffles, theory, grounds),
-        ]
-    )
-
-
-def claims_findings(claims: Sequence[Claim]) -> Findings:
-    return Findings(tables={"claims": pd.DataFrame(map(asdict, claims))})
+    score = Interval(metrics["r2_test"], metrics.get("r2_test_low"), metrics.get("r2_test_high"))
+    claims = [
+        fit_claim(score, grounds),
+        lam_claim(metrics, theory, lam_searched, grounds),
+        *structure_claims(values, shuffles, theory, grounds),
+    ]
+    return pd.DataFrame([asdict(claim) for claim in claims])
 
 
 def fit_claim(score: Interval, grounds: Grounds) -> Claim:
@@ -294,15 +294,10 @@ def structure_claims(
         elif verdict == HOLDS and not null:
             verdict = INCONCLUSIVE
             reason = f"There were no shuffles to show what chance gives. {reason}"
-        elif verdict == HOLDS and by_chance(rule, shuffles):
+        elif verdict == HOLDS and rule.met_by_chance(shuffles):
             verdict = UNINFORMATIVE
             reason = f"Shuffled stimulus labels meet the criterion too. {reason}"
         chance = float(np.median(null)) if null else None
         text = (rule.name, rule.post, rule.measured(values), rule.criterion)
         claims.append(Claim(*text, verdict, value, chance, reason.strip()))
     return claims
-
-
-def by_chance(rule: Rule, shuffles: Sequence[Values]) -> bool:
-    met = [rule.met(shuffle) for shuffle in shuffles if rule.value(shuffle) is not None]
-    return bool(met) and bool(np.mean(met) >= _BY_CHANCE)

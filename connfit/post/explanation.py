@@ -1,26 +1,23 @@
-"""A fitted circuit's parts, and what the model's own theory predicts for them."""
+"""The post's argument on one fit: the circuit's parts, and what the theory predicts for them."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from connfit import _validation as checks
 from connfit._arrays import Array, unit_rows
-from connfit.circuit.decomposition import Decomposition, decompose_circuit
+from connfit.circuit.decomposition import Decomposition, decompose, decompose_circuit
 from connfit.circuit.factored import squared_change
-from connfit.circuit.metrics import Metrics, per_mode, ratio
 from connfit.estimators import contract
-from connfit.findings import Findings, applicable
-from connfit.post.alignment import Alignment
-from connfit.post.diagonal_law import DiagonalLaw, diagonal_statistics
-from connfit.post.stationarity import Stationarity
+from connfit.estimators.low_rank import LossFits
+from connfit.findings import Metrics, applicable, per_mode
+from connfit.post.alignment import Alignment, align, correlation, largest_overlap
+from connfit.post.equations import DiagonalLaw, Stationarity, ratio
 from connfit.solvers.circuit import Circuit
 
-# The parts that a run stores, each as an array under its record's prefix.
-_PARTS = ("diagonal", "weights", "modes")
-_ALIGNMENT = ("cosines", "predicted", "subspace", "tied")
-_LAW = ("observed", "law", "first_order", "linear", "from_modes")
+# A gain within this much of 1 counts as near 1.
+NEAR_ONE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +26,14 @@ class Explanation:
 
     Attributes:
         diagonal, weights, modes: the parts explained, without any zero terms. They are the
-            model's own if it has such parts, and else those of the decomposition.
+            model's own if it has such parts, and else those of the decomposition. ``modes`` is
+            modes × channels.
         decomposition: Z's symmetric part as a diagonal plus rank-1 terms.
         stimulus_modes: how strongly each row of X drives each mode, v = Xu, as unit rows.
-        alignments: by name: ``u``, ``u_gain``, ``linear`` and ``input``, whose predictions are
-            over channels, and ``v`` and ``approx``, over stimuli. Empty without modes, or for a
-            model that states no equations.
+        alignments: the modes against each prediction of them. Over channels: ``u`` (eigenvectors
+            of XᵀEX), ``u_gain`` (the same, ranked by gain), ``linear`` (the closed form) and
+            ``input`` (the axes of X). Over stimuli: ``v`` and ``approx`` (the post's closing
+            approximation). Empty without modes, or for a model that states no equations.
         diagonal_law: each gain beside its predictions, if the model's loss is the post's.
     """
 
@@ -42,53 +41,14 @@ class Explanation:
     weights: Array
     modes: Array
     decomposition: Decomposition
-    stimulus_modes: Array | None = None
-    alignments: dict[str, Alignment] = field(default_factory=dict)
-    diagonal_law: DiagonalLaw | None = None
-    values: dict[str, float] = field(default_factory=dict)
+    stimulus_modes: Array
+    alignments: dict[str, Alignment]
+    diagonal_law: DiagonalLaw | None
+    values: dict[str, float]
 
     def metrics(self) -> dict[str, float]:
-        """Every number, under its MLflow name. One that does not apply is left out."""
+        """Every number, under its name in a run. One that does not apply is left out."""
         return dict(self.values)
-
-    def findings(self) -> Findings:
-        def parts(prefix: str, record: Any, names: tuple[str, ...]) -> dict[str, Any]:
-            return {prefix + name: getattr(record, name) for name in names} if record else {}
-
-        fit = self.decomposition
-        arrays = parts("", self, _PARTS) | parts("decomposition_", fit, (*_PARTS, "converged"))
-        arrays |= {"decomposition_r2": fit.r2, "decomposition_r2_offdiag": fit.r2_offdiag}
-        arrays |= parts("law_", self.diagonal_law, _LAW)
-        for name, alignment in self.alignments.items():
-            arrays |= parts(f"align_{name}_", alignment, _ALIGNMENT)
-        arrays |= {"alignments": np.array(list(self.alignments), dtype=str)}
-        arrays |= {"explained_metrics": np.array(list(self.values), dtype=str)}
-        return Findings(
-            metrics=self.values, arrays=arrays | {"stimulus_modes": self.stimulus_modes}
-        )
-
-    @classmethod
-    def of(cls, found: Findings) -> Self | None:
-        def parts(prefix: str, names: tuple[str, ...]) -> list[Any]:
-            stored = (found.arrays.get(prefix + name) for name in names)
-            return [x if x is None or x.ndim else x.item() for x in stored]
-
-        if "diagonal" not in found.arrays:
-            return None
-        diagonal, weights, modes = parts("", _PARTS)
-        return cls(
-            diagonal,
-            weights,
-            modes,
-            Decomposition(*parts("decomposition_", (*_PARTS, "r2", "r2_offdiag", "converged"))),
-            found.arrays.get("stimulus_modes"),
-            {
-                name: Alignment(*parts(f"align_{name}_", _ALIGNMENT))
-                for name in found.arrays["alignments"].tolist()
-            },
-            DiagonalLaw(*parts("law_", _LAW)) if "law_observed" in found.arrays else None,
-            {name: found.metrics[name] for name in found.arrays["explained_metrics"].tolist()},
-        )
 
 
 def explain(
@@ -101,41 +61,58 @@ def explain(
 
     Args:
         model: a model, or a search or pipeline that ends in one.
+        X, y, blocks: as given to ``fit``.
         n_components: the modes to explain: by default the model's ``n_components``, or else 2.
-        blocks: as given to ``fit``.
     """
     checks.check_row_labels(X, y)
-    y = y.to_numpy() if hasattr(y, "iloc") else y
+    if hasattr(y, "iloc"):
+        y = y.to_numpy()
     model, X = contract.unwrap(model, X)
+    if hasattr(X, "iloc") and not hasattr(model, "feature_names_in_"):
+        # An earlier step added these column names, and the model never saw any.
+        X = X.to_numpy()
     whole, theory = contract.circuit_of(model), contract.theory_of(model)
     Z, asymmetry = whole.symmetric_part()
-    inputs = checks.check_inputs(model, _as_fitted(model, X))
+    inputs = checks.check_inputs(model, X)
     if n_components is None:
         n_components = min(getattr(model, "n_components", 2), inputs.shape[1])
     decomposition = decompose_circuit(Z, asymmetry, n_components)
     parts = leading_parts(theory, n_components) or _without_zeros(decomposition.circuit)
 
     change = np.sqrt(squared_change(Z) + asymmetry)
-    metrics: Metrics = {
-        "symmetry_error": ratio(2 * np.sqrt(asymmetry), change),
-        **diagonal_statistics(parts.base),
-        **diagonal_statistics(Z.diagonal(), "zdiag"),
-        **per_mode("mode_weight", parts.weights, mean=False),
-        **per_mode("mode_sign", np.sign(parts.weights), mean=False),
-    }
+    metrics: Metrics = {"symmetry_error": ratio(2 * np.sqrt(asymmetry), change)}
+    metrics |= _diagonal_statistics("diag", parts.base)
+    metrics |= _diagonal_statistics("zdiag", Z.diagonal())
+    metrics |= weight_metrics(parts.weights)
     if Z.weights.any():
         metrics |= {"decomp_r2": decomposition.r2, "decomp_r2_offdiag": decomposition.r2_offdiag}
     if len(parts.modes) > 1:
         metrics["mode_overlap"] = largest_overlap(parts.modes)
-    found = Explanation(parts.base, parts.weights, parts.modes, decomposition)
+
+    law, alignments = None, {}
     if theory.equations is not None:
-        fit = Stationarity.of(model, theory.equations, _as_fitted(model, X), y, blocks)
-        law, of_law = fit.diagonal_law(whole, parts, change)
-        alignments, of_modes = fit.modes(parts)
-        found = replace(found, alignments=alignments, diagonal_law=law)
-        inputs, metrics = fit.inputs, metrics | of_law | of_modes
-    stimulus_modes = unit_rows(parts.modes @ inputs.T)
-    return replace(found, stimulus_modes=stimulus_modes, values=applicable(metrics))
+        fit = Stationarity.of(model, theory.equations, X, y, blocks)
+        inputs, law = fit.inputs, fit.diagonal_law(whole, parts)
+        if law is not None:
+            metrics |= law.metrics()
+            metrics["fixed_point_residual"] = fit.fixed_point_residual(whole, law, change)
+        if len(parts.modes):
+            alignments = fit.alignments(parts.modes)
+            metrics |= fit.mode_residuals(parts)
+            for name, alignment in alignments.items():
+                metrics |= per_mode(f"align_{name}", alignment.cosines)
+                metrics[f"subspace_{name}"] = alignment.subspace
+            metrics |= fit.chance_alignments(parts.modes)
+    return Explanation(
+        diagonal=parts.base,
+        weights=parts.weights,
+        modes=parts.modes,
+        decomposition=decomposition,
+        stimulus_modes=unit_rows(parts.modes @ inputs.T),
+        alignments=alignments,
+        diagonal_law=law,
+        values=applicable(metrics),
+    )
 
 
 def leading_parts(theory: contract.Theory, k: int) -> Circuit | None:
@@ -143,17 +120,66 @@ def leading_parts(theory: contract.Theory, k: int) -> Circuit | None:
     return None if theory.parts is None else _without_zeros(theory.parts(k))
 
 
-def largest_overlap(components: Array) -> float:
-    """The largest |cos| between two of the rows."""
-    modes = unit_rows(components)
-    return float(np.abs(np.triu(modes @ modes.T, 1)).max())
+def weight_metrics(weights: Array) -> Metrics:
+    """Each mode's weight, and its sign."""
+    signs = per_mode("mode_sign", np.sign(weights), mean=False)
+    return per_mode("mode_weight", weights, mean=False) | signs
 
 
-def _as_fitted(model: Any, X: Any) -> Any:
-    """X without column names that an earlier step added, if the model never saw any."""
-    return X if hasattr(model, "feature_names_in_") or not hasattr(X, "iloc") else X.to_numpy()
+def _diagonal_statistics(prefix: str, gains: Array) -> Metrics:
+    return {
+        f"{prefix}_mean": gains.mean(),
+        f"{prefix}_std": gains.std(),
+        f"{prefix}_min": gains.min(),
+        f"{prefix}_max": gains.max(),
+        f"{prefix}_frac_near_one": np.mean(np.abs(gains - 1) <= NEAR_ONE),
+    }
 
 
 def _without_zeros(parts: Circuit) -> Circuit:
     kept = parts.modes.any(axis=1)
     return Circuit(parts.base, parts.weights[kept], parts.modes[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class BoxedComparison:
+    """The metrics of ``compare_losses``, and the boxed loss for each count of signs."""
+
+    metrics: Metrics
+    sign_losses: dict[str, float]
+
+
+def compare_losses(
+    X: Any, y: Any, lam: float, n_components: int, target: str = "responses", blocks: Any = None
+) -> BoxedComparison:
+    """Fit the post's two losses at one λ, to test two of its assumptions.
+
+    Does the boxed loss, of a diagonal plus modes, find the free fit's parts? Does it find
+    orthogonal ones without being made to? ``boxed_*`` is at the post's weight w = 1 on the modes'
+    penalty, ``boxed_fair_*`` at w = 1/4, and ``literal_*`` for the loss with no orthogonality
+    built in. X, y, ``target`` and ``blocks`` are as for ``FreeConnectivity``.
+    """
+    fits = LossFits(X, y, lam, n_components, target, blocks)
+    parts = decompose(fits.free, n_components)
+    modes = parts.modes[parts.weights != 0]
+    metrics: Metrics = {}
+    if not len(modes):
+        return BoxedComparison(metrics, {})
+    boxed = fits.boxed()
+    free_change = np.linalg.norm(parts.diagonal - 1)
+    for name, model in (("boxed", boxed), ("boxed_fair", fits.boxed(mode_penalty=0.25))):
+        match = align(modes, model.components_)
+        metrics |= per_mode(f"{name}_cos", match.cosines)
+        metrics[f"{name}_subspace"] = match.subspace
+        metrics[f"{name}_diag_corr"] = correlation(parts.diagonal, model.diagonal_)
+        if free_change:
+            metrics[f"{name}_diag_ratio"] = float(np.linalg.norm(model.diagonal_ - 1) / free_change)
+    if n_components > 1:
+        literal = [fits.boxed(orthogonal=False, signs=signs) for signs in boxed.sign_losses_]
+        best = min(literal, key=lambda model: model.loss_)
+        if unit_rows(best.components_).any(axis=1).sum() > 1:
+            metrics["literal_overlap"] = largest_overlap(best.components_)
+        metrics["literal_overlap_worst"] = max(
+            largest_overlap(model.components_) for model in literal
+        )
+    return BoxedComparison(metrics, boxed.sign_losses_)

@@ -1,1 +1,5 @@
-"""Each step of a run: data and settings in, findings out."""
+"""The steps of a run, which ``connfit.api.analyse`` calls in turn.
+
+``procedure`` builds the objects that the settings describe, and ``arrangement`` puts the data in
+the form that is fitted. Each later step takes those two, and returns its ``Findings``.
+"""

@@ -1,204 +1,177 @@
 """Statements across animals: a score for each, and intervals in which an animal is the unit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from connfit._progress import Stage
-from connfit.circuit.lateral import entries, lateral_weights
-from connfit.circuit.readouts import Readout
+from connfit.circuit.factored import entries
+from connfit.circuit.readouts import lateral_weights
 from connfit.data import channels
-from connfit.data.dataset import LAYERS, Dataset
+from connfit.data.dataset import Dataset
 from connfit.data.names import listed
 from connfit.errors import InputError
 from connfit.estimators.contract import circuit_of
 from connfit.evaluation.baselines import Baseline
-from connfit.evaluation.held_out import cross_validate
-from connfit.evaluation.intervals import FEWEST_ANIMALS, Interval, across_animals
+from connfit.evaluation.held_out import Scores, cross_validate
+from connfit.evaluation.scores import (
+    SCOPES,
+    Comparison,
+    Interval,
+    across_animals,
+    comparisons_table,
+)
 from connfit.findings import Findings
 from connfit.solvers.circuit import Circuit
-from connfit.steps.evidence import SCOPES, Comparison, comparisons_in, comparisons_table
-from connfit.steps.layout import Layout, lay_out
-from connfit.steps.prediction import held_out_in
-from connfit.steps.refit import refit
+from connfit.steps.arrangement import arrange
+from connfit.steps.final_fit import fit_on_all, for_raw_data
+from connfit.steps.procedure import Procedure
 
-# For each kind of value that is scored, each predictor's R².
-Scores = Mapping[str, Mapping[str, float]]
+# By animal: its circuit, and the names of that circuit's channels.
+Circuits = Mapping[str, tuple[Circuit, Sequence[str]]]
 
 
-@dataclass(frozen=True, eq=False)
-class Animals:
+def score_across_animals(
+    by_animal: Mapping[str, Scores],
+    scope: str,
+    baselines: Sequence[Baseline],
+    n_folds: int | None,
+    notes: Sequence[str] = (),
+) -> Findings:
+    """Each animal's scores, and their means with Student's interval across the animals.
+
+    Args:
+        scope: the scores to use; a key of ``SCOPES``.
+        n_folds: the folds in which the animals were held out; None if each was fitted alone.
+        notes: on how the animals were fitted.
     """
-    Attributes:
-        how: ``held out`` if each animal was predicted from the others, or ``separate`` if each had
-            a circuit of its own and was scored on its own held-out data.
-        scope: the scores used; a key of ``evidence.SCOPES``.
-        scores: a row for each ``animal``, with the R² of the ``model`` and of each baseline.
-        score, comparisons: means over the animals, with Student's interval across them.
-        gains, pairs: for separate circuits, each channel's gain and each listed lateral weight in
-            every animal, with their mean and interval across the animals.
-    """
+    kind, predictor = SCOPES[scope].totals, SCOPES[scope].predictor
+    scored = {
+        animal: scores[kind]
+        for animal, scores in by_animal.items()
+        if predictor in scores.get(kind, {})
+    }
+    if not scored:
+        return Findings()
 
-    how: str
-    scope: str
-    scores: pd.DataFrame
-    score: Interval
-    comparisons: list[Comparison]
-    gains: pd.DataFrame | None = None
-    pairs: pd.DataFrame | None = None
-    notes: list[str] = field(default_factory=list)
+    def column(name: str) -> np.ndarray:
+        return np.array([scores[name] for scores in scored.values()])
 
-    def findings(self) -> Findings:
-        metrics = self.score.metrics("animals_r2") | {"n_animals": len(self.scores)}
-        for each in self.comparisons:
-            metrics |= each.difference.metrics(f"animals_delta_{each.opponent}")
-        tables = {
-            "animal_scores": self.scores,
-            "animal_differences": comparisons_table(self.comparisons),
-            "animal_gains": self.gains,
-            "animal_pairs": self.pairs,
-        }
-        return Findings(
-            metrics=metrics,
-            tables=tables,
-            arrays={"animal_notes": np.array(self.notes, dtype=str)},
-            texts={"animals": self.how},
-            notes=self.notes,
-        )
+    table = pd.DataFrame({"animal": list(scored), "model": column(predictor)})
+    mean = across_animals(column(predictor), n_folds)
+    if mean.high is not None:
+        mean = replace(mean, high=min(mean.high, 1.0))
+    metrics = mean.metrics("animals_r2") | {"n_animals": len(scored)}
 
-    @classmethod
-    def of(cls, found: Findings) -> Self | None:
-        if "animals" not in found.texts:
-            return None
-        m, tables = found.metrics, found.tables
-        return cls(
-            how=found.texts["animals"],
-            scope=found.texts["scope"],
-            scores=tables["animal_scores"].copy(),
-            score=Interval(m["animals_r2"], m.get("animals_r2_low"), m.get("animals_r2_high")),
-            comparisons=comparisons_in(tables.get("animal_differences")),
-            gains=tables.get("animal_gains"),
-            pairs=tables.get("animal_pairs"),
-            notes=found.arrays["animal_notes"].tolist(),
-        )
+    comparisons = []
+    for baseline in baselines:
+        if not all(baseline.name in scores for scores in scored.values()):
+            continue
+        table[baseline.name] = baseline_r2 = column(baseline.name)
+        # A baseline that is never anchored meets the model's plain prediction.
+        model_r2 = column(predictor if baseline.anchored else "model")
+        lead = across_animals(model_r2 - baseline_r2, n_folds)
+        comparisons.append(Comparison(scope, baseline.name, float(baseline_r2.mean()), lead))
+        metrics |= lead.metrics(f"animals_delta_{baseline.name}")
 
-    @property
-    def sentence(self) -> str:
-        n = len(self.scores)
-        how = "each predicted from the others" if self.how == "held out" else "each fitted alone"
-        if n < FEWEST_ANIMALS:
-            return (
-                f"There are too few animals for an interval across them: {n}, where it needs "
-                f"{FEWEST_ANIMALS}. Their mean R² is {self.score.value:z.3f}, {how}."
-            )
-        return f"Across {n} animals, {how}, the mean R² is {self.score.text()}."
-
-
-def score_held_out_animals(layout: Layout, found: Findings) -> Findings:
-    held = {layout.animals[i]: scores for i, scores in held_out_in(found).animal_scores.items()}
-    n_folds = layout.plan.validation.scheme.n_folds(layout.panel)
-    animals = across(held, found.texts["scope"], layout.plan.baselines, n_folds)
-    return animals.findings() if animals else Findings()
+    unscored = [animal for animal in by_animal if animal not in scored]
+    notes = [
+        *(f"{animal} has no score, since its held-out values do not vary." for animal in unscored),
+        *notes,
+    ]
+    return Findings(
+        metrics=metrics,
+        tables={"animal_scores": table, "animal_differences": comparisons_table(comparisons)},
+        arrays={"animal_notes": np.array(notes, dtype=str)},
+        texts={"animals": "held out" if n_folds else "separate"},
+        notes=notes,
+    )
 
 
 def fit_each_animal(
-    data: Dataset, layout: Layout, found: Findings, stage: Stage
+    given: Dataset, procedure: Procedure, findings: Findings, stage: Stage
 ) -> tuple[Findings, dict[str, Any]]:
-    """The scores across animals that were fitted alone, and each one's model."""
-    plan = replace(layout.plan, config=replace(layout.plan.config, animals="pool"))
-    fitted, notes = _animals_to_fit(data)
-    tick = stage("Animals", len(fitted))
+    """With ``animals=separate``: the scores across animals fitted alone, and each one's model.
+
+    ``findings`` are those of the fit to all the animals, whose strongest pairs are looked up in
+    each animal's own circuit.
+    """
+    if procedure.config.animals != "separate":
+        return Findings(), {}
+    procedure = replace(procedure, config=replace(procedure.config, animals="pool"))
+    animals, notes = _animals_to_fit(given)
+    tick = stage("Animals", len(animals))
     scores, circuits, models = {}, {}, {}
-    for animal in fitted:
+    for animal in animals:
         try:
-            own = lay_out(channels.of_animal(data, animal), plan)
-            held_out = cross_validate(own.panel, own.plan.search, plan.validation, plan.baselines)
-            fit = refit(own, held_out)
+            data, own = arrange(channels.of_animal(given, animal), procedure)
+            held_out = cross_validate(data.arrays, own.search, own.validation, own.baselines)
+            fit = fit_on_all(data, own)
         except InputError as error:
             raise InputError(f"In {animal}: {error}") from error
-        scores[animal], models[animal] = held_out.scores(), fit.for_raw_data()
-        circuits[animal] = (circuit_of(fit.model), own.dataset.input.channels)
-        if (count := len(own.dataset.stimuli)) < len(data.stimuli):
-            notes.append(f"{animal} was fitted and scored on the {count} stimuli that it has.")
+        scores[animal], models[animal] = held_out.scores(), for_raw_data(fit, data)
+        circuits[animal] = circuit_of(fit.model), data.dataset.input.channels
+        n_stimuli = data.arrays.n_stimuli
+        if n_stimuli < len(given.stimuli):
+            notes.append(f"{animal} was fitted and scored on the {n_stimuli} stimuli that it has.")
         tick()
-    if (animals := across(scores, found.texts["scope"], plan.baselines, None)) is None:
-        return Findings(), models
-    if readout := Readout.of(found):
-        gains, pairs = circuits_across(circuits, readout.strongest_pairs)
-        animals = replace(animals, gains=gains, pairs=pairs)
-    return replace(animals, notes=animals.notes + notes).findings(), models
+
+    scope = findings.texts["scope"]
+    across = score_across_animals(scores, scope, procedure.baselines, None, notes)
+    if across.tables and "gains" in findings.tables:
+        tables = {"animal_gains": _gains_across(circuits)}
+        if "strongest_pairs" in findings.tables:
+            tables["animal_pairs"] = _weights_across(circuits, findings.tables["strongest_pairs"])
+        across |= Findings(tables=tables)
+    return across, models
 
 
-def _animals_to_fit(data: Dataset) -> tuple[list[str], list[str]]:
+def _animals_to_fit(given: Dataset) -> tuple[list[str], list[str]]:
     """Those that have both layers or, if none has, all that have an output; and notes on that."""
-    if both := channels.animals_with_both(data):
-        every = (name for layer in LAYERS for name in data.layers[layer].group_names)
-        notes = [f"{x} has only one layer, and so no circuit." for x in every if x not in both]
-        return both, [f"The layers were paired by the animals' names: {listed(both)}.", *notes]
-    note = (
-        "No animal has both layers, so each output animal was fitted against the same mean input. "
-        "The intervals across animals leave out the uncertainty of that input."
-    )
-    return data.output.group_names, [note]
-
-
-def across(
-    by_animal: Mapping[str, Scores], scope: str, baselines: Sequence[Baseline], n_folds: int | None
-) -> Animals | None:
-    """Sum up the scores of animals held out in ``n_folds`` folds or, with None, fitted alone."""
-    totals, predictor = SCOPES[scope].totals, SCOPES[scope].predictor
-    scored = {name: x[totals] for name, x in by_animal.items() if predictor in x.get(totals, {})}
-    if not scored:
-        return None
-    opponents = [b for b in baselines if all(b.name in scores for scores in scored.values())]
-    table = pd.DataFrame(
-        {"animal": name, "model": scores[predictor]} | {b.name: scores[b.name] for b in opponents}
-        for name, scores in scored.items()
-    )
-    ours, plain = table["model"].to_numpy(), np.array([x["model"] for x in scored.values()])
-    comparisons = []
-    for each in opponents:
-        theirs = table[each.name].to_numpy()
-        difference = across_animals((ours if each.anchored else plain) - theirs, n_folds)
-        comparisons.append(
-            Comparison(scope, each.name, each.title, float(theirs.mean()), difference)
+    paired = channels.animals_with_both(given)
+    if not paired:
+        note = (
+            "No animal has both layers, so each output animal was fitted against the same mean "
+            "input. The intervals across animals leave out the uncertainty of that input."
         )
-    score = across_animals(ours, n_folds)
-    score = score if score.high is None else replace(score, high=min(score.high, 1.0))
-    notes = [
-        f"{name} has no score, since its held-out values do not vary."
-        for name in by_animal
-        if name not in scored
-    ]
-    how = "held out" if n_folds else "separate"
-    return Animals(how, scope, table, score, comparisons, notes=notes)
+        return given.output.group_names, [note]
+    notes = [f"The layers were paired by the animals' names: {listed(paired)}."]
+    for animal in given.input.group_names + given.output.group_names:
+        if animal not in paired:
+            notes.append(f"{animal} has only one layer, and so no circuit.")
+    return paired, notes
 
 
-def circuits_across(
-    circuits: Mapping[str, tuple[Circuit, Sequence[str]]], listed: pd.DataFrame
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each animal's gains, and its weights for the ``listed`` pairs, from its circuit and names."""
+def _gains_across(circuits: Circuits) -> pd.DataFrame:
+    """Each channel's gain in every animal that has it."""
     gains = pd.DataFrame(
         {animal: pd.Series(Z.diagonal(), list(names)) for animal, (Z, names) in circuits.items()}
     )
-    weights = {}
+    return _with_means(pd.DataFrame({"channel": gains.index}), gains)
+
+
+def _weights_across(circuits: Circuits, pairs: pd.DataFrame) -> pd.DataFrame:
+    """The lateral weight of each listed pair, in every animal that has both of its channels."""
+    weights = pd.DataFrame(np.nan, index=range(len(pairs)), columns=list(circuits))
     for animal, (Z, names) in circuits.items():
-        to, source = (pd.Index(names).get_indexer(listed[end]) for end in ("to", "from"))
         W = lateral_weights(Z)
-        found = np.full(len(listed), np.nan) if W is None else entries(W, to, source)
-        weights[animal] = np.where((to >= 0) & (source >= 0), found, np.nan)
-    pairs = listed[["kind", "from", "to"]].reset_index(drop=True)
-    channels = pd.DataFrame({"channel": gains.index})
-    return _summed_up(channels, gains), _summed_up(pairs, pd.DataFrame(weights))
+        if W is not None:
+            to = pd.Index(names).get_indexer(pairs["to"])
+            source = pd.Index(names).get_indexer(pairs["from"])
+            weights[animal] = np.where((to >= 0) & (source >= 0), entries(W, to, source), np.nan)
+    return _with_means(pairs[["kind", "from", "to"]].reset_index(drop=True), weights)
 
 
-def _summed_up(labels: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
-    rows = [row[~np.isnan(row)] for row in values.to_numpy(dtype=float)]
-    found = [across_animals(row) if len(row) else Interval(np.nan) for row in rows]
-    ends = [(x.value, x.low, x.high) for x in found]
-    summary = pd.DataFrame(ends, columns=["mean", "low", "high"], dtype=float)
-    summary["n_animals"] = [len(row) for row in rows]
-    return pd.concat([labels, summary, values.reset_index(drop=True)], axis=1)
+def _with_means(labels: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
+    """The labels, each row's mean and interval across the animals, and a column for each animal."""
+    rows = []
+    for row in values.to_numpy(dtype=float):
+        present = row[~np.isnan(row)]
+        mean = across_animals(present) if len(present) else Interval(np.nan)
+        rows.append((mean.value, mean.low, mean.high, len(present)))
+    means = pd.DataFrame(rows, columns=["mean", "low", "high", "n_animals"], dtype=float)
+    means = means.astype({"n_animals": int})
+    return pd.concat([labels, means, values.reset_index(drop=True)], axis=1)

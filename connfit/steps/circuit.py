@@ -1,193 +1,196 @@
-"""What the fitted circuit looks like: its gains, lateral weights and modes."""
+"""What the fitted circuit looks like: its gains, lateral weights and modes, and their stability."""
 
 import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from connfit._arrays import Array, orientation, unit_rows
-from connfit._progress import Stage
-from connfit.circuit.decomposition import decompose_circuit
-from connfit.circuit.metrics import Metrics, per_mode
+from connfit._progress import Stage, Tick
+from connfit.circuit.decomposition import decompose_circuit, rank_curve
+from connfit.circuit.factored import circuit_arrays
 from connfit.circuit.readouts import read_circuit
 from connfit.circuit.rotation import compare_with_similarity
 from connfit.data.dataset import Planted
 from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators import contract
 from connfit.estimators.free import FreeConnectivity
-from connfit.evaluation.intervals import FEWEST_STIMULI
-from connfit.evaluation.nested import choose_on_all
-from connfit.evaluation.selection import Search
-from connfit.findings import Findings
-from connfit.post.alignment import align
-from connfit.post.diagonal_law import correlation
-from connfit.post.explanation import Explanation
+from connfit.evaluation.folds import Fold, TrainingSet
+from connfit.evaluation.held_out import choose_on_all
+from connfit.evaluation.scores import FEWEST_STIMULI
+from connfit.evaluation.selection import PLATEAU, Search, lam_unit
+from connfit.findings import Findings, Metrics, applicable, per_mode
+from connfit.post.alignment import align, correlation
+from connfit.post.explanation import (
+    Explanation,
+    compare_losses,
+    explain,
+    leading_parts,
+    weight_metrics,
+)
 from connfit.solvers.circuit import Circuit
-from connfit.steps import resampling
-from connfit.steps.data_summary import DataSummary
-from connfit.steps.refit import Refit
-from connfit.steps.structure import Structure, structure_of
-
-_RANKS = 6
+from connfit.steps.arrangement import ArrangedData
+from connfit.steps.final_fit import FinalFit
+from connfit.steps.procedure import Procedure
 
 
-def find_structure(fit: Refit) -> Structure | None:
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """A fit's diagonal and modes, as the post would examine them.
+
+    Attributes:
+        metrics: the explanation's, with those of the boxed loss if it was fitted.
+        sign_losses: the boxed loss for each count of signs.
+    """
+
+    explanation: Explanation
+    metrics: dict[str, float]
+    sign_losses: dict[str, float]
+
+
+def find_structure(fit: FinalFit, data: ArrangedData, procedure: Procedure) -> Structure | None:
     """None for an input without channels, in which Z has no diagonal to speak of."""
-    if fit.layout.embedding:
+    if data.embedding:
         return None
-    ours, given = len(contract.circuit_of(fit.model).base), len(fit.layout.dataset.input.channels)
-    if ours != given:
+    n_rows, n_channels = len(contract.circuit_of(fit.model).base), fit.train.X.shape[1]
+    if n_rows != n_channels:
         raise InputError(
-            f"{type(fit.model).__name__}'s circuit has {ours} channels, and the input has "
-            f"{given}. Z must be square, with a row for each input channel."
+            f"{type(fit.model).__name__}'s circuit has {n_rows} channels, and the input has "
+            f"{n_channels}. Z must be square, with a row for each input channel."
         )
-    return structure_of(fit.model, fit.prepared.sample, _n_modes(fit), fit.layout.plan.config.boxed)
+    n_modes = _count_modes(fit, data, procedure)
+    return structure_of(fit.model, fit.train, n_modes, procedure.config.boxed)
 
 
-def describe_circuit(fit: Refit, structure: Structure | None, stage: Stage) -> Findings:
+def structure_of(model: Any, train: TrainingSet, n_modes: int, boxed: bool) -> Structure:
+    """Explain a model fitted to ``train``. With ``boxed``, also fit the post's two losses."""
+    explanation = explain(model, train.X, train.y, n_modes, train.blocks)
+    metrics, sign_losses = explanation.metrics(), {}
+    equations = contract.theory_of(model).equations
+    if boxed and equations and equations.lam and len(explanation.modes):
+        losses = compare_losses(
+            train.X, train.y, equations.lam, n_modes, train.target, train.blocks
+        )
+        metrics |= applicable(losses.metrics)
+        sign_losses = losses.sign_losses
+    own_sign_losses = contract.capabilities_of(model).sign_losses()
+    return Structure(explanation, metrics, own_sign_losses or sign_losses)
+
+
+def describe_circuit(
+    fit: FinalFit,
+    structure: Structure | None,
+    data: ArrangedData,
+    procedure: Procedure,
+    stage: Stage,
+) -> Findings:
+    """Z's factors, its modes over channels and stimuli, and its gains and lateral weights."""
     if structure is None:
-        return _modes_without_channels(fit)
-    layout, explanation = fit.layout, structure.explanation
-    circuit, data = contract.circuit_of(fit.model), layout.dataset
+        return _modes_without_channels(fit, data, max(procedure.mode_counts))
+    explanation, circuit = structure.explanation, contract.circuit_of(fit.model)
+    layer = data.dataset.input
+
     metrics: Metrics = {"n_modes": len(explanation.modes), **structure.metrics}
-    metrics |= _recovery(data.planted, explanation)
+    metrics |= _recovery(data.dataset.planted, explanation)
     if contract.fits_responses(fit.model):
-        metrics |= compare_with_similarity(circuit, _circuit_from_similarity(fit))
-    refits, stability = _refits_on_halves(fit, explanation, stage)
-    readout = read_circuit(
-        circuit,
-        data.input.channels,
-        layout.plan.config.max_channels,
-        resamples=refits,
-        animals=data.input.groups,
-    )
-    return (
-        Findings(metrics=metrics, notes=_notes(explanation))
-        | Findings(arrays={"channel_animals": data.input.groups})
-        | circuit_findings(circuit)
-        | explanation_findings(explanation, layout.summary)
-        | curves_findings(rank_curve(circuit, explanation), structure.sign_losses)
-        | readout.findings(explanation.diagonal)
-        | stability
-    )
+        metrics |= compare_with_similarity(circuit, _circuit_from_similarity(fit, data, procedure))
 
-
-def circuit_findings(Z: Circuit) -> Findings:
-    """The symmetric part's factors and, if there is more to Z, those of the whole."""
-    part = Z.symmetric_part()[0]
-    arrays = {"z_base": part.base, "z_weights": part.weights, "z_modes": part.modes}
-    if not Z.symmetric:
-        arrays |= {"whole_weights": Z.weights, "whole_modes": Z.modes, "whole_sources": Z.right}
-    return Findings(arrays=arrays)
-
-
-def circuit_in(found: Findings) -> Circuit | None:
-    arrays, names = found.arrays, ["z_base", "z_weights", "z_modes"]
-    if "whole_sources" in arrays:
-        names = ["z_base", "whole_weights", "whole_modes", "whole_sources"]
-    return Circuit(*(arrays[name] for name in names)) if "z_base" in arrays else None
-
-
-def explanation_findings(explanation: Explanation, data: DataSummary) -> Findings:
-    modes = _mode_tables(explanation.weights, explanation.stimulus_modes, data)
-    table = pd.DataFrame({"channel": data.input_channels})
-    table = table.assign(**{f"mode_{i}": row for i, row in enumerate(explanation.modes, 1)})
-    over_channels = Findings(tables={"modes_over_channels": table if table.shape[1] > 1 else None})
-    return explanation.findings() | modes | over_channels
-
-
-def curves_findings(ranks: dict[int, float], sign_losses: dict[str, float]) -> Findings:
-    arrays = {
+    ranks = rank_curve(circuit, explanation.decomposition)
+    arrays: dict[str, Any] = {
+        "channel_animals": layer.groups,
         "ranks": np.array(list(ranks), dtype=int),
         "rank_r2": list(ranks.values()),
-        "sign_counts": np.array(list(sign_losses), dtype=str),
-        "sign_losses": list(sign_losses.values()),
+        "sign_counts": np.array(list(structure.sign_losses), dtype=str),
+        "sign_losses": list(structure.sign_losses.values()),
     }
-    return Findings(arrays=arrays)
+    arrays |= circuit_arrays(circuit) | _explanation_arrays(explanation)
+
+    tables = _mode_tables(explanation.weights, explanation.stimulus_modes, data)
+    if len(explanation.modes):
+        loadings = {f"mode_{i}": mode for i, mode in enumerate(explanation.modes, 1)}
+        tables["modes_over_channels"] = pd.DataFrame({"channel": list(layer.channels), **loadings})
+
+    refits, stability = _stability(fit, explanation.modes, data, procedure, stage)
+    readout = read_circuit(
+        circuit,
+        layer.channels,
+        procedure.config.max_channels,
+        resamples=refits,
+        animals=layer.groups,
+    )
+    readout.tables["gains"]["gain_beside_modes"] = explanation.diagonal
+    findings = Findings(metrics=metrics, tables=tables, arrays=arrays, notes=_notes(explanation))
+    return findings | readout | stability
 
 
-def rank_curve(circuit: Circuit, explanation: Explanation) -> dict[int, float]:
-    """The off-diagonal R² of Z's decomposition, for each number of rank-1 terms."""
-    known, Z = explanation.decomposition, circuit.symmetric_part()
-    k = len(known.weights)
-    scores = {
-        rank: (known if rank == k else decompose_circuit(*Z, rank)).r2_offdiag
-        for rank in range(1, min(max(_RANKS, k), len(circuit.base)) + 1)
+def _explanation_arrays(explanation: Explanation) -> dict[str, Any]:
+    """The parts, and each prediction of them, for the figures of the post's argument."""
+    arrays: dict[str, Any] = {
+        "diagonal": explanation.diagonal,
+        "weights": explanation.weights,
+        "modes": explanation.modes,
+        "stimulus_modes": explanation.stimulus_modes,
+        "alignments": np.array(list(explanation.alignments), dtype=str),
     }
-    return {rank: score for rank, score in scores.items() if score is not None}
+    records: dict[str, Any] = {"decomposition": explanation.decomposition}
+    if explanation.diagonal_law:
+        records["law"] = explanation.diagonal_law
+    for name, alignment in explanation.alignments.items():
+        records[f"align_{name}"] = alignment
+    for prefix, record in records.items():
+        arrays |= {f"{prefix}_{name}": values for name, values in vars(record).items()}
+    return arrays
 
 
-def _mode_tables(weights: Array, drives: Array | None, data: DataSummary) -> Findings:
+def _mode_tables(weights: Array, drives: Array, data: ArrangedData) -> dict[str, pd.DataFrame]:
+    """``drives`` is modes × rows: how strongly each row of the input drives each mode."""
+    if not len(weights):
+        return {}
     numbers = np.arange(1, len(weights) + 1)
-    tables = {"modes": pd.DataFrame({"mode": numbers, "weight": weights})}
-    if drives is not None and len(drives):
-        # A joint fit has an entry for each trial of each stimulus.
-        means = drives.reshape(len(drives), -1, len(data.stimuli)).mean(axis=1)
-        tables["modes_over_stimuli"] = data.by_stimulus(means.T, [f"mode_{i}" for i in numbers])
-    return Findings(tables=tables)
+    # A joint fit has a row for each trial of each stimulus.
+    means = drives.reshape(len(drives), -1, data.arrays.n_stimuli).mean(axis=1)
+    return {
+        "modes": pd.DataFrame({"mode": numbers, "weight": weights}),
+        "modes_over_stimuli": data.by_stimulus(means.T, [f"mode_{i}" for i in numbers]),
+    }
 
 
-def _modes_without_channels(fit: Refit) -> Findings:
+def _modes_without_channels(fit: FinalFit, data: ArrangedData, n_modes: int) -> Findings:
     """Z's eigenvectors of largest change in gain. Over stimuli, they are the same whichever
     responses have the input's similarities."""
-    Z, sample = contract.circuit_of(fit.model), fit.prepared.sample
-    leading = np.argsort(-np.abs(Z.weights), kind="stable")[: max(fit.layout.plan.counts)]
-    inputs, equations = sample.X, contract.theory_of(fit.model).equations
+    Z, inputs = contract.circuit_of(fit.model), fit.train.X
+    equations = contract.theory_of(fit.model).equations
     if equations and equations.residual:
-        inputs = equations.residual(sample.X, sample.similarity())[0]
+        inputs, _ = equations.residual(inputs, fit.train.similarity())
+    leading = np.argsort(-np.abs(Z.weights), kind="stable")[:n_modes]
     weights, drives = Z.weights[leading], unit_rows(Z.modes[leading] @ inputs.T)
-    metrics = {"n_modes": len(weights)} | per_mode("mode_weight", weights, mean=False)
-    metrics |= per_mode("mode_sign", np.sign(weights), mean=False)
     drives *= orientation(drives)[:, None]
-    return Findings(metrics=metrics) | _mode_tables(weights, drives, fit.layout.summary)
-
-
-def _n_modes(fit: Refit) -> int:
-    """How many modes to explain: the model's own number, or the one that predicts best."""
-    plan = fit.layout.plan
-    if contract.has_parameter(fit.model, "n_components"):
-        return fit.model.n_components
-    if len(plan.counts) == 1 or not contract.circuit_of(fit.model).weights.any():
-        return plan.counts[0]
-    folds = plan.validation.folds(plan.validation.outer(fit.layout.panel))
-    return resampling.choose_rank(fit.model, folds, plan.counts)
-
-
-def _circuit_from_similarity(fit: Refit) -> Circuit:
-    """The post's circuit for the same data, which sees their similarities alone."""
-    search, layout = Search(FreeConnectivity()), fit.layout
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConnfitWarning)
-        chosen = choose_on_all(layout.panel, fit.prepared, search, layout.plan.validation)
-        return contract.circuit_of(fit.prepared.sample.fit(search.model, chosen.params))
-
-
-def _refits_on_halves(
-    fit: Refit, explanation: Explanation, stage: Stage
-) -> tuple[list[Circuit], Findings]:
-    panel, plan = fit.layout.panel, fit.layout.plan
-    if not (count := plan.config.stability):
-        return [], Findings()
-    if panel.n_stimuli < FEWEST_STIMULI:
-        limit = (
-            f"No mode stability, and no intervals on gains or weights: refitting on halves needs "
-            f"at least {FEWEST_STIMULI} stimuli, and there are {panel.n_stimuli}."
-        )
-        return [], Findings(notes=[limit])
-    relative, tick = fit.metrics.get("lam_relative"), stage("Refits on halves", count)
-    circuits, metrics = resampling.half_refits(
-        panel, plan.validation, fit.model, explanation.modes, relative, count, tick
+    return Findings(
+        metrics={"n_modes": len(weights)} | weight_metrics(weights),
+        tables=_mode_tables(weights, drives, data),
     )
-    return (circuits if count > 1 else []), Findings(metrics=metrics)
 
 
 def _recovery(planted: Planted | None, explanation: Explanation) -> Metrics:
+    """How well a simulation's true circuit was found."""
     if planted is None or len(planted.diagonal) != len(explanation.diagonal):
         return {}
-    found: Metrics = {"planted_diag_corr": correlation(planted.diagonal, explanation.diagonal)}
+    metrics: Metrics = {"planted_diag_corr": correlation(planted.diagonal, explanation.diagonal)}
     if len(planted.modes) and len(explanation.modes):
-        found |= per_mode("planted_cos", align(planted.modes, explanation.modes).cosines)
-    return found
+        metrics |= per_mode("planted_cos", align(planted.modes, explanation.modes).cosines)
+    return metrics
+
+
+def _circuit_from_similarity(fit: FinalFit, data: ArrangedData, procedure: Procedure) -> Circuit:
+    """The post's circuit for the same data, which sees their similarities alone."""
+    search = Search(FreeConnectivity())
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConnfitWarning)
+        selection = choose_on_all(data.arrays, fit.train, search, procedure.validation)
+        return contract.circuit_of(fit.train.fit(search.model, selection.params))
 
 
 def _notes(explanation: Explanation) -> list[str]:
@@ -197,7 +200,7 @@ def _notes(explanation: Explanation) -> list[str]:
             "Z is not symmetric. The modes describe its symmetric part; the gains and lateral "
             "weights are those of the whole Z."
         )
-    if any(match.tied.any() for match in explanation.alignments.values()):
+    if any(alignment.tied.any() for alignment in explanation.alignments.values()):
         notes.append(
             "Some eigenvalues nearly tie, so those alignments are angles to their joint subspace."
         )
@@ -206,3 +209,95 @@ def _notes(explanation: Explanation) -> list[str]:
             "The decomposition was still drifting when stopped: its modes and diagonal trade off."
         )
     return notes
+
+
+# What refits on parts of the data say: how many modes to explain, and how stable they are.
+
+
+def _count_modes(fit: FinalFit, data: ArrangedData, procedure: Procedure) -> int:
+    """How many modes to explain: the model's own number, or the one that predicts best."""
+    counts = procedure.mode_counts
+    if contract.has_parameter(fit.model, "n_components"):
+        return fit.model.n_components
+    if len(counts) == 1 or not contract.circuit_of(fit.model).weights.any():
+        return counts[0]
+    return _fewest_modes(fit.model, procedure.validation.outer_folds(data.arrays), counts)
+
+
+def _fewest_modes(model: Any, folds: Iterable[Fold], counts: Sequence[int]) -> int:
+    """The fewest modes with which a model's circuit predicts held-out pairs as well as with any."""
+    errors, observed = np.zeros(len(counts)), []
+    for fold in folds:
+        values = fold.observed[fold.scored]
+        predictions = _predictions_by_modes(fold.train.fit(model, {}), fold.X_test, counts)
+        errors += [np.sum((predicted[fold.scored] - values) ** 2) for predicted in predictions]
+        observed.append(values)
+    pooled = np.concatenate(observed)
+    level_with_best = errors <= errors.min() + PLATEAU * pooled.var() * len(pooled)
+    return counts[int(np.argmax(level_with_best))]
+
+
+def _predictions_by_modes(model: Any, X: Array, counts: Sequence[int]) -> Iterable[Array]:
+    """A model with parts of its own keeps its leading modes, and any other is decomposed."""
+    predict_by_modes = contract.capabilities_of(model).predict_by_modes
+    if predict_by_modes and contract.theory_of(model).parts:
+        yield from predict_by_modes(X, counts)
+        return
+    Z, asymmetry = contract.circuit_of(model).symmetric_part()
+    for count in counts:
+        outputs = decompose_circuit(Z, asymmetry, count).circuit.apply(X)
+        yield outputs @ outputs.T
+
+
+def _stability(
+    fit: FinalFit, modes: Array, data: ArrangedData, procedure: Procedure, stage: Stage
+) -> tuple[list[Circuit], Findings]:
+    """The circuits of refits on halves, if they can give intervals; and the modes' stability."""
+    count, n_stimuli = procedure.config.stability, data.arrays.n_stimuli
+    if not count:
+        return [], Findings()
+    if n_stimuli < FEWEST_STIMULI:
+        limit = (
+            f"No mode stability, and no intervals on gains or weights: refitting on halves needs "
+            f"at least {FEWEST_STIMULI} stimuli, and there are {n_stimuli}."
+        )
+        return [], Findings(notes=[limit])
+    circuits, cosines = [], []
+    for refit in _refits_on_halves(fit, data, procedure, stage("Refits on halves", count)):
+        circuits.append(contract.circuit_of(refit))
+        if len(modes):
+            cosines.append(_cosines_with_refit(modes, refit))
+    metrics: Metrics = {}
+    if cosines:
+        metrics |= per_mode("stability", np.median(cosines, axis=0))
+        metrics |= per_mode("stability_low", np.quantile(cosines, 0.05, axis=0), mean=False)
+    return (circuits if count > 1 else []), Findings(metrics=metrics)
+
+
+def _refits_on_halves(
+    fit: FinalFit, data: ArrangedData, procedure: Procedure, tick: Tick
+) -> Iterable[Any]:
+    """The model refitted on random halves of the stimuli, with λ the same multiple of its unit.
+
+    Halves drawn without replacement vary as much as bootstrap samples do, and never pair a
+    stimulus with its own copy.
+    """
+    validation, n_stimuli = procedure.validation, data.arrays.n_stimuli
+    rng = np.random.default_rng([validation.seed, 5])
+    for _ in range(procedure.config.stability):
+        half = rng.permutation(n_stimuli)[: (n_stimuli + 1) // 2]
+        train = validation.prepare(data.arrays.with_stimuli(half))
+        params = {}
+        if fit.lam_relative is not None:
+            params["lam"] = fit.lam_relative * lam_unit(fit.model, train)
+        yield train.fit(fit.model, params)
+        tick()
+
+
+def _cosines_with_refit(modes: Array, refit: Any) -> Array:
+    """Each mode's |cos| with its match among as many modes of a refit."""
+    parts = leading_parts(contract.theory_of(refit), len(modes))
+    if parts is None:
+        Z, asymmetry = contract.circuit_of(refit).symmetric_part()
+        parts = decompose_circuit(Z, asymmetry, len(modes)).circuit
+    return align(modes, parts.modes).cosines if len(parts.modes) else np.zeros(len(modes))

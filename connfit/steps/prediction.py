@@ -1,94 +1,171 @@
-"""How well the model predicts held-out data, and how surely."""
+"""How well the model predicts held-out data, beside each baseline, and how surely."""
 
-import json
 import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from connfit._arrays import Array
 from connfit._progress import Stage
 from connfit.errors import ConnfitWarning
-from connfit.evaluation import intervals
+from connfit.evaluation.baselines import Baseline
 from connfit.evaluation.ceiling import noise_ceiling
-from connfit.evaluation.held_out import HeldOut, cross_validate
-from connfit.evaluation.permutation import null_scores, p_value
-from connfit.evaluation.scores import Totals
-from connfit.findings import Findings
-from connfit.steps import evidence, sensitivity
-from connfit.steps.data_summary import DataSummary
-from connfit.steps.layout import Layout
-
-_SEEN = (
-    "With cv={}, the fit has seen every stimulus, so it can score highly from memory even if the "
-    "two layers are unrelated. The input-blind baseline shows what memory alone scores. Use "
-    "cv=stimuli to test whether the circuit predicts new stimuli."
+from connfit.evaluation.held_out import HeldOut, cross_validate, null_scores, permutation_p
+from connfit.evaluation.scores import (
+    SCOPES,
+    Bootstrap,
+    Comparison,
+    Interval,
+    Totals,
+    chief_scope,
+    comparisons_table,
+    weighted,
+    why_no_intervals,
 )
+from connfit.evaluation.splits import count_folds
+from connfit.findings import Findings, Metrics, rows_of
+from connfit.steps.animals import score_across_animals
+from connfit.steps.arrangement import ArrangedData
+from connfit.steps.procedure import Procedure
+
+# A stimulus sways the score if leaving it out moves R² by this much,
+_LARGE_MOVE = 0.1
+# and by this many times as much as leaving out a typical one does.
+_TIMES_TYPICAL = 4
+_MOST_NAMED = 3
+# Fewer modes are clearly worse than all if the whole interval on their loss of R² lies above this.
+_NEGLIGIBLE = 0.005
 
 
-def score_held_out(layout: Layout, stage: Stage) -> Findings:
-    plan, panel = layout.plan, layout.panel
-    validation, scheme = plan.validation, plan.validation.scheme
-    steps = validation.n_outer(panel) * (scheme.n_inner + 1)
-    tick = stage("Nested folds", steps)
-    held_out = cross_validate(panel, plan.search, validation, plan.baselines, True, tick)
+def score_held_out(data: ArrangedData, procedure: Procedure, stage: Stage) -> Findings:
+    """Cross-validate the model, the baselines and any second model on the same folds."""
+    arrays, validation, config = data.arrays, procedure.validation, procedure.config
+    n_folds = count_folds(arrays, validation.cv)
+    n_fits = n_folds * validation.cv.n_repeats * (validation.cv.n_inner + 1)
+    tick = stage("Nested folds", n_fits)
+    held_out = cross_validate(
+        arrays, procedure.search, validation, procedure.baselines, by_modes=True, tick=tick
+    )
     rival = None
-    if plan.rival is not None:
-        rival = cross_validate(panel, plan.rival, validation, (), tick=stage("Second model", steps))
+    if procedure.rival is not None:
+        tick = stage("Second model", n_fits)
+        rival = cross_validate(arrays, procedure.rival, validation, baselines=(), tick=tick)
 
-    units, pairs = scheme.resampled_units(panel), held_out.totals["pairs"]
-    bootstrap = intervals.Bootstrap(units, plan.config.bootstrap, validation.seed)
-    scores, comparisons = evidence.compare_scores(held_out, rival, plan.baselines, bootstrap)
-    metrics = evidence.score_metrics(scores, comparisons)
-    if len(deals := held_out.deal_scores) > 1:
-        metrics |= {"r2_test_min": min(deals), "r2_test_max": max(deals)}
-    notes = [] if scheme.unit == "stimuli" else [_SEEN.format(scheme.name)]
-    if scheme.n_folds(panel) < scheme.n_splits:
-        what = scheme.name.replace("_", " ")
-        notes.append(f"There are only enough {what} for {scheme.n_folds(panel)} folds.")
-    if plan.config.bootstrap and (reason := intervals.why_no_intervals(units)):
-        notes.append(f"No intervals on the scores: {reason}.")
-
-    found = held_out_findings(held_out, layout.summary) | Findings(
-        metrics=metrics,
-        tables={"scores": evidence.comparisons_table(comparisons)},
-        texts={"scope": evidence.chief_scope(plan.search.model, list(scores))},
-        notes=notes,
+    bootstrap = Bootstrap(held_out.units, config.bootstrap, validation.seed)
+    scores, comparisons = compare_scores(held_out, rival, procedure.baselines, bootstrap)
+    scope = chief_scope(procedure.search.model, list(scores))
+    findings = Findings(
+        metrics=_score_metrics(scores, comparisons, held_out.deal_scores),
+        tables={"scores": comparisons_table(comparisons)},
+        arrays={"n_folds": n_folds},
+        texts={"scope": scope},
+        notes=_notes_on_folds(procedure, held_out, n_folds),
     )
-    if influence := sensitivity.influence(pairs, layout.summary.stimulus_labels):
-        found |= influence.findings()
-    if curve := sensitivity.mode_curve(pairs, bootstrap):
-        found |= curve.findings()
-    best = max(scores[scope].value for scope in ("pairs", "anchored") if scope in scores)
-    return found | _ceiling(layout, best) | _permutation_test(layout, scores["pairs"].value, stage)
+    by_animal = {data.animals[i]: own for i, own in held_out.animal_scores.items()}
+    return (
+        _predictions(held_out, data)
+        | findings
+        | _influential_stimuli(held_out.totals["pairs"], data.stimulus_labels)
+        | _scores_by_modes_kept(held_out.totals["pairs"], bootstrap)
+        | _ceiling(data, procedure, scores)
+        | _permutation_test(data, procedure, scores["pairs"].value, stage)
+        | score_across_animals(by_animal, scope, procedure.baselines, n_folds)
+    )
 
 
-def _ceiling(layout: Layout, score: float) -> Findings:
-    ceiling = noise_ceiling(layout.panel, layout.plan.validation, layout.plan.config.ceiling)
-    if ceiling.value is not None and score > ceiling.value + 1e-3:
-        warnings.warn(
-            f"Held-out R², {score:.3f}, exceeds the noise ceiling, {ceiling.value:.3f}. Both are "
-            "estimates, but a large excess means that the ceiling's assumptions fail, or that the "
-            "two layers share noise. Do not quote R² as a share of this ceiling.",
-            ConnfitWarning,
-            stacklevel=2,
+def compare_scores(
+    held_out: HeldOut, rival: HeldOut | None, baselines: Sequence[Baseline], bootstrap: Bootstrap
+) -> tuple[dict[str, Interval], list[Comparison]]:
+    """The model's score in each scope that it has, and its comparison with each opponent there."""
+    scores, comparisons = {}, []
+    for scope_name, scope in SCOPES.items():
+        totals = held_out.totals.get(scope.totals)
+        if totals is None or totals.r2(scope.predictor) is None:
+            continue
+        scores[scope_name] = bootstrap.r2(totals, scope.predictor)
+        # An opponent is its name, the sums that hold its errors, and its name in those.
+        # Anchored predictions are compared only with their like.
+        opponents = [
+            (baseline.name, totals, baseline.name)
+            for baseline in baselines
+            if baseline.anchored or scope_name != "anchored"
+        ]
+        if rival is not None and scope.totals in rival.totals:
+            opponents.append(("versus", rival.totals[scope.totals], scope.predictor))
+        for opponent, opponent_totals, predictor in opponents:
+            opponent_r2 = opponent_totals.r2(predictor)
+            if opponent_r2 is not None:
+                lead = bootstrap.difference(totals, scope.predictor, opponent_totals, predictor)
+                comparisons.append(Comparison(scope_name, opponent, opponent_r2, lead))
+    return scores, comparisons
+
+
+def with_responses_in_verdict(findings: Findings) -> Findings:
+    """For a model of matched channels, add to the verdict how well it predicts the responses."""
+    if findings.texts["scope"] != "responses":
+        return findings
+    (scaled,) = (
+        row
+        for row in rows_of(findings.tables["scores"])
+        if row["scored_on"] == SCOPES["responses"].title and row["against"] == "scaled"
+    )
+    if scaled["low"] is None:
+        opening = "There is no interval to say whether the fit beats"
+    elif scaled["verdict"] == "better":
+        opening = "The fit beats"
+    elif scaled["verdict"] == "worse":
+        opening = "The fit is worse than"
+    else:
+        opening = "The fit is not shown to beat"
+    lead = Interval(scaled["difference"], scaled["low"], scaled["high"])
+    verdict = (
+        f"{findings.texts['verdict']} All this concerns the geometry, which a rotation of the "
+        "channels leaves alone. The matched model predicts the held-out responses themselves with "
+        f"R² {findings.metrics['r2_responses']:z.2f}. {opening} the input with one overall gain: "
+        f"ΔR² = {lead.text('+.3f')}."
+    )
+    return replace(findings, texts=findings.texts | {"verdict": verdict})
+
+
+def _score_metrics(
+    scores: Mapping[str, Interval], comparisons: Sequence[Comparison], deal_scores: Sequence[float]
+) -> Metrics:
+    metrics: Metrics = {}
+    for scope_name, score in scores.items():
+        metrics |= score.metrics(SCOPES[scope_name].score)
+    for comparison in comparisons:
+        scope, opponent = SCOPES[comparison.scope], comparison.opponent
+        # A baseline has one score on the pairs, but a second model may have an anchored one too.
+        if comparison.scope == "anchored" and opponent == "versus":
+            metrics["r2_versus_anchored"] = comparison.opponent_r2
+        else:
+            metrics[scope.opponent_score.format(opponent)] = comparison.opponent_r2
+        metrics |= comparison.difference.metrics(scope.delta.format(opponent))
+    if len(deal_scores) > 1:
+        metrics |= {"r2_test_min": min(deal_scores), "r2_test_max": max(deal_scores)}
+    return metrics
+
+
+def _notes_on_folds(procedure: Procedure, held_out: HeldOut, n_folds: int) -> list[str]:
+    cv, notes = procedure.validation.cv, []
+    if cv.unit != "stimuli":
+        notes.append(
+            f"With cv={cv.name}, the fit has seen every stimulus, so it can score highly from "
+            "memory even if the two layers are unrelated. The input-blind baseline shows what "
+            "memory alone scores. Use cv=stimuli to test whether the circuit predicts new stimuli."
         )
-    return Findings(metrics={"r2_ceiling": ceiling.value}, notes=[ceiling.note])
+    if n_folds < cv.n_splits:
+        notes.append(f"There are only enough {cv.name.replace('_', ' ')} for {n_folds} folds.")
+    reason = why_no_intervals(held_out.units)
+    if procedure.config.bootstrap and reason:
+        notes.append(f"No intervals on the scores: {reason}.")
+    return notes
 
 
-def _permutation_test(layout: Layout, score: float, stage: Stage) -> Findings:
-    plan = layout.plan
-    if not (count := plan.config.permutations):
-        return Findings(arrays={"null_scores": np.empty(0)})
-    tick = stage("Permutations", count)
-    null = null_scores(layout.panel, plan.search, plan.validation, count, tick)
-    return Findings(
-        metrics={"p_permutation": p_value(score, null), "r2_null_mean": null.mean()},
-        arrays={"null_scores": null},
-        notes=[f"With {count} permutations, p cannot fall below {1 / (count + 1):.3g}."],
-    )
-
-
-def held_out_findings(held_out: HeldOut, data: DataSummary) -> Findings:
-    """Of the errors, only the model's are kept, which are all that a comparison of runs needs."""
+def _predictions(held_out: HeldOut, data: ArrangedData) -> Findings:
+    """The held-out values and their predictions, with the sums that a comparison of runs needs."""
     arrays = {
         "observed": held_out.observed,
         "predicted": held_out.predicted,
@@ -97,47 +174,88 @@ def held_out_findings(held_out: HeldOut, data: DataSummary) -> Findings:
         "resampled_units": held_out.units,
         "deal_scores": held_out.deal_scores,
     }
-    for kind, sums in held_out.totals.items():
-        arrays |= {f"{kind}_count": sums.count, f"{kind}_sum": sums.observed}
-        arrays[f"{kind}_squares"] = sums.squares
-        arrays |= {f"{kind}_errors_{who}": sums.errors.get(who) for who in ("model", "anchored")}
-    responses = {
-        "predicted_responses": held_out.predicted_responses,
-        "observed_responses": held_out.observed_responses,
-    }
+    for kind, totals in held_out.totals.items():
+        arrays |= totals.to_arrays(kind)
+    tables = {}
+    if held_out.predicted_responses is not None and held_out.observed_responses is not None:
+        channels = data.dataset.output.channels
+        tables["predicted_responses"] = data.by_stimulus(held_out.predicted_responses, channels)
+        tables["observed_responses"] = data.by_stimulus(held_out.observed_responses, channels)
+    return Findings(arrays=arrays, tables=tables, texts={"folds_digest": held_out.folds_digest})
+
+
+def _influential_stimuli(pairs: Totals, labels: Sequence[str]) -> Findings:
+    """The stimuli that sway the score, with the R² without each, and without them all.
+
+    Their pairs are left out of the score; the fits that trained on them stay as they are.
+    """
+
+    def scores(copies: Array) -> Array:
+        return 1 - weighted(pairs.errors["model"], copies) / pairs.spread(copies)
+
+    n = len(labels)
+    without_each = scores(1 - np.eye(n))
+    moves = np.nan_to_num(np.abs(without_each - scores(np.ones((1, n)))[0]))
+    threshold = max(_LARGE_MOVE, _TIMES_TYPICAL * float(np.median(moves)))
+    swaying = [i for i in np.argsort(-moves)[:_MOST_NAMED] if moves[i] > threshold]
+    if not swaying:
+        return Findings()
+    others = np.ones((1, n))
+    others[0, swaying] = 0
     return Findings(
-        arrays=arrays,
-        tables={name: data.by_stimulus(y, data.output_channels) for name, y in responses.items()},
-        texts={
-            "folds_digest": held_out.folds_digest,
-            "held_out_animals": json.dumps(list(held_out.animal_scores.items())),
+        metrics={"r2_test_without": scores(others)[0]},
+        arrays={
+            "influential_stimuli": [labels[i] for i in swaying],
+            "r2_without_each": without_each[swaying],
         },
     )
 
 
-def held_out_in(found: Findings) -> HeldOut:
-    arrays = found.arrays
+def _scores_by_modes_kept(pairs: Totals, bootstrap: Bootstrap) -> Findings:
+    """Held-out R² when each fold's circuit keeps only its strongest modes."""
+    rows = []
+    for predictor in pairs.errors:
+        if predictor.startswith("modes_"):
+            loss = bootstrap.difference(pairs, "model", pairs, predictor)
+            rows.append(
+                {
+                    "modes": int(predictor.removeprefix("modes_")),
+                    "r2": 1 - float(bootstrap.unexplained(pairs, predictor)[0]),
+                    "below_all": loss.value,
+                    "low": loss.low,
+                    "high": loss.high,
+                }
+            )
+    metrics: Metrics = {f"r2_modes_{row['modes']}": row["r2"] for row in rows}
+    enough = [row["modes"] for row in rows if row["low"] is not None and row["low"] <= _NEGLIGIBLE]
+    metrics["n_modes_enough"] = enough[0] if enough else None
+    return Findings(metrics=metrics, tables={"modes_kept": pd.DataFrame(rows)})
 
-    def totals(kind: str) -> Totals:
-        count, total, squares = (arrays[f"{kind}_{part}"] for part in ("count", "sum", "squares"))
-        errors = {who: arrays.get(f"{kind}_errors_{who}") for who in ("model", "anchored")}
-        return Totals(count, total, squares, {who: x for who, x in errors.items() if x is not None})
 
-    def responses(name: str) -> np.ndarray | None:
-        if name not in found.tables:
-            return None
-        return found.tables[name].iloc[:, -len(arrays["output_channels"]) :].to_numpy(copy=True)
+def _ceiling(data: ArrangedData, procedure: Procedure, scores: Mapping[str, Interval]) -> Findings:
+    ceiling = noise_ceiling(data.arrays, procedure.validation, procedure.config.ceiling)
+    best = max(scores[scope].value for scope in ("pairs", "anchored") if scope in scores)
+    if ceiling.value is not None and best > ceiling.value + 1e-3:
+        warnings.warn(
+            f"Held-out R², {best:.3f}, exceeds the noise ceiling, {ceiling.value:.3f}. Both are "
+            "estimates, but a large excess means that the ceiling's assumptions fail, or that the "
+            "two layers share noise. Do not quote R² as a share of this ceiling.",
+            ConnfitWarning,
+            stacklevel=2,
+        )
+    return Findings(metrics={"r2_ceiling": ceiling.value}, notes=[ceiling.note])
 
-    return HeldOut(
-        observed=arrays["observed"],
-        predicted=arrays["predicted"],
-        fold_lams=arrays["fold_lams"],
-        folds_digest=found.texts["folds_digest"],
-        anchored=arrays.get("anchored"),
-        totals={k: totals(k) for k in ("pairs", "unseen", "responses") if f"{k}_count" in arrays},
-        units=arrays.get("resampled_units"),
-        observed_responses=responses("observed_responses"),
-        predicted_responses=responses("predicted_responses"),
-        deal_scores=arrays["deal_scores"].tolist(),
-        animal_scores=dict(json.loads(found.texts["held_out_animals"])),
+
+def _permutation_test(
+    data: ArrangedData, procedure: Procedure, score: float, stage: Stage
+) -> Findings:
+    count = procedure.config.permutations
+    if not count:
+        return Findings(arrays={"null_scores": np.empty(0)})
+    tick = stage("Permutations", count)
+    null = null_scores(data.arrays, procedure.search, procedure.validation, count, tick)
+    return Findings(
+        metrics={"p_permutation": permutation_p(score, null), "r2_null_mean": null.mean()},
+        arrays={"null_scores": null},
+        notes=[f"With {count} permutations, p cannot fall below {1 / (count + 1):.3g}."],
     )

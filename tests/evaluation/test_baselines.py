@@ -4,11 +4,11 @@ from sklearn.linear_model import LinearRegression, RidgeCV
 
 from connfit import Dataset, PosteriorConnectivity, simulate
 from connfit.evaluation.baselines import BASELINES, Known
+from connfit.evaluation.folds import CrossValidation
 from connfit.evaluation.held_out import cross_validate
-from connfit.evaluation.intervals import Bootstrap
-from connfit.evaluation.nested import CrossValidation
-from connfit.evaluation.schemes import Panel
+from connfit.evaluation.scores import Bootstrap
 from connfit.evaluation.selection import Search
+from connfit.evaluation.splits import LayerArrays
 from tests.problems import quick
 
 BY_NAME = {baseline.name: baseline for baseline in BASELINES}
@@ -67,13 +67,13 @@ def test_where_no_stimulus_is_held_out_the_blind_baseline_is_shrunk_as_far_as_it
 
 def test_the_shortcuts_for_many_stimuli_keep_every_score(monkeypatch):
     def found():
-        held_out = cross_validate(panel, search, CrossValidation(), by_modes=True)
+        held_out = cross_validate(arrays, search, CrossValidation(), by_modes=True)
         pairs, bootstrap = held_out.totals["pairs"], Bootstrap(np.arange(30), 50, 0)
         return held_out.scores()["pairs"] | vars(
             bootstrap.difference(pairs, "model", pairs, "ridge")
         )
 
-    panel, search = Panel.of(simulate(8, 30)), Search(PosteriorConnectivity())
+    arrays, search = LayerArrays.of(simulate(8, 30)), Search(PosteriorConnectivity())
     expected = found()
     monkeypatch.setattr("connfit.evaluation.baselines._MANY", 0)
     monkeypatch.setattr("connfit.evaluation.scores._LARGE", 0)

@@ -1,16 +1,14 @@
-
 import numpy as np
 import pytest
 from scipy import stats
 
 from connfit import Dataset, DiagonalConnectivity, FreeConnectivity, PosteriorConnectivity, simulate
-from connfit.config import SCHEMES
+from connfit.config import SCHEMES, CvSettings
 from connfit.evaluation.ceiling import noise_ceiling
-from connfit.evaluation.intervals import Bootstrap, across_animals
-from connfit.evaluation.nested import CrossValidation
-from connfit.evaluation.permutation import p_value
-from connfit.evaluation.schemes import Panel, Scheme
-from connfit.evaluation.scores import Totals, weighted
+from connfit.evaluation.folds import CrossValidation
+from connfit.evaluation.held_out import permutation_p
+from connfit.evaluation.scores import Bootstrap, Totals, across_animals, weighted
+from connfit.evaluation.splits import LayerArrays, resampled_units
 from tests.problems import THREE_FOLDS, planted, quick, random_pair
 
 POSTERIOR = PosteriorConnectivity()
@@ -32,7 +30,7 @@ def test_a_resample_scores_the_pairs_of_its_copies_but_never_a_copy_with_itself(
 
 def test_groups_are_resampled_whole():
     data = simulate(12, 24)
-    units = Scheme("groups").resampled_units(Panel.of(data))
+    units = resampled_units(LayerArrays.of(data), CvSettings("groups"))
     copies = Bootstrap(units, 100, 0).copies
     assert np.array_equal(copies[:, :6], copies[:, 6:12])
     assert len(np.unique(copies[:, :6], axis=0)) > 50
@@ -57,7 +55,7 @@ def test_the_ceiling_is_what_the_noise_free_similarity_scores(noise):
         clean, noisy = (simulate(80, 30, 6, level, seed=seed) for level in (0, noise))
         observed = (noisy.y @ noisy.y.T)[OFF]
         truth.append(1 - np.mean((observed - (clean.y @ clean.y.T)[OFF]) ** 2) / observed.var())
-        found.append(noise_ceiling(Panel.of(noisy), CrossValidation()).value)
+        found.append(noise_ceiling(LayerArrays.of(noisy), CrossValidation()).value)
     # The test for noise that stimuli share errs once in a hundred.
     assert found.count(None) <= 2
     assert np.nanmean(np.array(found, dtype=float)) == pytest.approx(np.mean(truth), abs=0.04)
@@ -75,7 +73,7 @@ def test_the_ceiling_from_channels_is_what_the_whole_population_scores():
             1
             - np.mean((observed - (population @ population.T)[OFF] / 20_000) ** 2) / observed.var()
         )
-        panel = Panel.of(Dataset(sample, sample))
+        panel = LayerArrays.of(Dataset(sample, sample))
         found.append(noise_ceiling(panel, CrossValidation(), "channels").value)
     assert (
         "random sample of similar cells" in noise_ceiling(panel, CrossValidation(), "channels").note
@@ -88,7 +86,7 @@ def test_the_ceiling_from_channels_is_what_the_whole_population_scores():
 def test_an_offset_in_each_trial_gives_no_ceiling(shape):
     data = simulate(80, 30, 6)
     offsets = np.random.default_rng(0).normal(0, 0.3, shape)
-    panel = Panel.of(data.replace(outputs=data.outputs + offsets))
+    panel = LayerArrays.of(data.replace(outputs=data.outputs + offsets))
     ceiling = noise_ceiling(panel, CrossValidation())
     assert ceiling.value is None
     assert "share a part of their noise" in ceiling.note
@@ -107,10 +105,10 @@ def test_the_permutation_test_tells_a_link_from_none():
     linked = simulate(20, 12)
     result = quick(linked, **settings)
     assert result.metrics["p_permutation"] == 1 / 20
-    assert len(set(result.null_scores)) == 19
+    assert len(set(result.arrays["null_scores"])) == 19
     unlinked = linked.replace(outputs=linked.outputs[:, np.random.default_rng(0).permutation(12)])
     assert quick(unlinked, **settings).metrics["p_permutation"] > 0.1
-    assert p_value(1.0, np.array([0.0, 1.0, 2.0])) == 3 / 4
+    assert permutation_p(1.0, np.array([0.0, 1.0, 2.0])) == 3 / 4
 
 
 def test_a_second_model_is_compared_on_the_same_folds():
@@ -178,7 +176,7 @@ def test_repeats_give_the_range_over_their_deals():
     data = simulate(20, 12)
     once = quick(data, model=POSTERIOR).metrics
     result = quick(data, model=POSTERIOR, cv={"n_repeats": 3})
-    deals, m = result.held_out.deal_scores, result.metrics
+    deals, m = result.arrays["deal_scores"], result.metrics
     assert deals[0] == pytest.approx(once["r2_test"])
     assert m["r2_test_min"] == min(deals) < m["r2_test"] < max(deals) == m["r2_test_max"]
     assert "r2_test_min" not in once
@@ -189,13 +187,14 @@ def test_a_stimulus_that_carries_the_score_is_named():
     X, y = 1 + rng.normal(size=(2, 20, 30))
     X[7], y[7] = 12 + X[7], 12 + y[7]
     result = quick(X, y, lam_grid=1e30)
-    assert result.influence.stimuli == ["8"]
+    assert list(result.arrays["influential_stimuli"]) == ["8"]
     others = np.triu(np.outer(*[np.arange(20) != 7] * 2), 1)
-    totals = result.held_out.totals["pairs"]
-    count, observed = totals.count[others], result.held_out.observed[others]
+    totals = Totals.from_arrays(result.arrays, "pairs")
+    count, observed = totals.count[others], result.arrays["observed"][others]
     spread = totals.squares[others].sum() - (count @ observed) ** 2 / count.sum()
     without = 1 - totals.errors["model"][others].sum() / spread
     assert result.metrics["r2_test_without"] == pytest.approx(without)
     assert result.metrics["r2_test"] > 0.8 > without
-    assert f"without 8 it falls to {without:.3f}" in str(result)
-    assert quick(*planted(n_stimuli=30, n_channels=8)[:2], model=POSTERIOR).influence is None
+    assert f"{without:.3f}" in str(result)
+    even = quick(*planted(n_stimuli=30, n_channels=8)[:2], model=POSTERIOR)
+    assert "influential_stimuli" not in even.arrays

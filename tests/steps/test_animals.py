@@ -93,7 +93,7 @@ def test_averaging_over_animals_takes_each_name_s_mean():
     assert mean.input.channels == tuple(f"channel {i}" for i in range(1, 7))
     assert mean.X[:, 1:] == pytest.approx(by_animal.mean(axis=1)[:, 1:])
     assert mean.X[:, 0] == pytest.approx(by_animal[:, [0, 2, 3], 0].mean(axis=1))
-    assert len(quick(partial, model=POSTERIOR, animals="average").circuit.base) == 6
+    assert len(quick(partial, model=POSTERIOR, animals="average").tables["gains"]) == 6
     assert "links channels of different animals" in quick(partial, model=POSTERIOR).notes[0]
 
 
@@ -116,7 +116,7 @@ def test_a_held_out_animal_leaves_both_layers(monkeypatch):
     expected = stats.t.interval(0.95, 3, gains.mean(), gains.std() * np.sqrt(1 / 4 + 1 / 3))
     ends = [result.metrics[f"animals_delta_identity_{end}"] for end in ("low", "high")]
     assert ends == pytest.approx(expected)
-    assert "Across 4 animals, each predicted from the others" in str(result)
+    assert (result.texts["animals"], result.metrics["n_animals"]) == ("held out", 4)
 
 
 def test_animals_may_lack_channels_and_layers():
@@ -125,7 +125,7 @@ def test_animals_may_lack_channels_and_layers():
         return animal in rare.get(name, (animal,)) and (layer, animal) != ("input", "animal 4")
 
     result = quick(only(FLIES, keep), model=MATCHED, cv="channel_groups")
-    assert result.data.input_channels == [f"channel {i}" for i in range(2, 7)]
+    assert list(result.tables["gains"]["channel"]) == [f"channel {i}" for i in range(2, 7)]
     assert "only one animal has" in " ".join(result.notes)
     assert "animal 3, animal 4: some or all input channels" in " ".join(result.notes)
     assert result.metrics["n_animals"] == 4
@@ -151,8 +151,9 @@ def test_each_animal_can_have_a_circuit_of_its_own(tmp_path):
     alone = quick(X, y, model=MATCHED, cv=THREE_FOLDS)
     tables = result.tables
     assert tables["animal_scores"]["model"][2] == pytest.approx(alone.metrics["r2_responses"])
-    assert tables["animal_gains"]["animal 3"].to_numpy() == pytest.approx(alone.circuit.diagonal())
-    W, pair = np.linalg.inv(alone.circuit.dense()), tables["animal_pairs"].iloc[0]
+    Z = alone.model[-1].connectivity_
+    assert tables["animal_gains"]["animal 3"].to_numpy() == pytest.approx(Z.diagonal())
+    W, pair = np.linalg.inv(Z), tables["animal_pairs"].iloc[0]
     to, source = (int(pair[end].split()[1]) - 1 for end in ("to", "from"))
     assert pair["animal 3"] == pytest.approx(W[to, source])
     result.save(tmp_path, figures=False)

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import minimize
 
 from connfit import decompose
-from connfit.post.boxed import compare_losses
+from connfit.post.explanation import compare_losses
 from connfit.solvers.free import solve_dense
 from tests.problems import boxed_loss, planted, top_unit
 

@@ -62,10 +62,10 @@ def test_what_needs_channels_is_left_out_with_one_note(model, tmp_path):
     quick(MATRICES, model=model, shuffles=1, stability=2).save(tmp_path)
     result = load_run(tmp_path)
     assert sum("needs its channels" in note for note in result.notes) == 1
-    assert result.circuit is result.readout is result.explanation is None
+    assert not {"z_base", "diagonal", "modes"} & set(result.arrays)
     assert not {"gains", "lateral_weights", "modes_over_channels"} & set(result.tables)
     assert not [x for x in result.metrics if x.startswith(("diag", "align", "r2_strength"))]
-    assert {claim.verdict for claim in result.claims[2:]} == {"not tested"}
+    assert set(result.tables["claims"]["verdict"][2:]) == {"not tested"}
     assert "modes_over_stimuli" in result.figure_names
     assert "similarity matrix" in result.methods
     assert result.model.predict_similarity(K[:3]).shape == (3, 3)

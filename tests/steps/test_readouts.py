@@ -8,8 +8,9 @@ from connfit import (
     InputError,
     LowRankConnectivity,
 )
-from connfit.circuit import lateral
-from connfit.circuit.readouts import entries, lateral_weights, read_circuit
+from connfit.circuit import readouts
+from connfit.circuit.factored import entries
+from connfit.circuit.readouts import lateral_weights, read_circuit
 from connfit.estimators.matched import MatchedConnectivity
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.matched import STRUCTURES
@@ -46,9 +47,11 @@ def test_every_model_is_the_steady_state_of_its_lateral_weights(model):
     Z = model.connectivity_
     assert np.allclose((identity + lateral_weights(circuit).dense()) @ Z, identity, atol=1e-10)
     readout = read_circuit(circuit, names(12), n_pairs=200)
-    assert np.allclose(readout.gains["gain"], Z.diagonal())
+    assert np.allclose(readout.tables["gains"]["gain"], Z.diagonal())
     off = Z[identity == 0]
-    assert len(readout.strongest_pairs) == np.count_nonzero(off) / (1 + np.allclose(Z, Z.T))
+    assert len(readout.tables.get("strongest_pairs", ())) == np.count_nonzero(off) / (
+        1 + np.allclose(Z, Z.T)
+    )
 
 
 @pytest.mark.parametrize("symmetric", [True, False])
@@ -75,43 +78,49 @@ def singular_circuits():
 def test_a_singular_circuit_says_so(circuit):
     assert lateral_weights(circuit) is None
     readout = read_circuit(circuit, names(len(circuit.base)), resamples=[circuit] * 2)
-    assert "singular" in readout.notes[0]
-    assert readout.strongest_pairs.empty and readout.lateral_weights.empty
-    assert readout.gains["self_weight"].isna().all() and readout.gains["gain_low"].notna().all()
+    assert "singular" in readout.arrays["readout_notes"][0]
+    assert list(readout.tables) == ["gains"]
+    assert (
+        readout.tables["gains"]["self_weight"].isna().all()
+        and readout.tables["gains"]["gain_low"].notna().all()
+    )
 
 
 def test_inhibition_is_positive_and_runs_from_column_to_row():
     W = np.array([[0.25, 0, 0], [0.5, 0, 0], [0, -0.2, 0]])
     readout = read_circuit(Circuit.of(np.linalg.inv(np.eye(3) + W)), ["a", "to", "c"])
-    assert readout.strongest_pairs.round(9).to_numpy().tolist() == [
+    assert readout.tables["strongest_pairs"].round(9).to_numpy().tolist() == [
         ["inhibitory", "a", "to", 0.5],
         ["excitatory", "to", "c", -0.2],
     ]
-    assert readout.gains.round(9).iloc[0].to_dict() == {
+    assert readout.tables["gains"].round(9).iloc[0].to_dict() == {
         "channel": "a",
         "gain": 0.8,
         "self_weight": 0.25,
     }
-    assert list(readout.lateral_weights) == ["to", "a", "to", "c"]
-    assert np.allclose(readout.lateral_weights.iloc[:, 1:], W)
+    assert list(readout.tables["lateral_weights"]) == ["to", "a", "to", "c"]
+    assert np.allclose(readout.tables["lateral_weights"].iloc[:, 1:], W)
 
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_pairs_and_the_capped_table_equal_a_dense_search(symmetric, seed, monkeypatch):
-    monkeypatch.setattr(lateral, "_TILE", 7)
+    monkeypatch.setattr(readouts, "_TILE", 7)
     circuit = random_circuit(60, symmetric, seed)
     W = np.linalg.inv(circuit.dense()) - np.eye(60)
     off = W - np.diag(W.diagonal())
     readout = read_circuit(circuit, names(60), max_channels=9, n_pairs=11)
-    pairs, ranked = readout.strongest_pairs, np.sort(np.triu(off) if symmetric else off, axis=None)
+    pairs, ranked = (
+        readout.tables["strongest_pairs"],
+        np.sort(np.triu(off) if symmetric else off, axis=None),
+    )
     assert np.allclose(pairs["weight"], [*ranked[:-12:-1], *ranked[:11]])
     to, source = (pairs[end].str[1:].astype(int) for end in ("to", "from"))
     assert np.allclose(pairs["weight"], W[to, source])
     kept = np.sort(np.argsort(-np.sum(off**2 + off.T**2, axis=1))[:9])
-    assert list(readout.lateral_weights["to"]) == [f"g{i}" for i in kept]
-    assert np.allclose(readout.lateral_weights.iloc[:, 1:], W[np.ix_(kept, kept)])
-    assert "9 of 60" in readout.notes[-1]
+    assert list(readout.tables["lateral_weights"]["to"]) == [f"g{i}" for i in kept]
+    assert np.allclose(readout.tables["lateral_weights"].iloc[:, 1:], W[np.ix_(kept, kept)])
+    assert "9 of 60" in readout.arrays["readout_notes"][-1]
     assert np.allclose(
         entries(circuit, [0, 3, 5], [4, 3, 2]), circuit.dense()[[0, 3, 5], [4, 3, 2]]
     )
@@ -119,7 +128,10 @@ def test_pairs_and_the_capped_table_equal_a_dense_search(symmetric, seed, monkey
 
 def test_a_circuit_too_large_to_be_dense_is_read():
     readout = read_circuit(random_circuit(100_000, False), names(100_000))
-    assert readout.lateral_weights.shape == (200, 201) and len(readout.strongest_pairs) == 40
+    assert (
+        readout.tables["lateral_weights"].shape == (200, 201)
+        and len(readout.tables["strongest_pairs"]) == 40
+    )
 
 
 @pytest.mark.parametrize("lam", [1e-3, 1e4])
@@ -133,7 +145,10 @@ def test_intervals_cover_the_mean_fit_however_much_it_is_shrunk(lam):
         halves = [rng.permutation(40)[:20] for _ in range(30)]
         refits = [model.fit(inputs[half], outputs[half]).circuit() for half in halves]
         found = read_circuit(model.fit(inputs, outputs).circuit(), names(300), resamples=refits)
-        covered += [(found.gains["gain_low"] < target) & (target < found.gains["gain_high"])]
+        covered += [
+            (found.tables["gains"]["gain_low"] < target)
+            & (target < found.tables["gains"]["gain_high"])
+        ]
     assert 0.9 < np.mean(covered) < 0.985
 
 
@@ -146,7 +161,9 @@ def test_the_strongest_pairs_of_pure_noise_are_not_declared_real():
         y[:, 3] -= link * X[:, 8]
         refits = [model.fit(X[half], y[half]).circuit() for half in halves]
         circuit = model.fit(X, y).circuit()
-        pairs = read_circuit(circuit, names(20), n_pairs=2, resamples=refits).strongest_pairs
+        pairs = read_circuit(circuit, names(20), n_pairs=2, resamples=refits).tables[
+            "strongest_pairs"
+        ]
         assert (pairs["weight_low"] * pairs["weight_high"] > 0).sum() == expected
     assert (pairs["from"][0], pairs["to"][0]) == ("g8", "g3")
 
@@ -159,9 +176,9 @@ def test_the_weights_intervals_survive_a_few_singular_refits_but_not_many():
         read_circuit(circuit, names(2), resamples=given)
         for given in (refits + [diagonal(1, 0)] * 4, refits[:7] + [diagonal(1, 0)] * 2)
     )
-    assert np.allclose(few.strongest_pairs["weight_high"], [0.5196, -0.2804], atol=0.003)
-    assert many.strongest_pairs["weight_low"].isna().all()
-    assert "too many refits are singular" in many.notes[0]
+    assert np.allclose(few.tables["strongest_pairs"]["weight_high"], [0.5196, -0.2804], atol=0.003)
+    assert many.tables["strongest_pairs"]["weight_low"].isna().all()
+    assert "too many refits are singular" in many.arrays["readout_notes"][0]
 
 
 @pytest.mark.parametrize(
@@ -176,7 +193,7 @@ def test_bad_arguments_are_refused(wrong):
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_with_animals_the_pairs_are_the_strongest_within_one(symmetric):
     circuit, animals = random_circuit(30, symmetric), list("abc") * 10
-    pairs = read_circuit(circuit, names(30), n_pairs=5, animals=animals).strongest_pairs
+    pairs = read_circuit(circuit, names(30), n_pairs=5, animals=animals).tables["strongest_pairs"]
     W = np.linalg.inv(circuit.dense())
     allowed = np.equal.outer(animals, animals) & ~np.eye(30, dtype=bool)
     weights = np.sort(W[np.triu(allowed) if symmetric else allowed])
@@ -192,4 +209,4 @@ def test_a_nearly_singular_circuit_warns_of_its_weights(recwarn):
     assert not recwarn
     with pytest.warns(ConnfitWarning, match="nearly singular"):
         readout = read_circuit(Circuit(np.ones(4), np.array([-0.99]), mode), names(4))
-    assert readout.strongest_pairs["weight"].max() == pytest.approx(99 / 4)
+    assert readout.tables["strongest_pairs"]["weight"].max() == pytest.approx(99 / 4)

@@ -15,7 +15,7 @@ from connfit import (
     describe_change,
     simulate,
 )
-from connfit.evaluation.intervals import Interval
+from connfit.evaluation.scores import Interval
 from connfit.post import claims
 from connfit.post.claims import Grounds
 from connfit.steps import verdict
@@ -131,10 +131,8 @@ def test_a_stimulus_that_spoils_the_score_is_not_said_to_carry_it():
     X, y, _ = planted(n_stimuli=24, n_channels=6)
     y[3] = -y[3] * 2
     result = quick(X, y, model=MODELS[1])
-    assert result.influence.without_each[0] > result.metrics["r2_test"]
-    assert (
-        f"without 4 it rises to {result.influence.without_each[0]:.3f}" in result.influence.sentence
-    )
+    assert result.arrays["influential_stimuli"][0] == "4"
+    assert result.arrays["r2_without_each"][0] > result.metrics["r2_test"]
 
 
 def test_a_planted_circuit_earns_its_claims_and_shows_chance_beside_them():
@@ -144,7 +142,7 @@ def test_a_planted_circuit_earns_its_claims_and_shows_chance_beside_them():
     result = quick(
         data, replicates="trials", preprocess="none", boxed=True, shuffles=2, cv=THREE_FOLDS
     )
-    found = {claim.name: claim for claim in result.claims}
+    found = {claim.name: claim for claim in result.tables["claims"].itertuples()}
     assert result.evidence.outcome == "circuit"
     assert found["Held-out fit"].verdict == found["Two terms, off-diagonal"].verdict == "holds"
     assert (
@@ -153,7 +151,7 @@ def test_a_planted_circuit_earns_its_claims_and_shows_chance_beside_them():
         > 0.75
         > found["Two terms, off-diagonal"].chance
     )
-    assert found["Same solution"].chance is not None
+    assert np.isfinite(found["Same solution"].chance)
     assert found["Orthogonal modes"].verdict == "imposed"
 
 

@@ -109,7 +109,7 @@ def test_responses_are_predicted_in_the_recorded_units(model, preprocess):
     held_out = result.tables["predicted_responses"].iloc[:, 1:].to_numpy()
     for predicted in (held_out, result.model.predict_responses(X)):
         assert np.std(predicted - y) < 0.05 * np.std(y)
-    assert result.held_out.observed_responses == pytest.approx(y)
+    assert result.tables["observed_responses"].iloc[:, 1:].to_numpy() == pytest.approx(y)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_a_run_builds_no_square_array_of_channels(model):
     # Not even one of single bytes.
     assert peak < 6000**2
     assert result.tables["lateral_weights"].shape == (200, 201)
-    assert "200 of 6,000 channels" in " ".join(result.readout.notes)
+    assert "200 of 6,000 channels" in " ".join(result.arrays["readout_notes"])
 
 
 def test_nor_do_its_figures():
