@@ -14,7 +14,7 @@ def quick(*data, **settings):
 
 
 def verdicts(result):
-    return {claim.name: claim.verdict for claim in result.claims}
+    return result.tables["claims"].set_index("name")["verdict"].to_dict()
 
 
 def random_pair(seed=0, n_stimuli=9, n_channels=14, n_outputs=11):

@@ -26,7 +26,7 @@ def test_a_model_with_two_searched_parameters_and_an_asymmetric_circuit(tmp_path
     trials = [layer + 1e-4 * rng.normal(size=(4, 24, 7)) for layer in (X, truth.transform(X))]
     data = Dataset(*trials, input_channels=list("abcdefg"), output_channels=list("abcdefg"))
     result = quick(data, model=Neighbour(), preprocess="none", shuffles=2)
-    assert result.selection.params == {"inhibition": 0.8, "reach": 2}
+    assert (result.metrics["fit_inhibition"], result.metrics["fit_reach"]) == (0.8, 2)
     assert len(result.tables["search"]) == 9
     assert result.metrics["r2_test"] == pytest.approx(1)
     assert not [name for name in result.metrics if name.startswith(("lam", "align", "diag_law"))]

@@ -17,11 +17,10 @@ from connfit.data.dataset import Dataset
 from connfit.data.layer import Positions
 from connfit.errors import InputError
 from connfit.estimators.posterior import PosteriorConnectivity
-from connfit.evaluation.intervals import Bootstrap
-from connfit.evaluation.nested import OuterFit, outer_fits
-from connfit.evaluation.scores import Totals
-from connfit.steps.layout import Layout, lay_out
-from connfit.steps.plan import Plan
+from connfit.evaluation.held_out import OuterFit, outer_fits
+from connfit.evaluation.scores import Bootstrap, Totals
+from connfit.steps.arrangement import ArrangedData, arrange
+from connfit.steps.procedure import Procedure
 
 Row = dict[str, Any]
 _NUMBERS = (
@@ -56,7 +55,9 @@ def compare_conditions(
     if not isinstance(conditions, Mapping) or len(conditions) < 2:
         raise InputError('Give two or more conditions by name, as in {"before": a, "after": b}.')
     datasets = {name: _as_dataset(name, each) for name, each in conditions.items()}
-    plan = Plan.of(Config(model=PosteriorConnectivity(), preprocess={"center": center}, seed=seed))
+    plan = Procedure.of(
+        Config(model=PosteriorConnectivity(), preprocess={"center": center}, seed=seed)
+    )
     found: dict[tuple[str, ...], Row] = {}
     for pair in combinations(sorted(datasets, key=str), 2):
         rows = _compare_pair({name: datasets[name] for name in pair}, plan, replicates)
@@ -84,7 +85,7 @@ def _as_dataset(name: str, condition: Any) -> Dataset:
     return data.in_name_order()
 
 
-def _compare_pair(pair: dict[str, Dataset], plan: Plan, replicates: str) -> list[Row]:
+def _compare_pair(pair: dict[str, Dataset], plan: Procedure, replicates: str) -> list[Row]:
     """The row from the first to the second, and the row back."""
     try:
         pair, notes = _with_common_stimuli(pair)
@@ -124,21 +125,21 @@ def _with_common_stimuli(pair: dict[str, Dataset]) -> tuple[dict[str, Dataset], 
     return dict(zip(pair, (first, second.replace(stimuli=first.stimuli)), strict=True)), notes
 
 
-def _transfers(datasets: list[Dataset], plan: Plan) -> list[Row]:
+def _transfers(datasets: list[Dataset], plan: Procedure) -> list[Row]:
     one, other = datasets
     is_matrix = (one.input.kind, other.input.kind) != ("responses", "responses")
     if is_matrix and not np.array_equal(one.inputs, other.inputs, equal_nan=True):
         raise InputError("It needs the same input channels, and a matrix has none.")
-    layouts = [lay_out(data, plan) for data in datasets]
-    columns = _channel_order(*layouts)
-    fits = [list(outer_fits(x.panel, x.plan.search, x.plan.validation)) for x in layouts]
+    arranged = [arrange(data, plan) for data in datasets]
+    columns = _channel_order(arranged[0][0], arranged[1][0])
+    fits = [list(outer_fits(data.arrays, own.search, own.validation)) for data, own in arranged]
     return [
         _transfer(fits[0], fits[1], columns, plan.config.seed),
         _transfer(fits[1], fits[0], np.argsort(columns), plan.config.seed),
     ]
 
 
-def _channel_order(first: Layout, second: Layout) -> Index:
+def _channel_order(first: ArrangedData, second: ArrangedData) -> Index:
     """The second's input columns in the order of the first's."""
     ours, theirs = first.dataset.input.channels, second.dataset.input.channels
     if ours == theirs:

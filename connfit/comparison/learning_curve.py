@@ -23,8 +23,8 @@ from connfit.data.dataset import LAYERS, Dataset
 from connfit.errors import InputError
 from connfit.evaluation.held_out import cross_validate
 from connfit.findings import Findings
-from connfit.steps.layout import lay_out
-from connfit.steps.plan import Plan
+from connfit.steps.arrangement import arrange
+from connfit.steps.procedure import Procedure
 
 OUTCOMES = ("untested", "nothing", "strength", "unchanged", "generic", "changed", "circuit")
 AXES = ("stimuli", "replicates")
@@ -47,7 +47,7 @@ def learning_curve(
         texts ``limit`` (``stimuli``, ``replicates``, ``undecided`` or ``untested``) and ``answer``.
     """
     check_count("learning_curve.draws", draws, 5)
-    data, plan = dataset.in_name_order(), Plan.of(Config(**settings))
+    data, plan = dataset.in_name_order(), Procedure.of(Config(**settings))
     layers = [layer_of(data, role, np.arange(len(data.stimuli))) for role in LAYERS]
     replicates = dict(zip(LAYERS, choose_units(data, layers, plan.config.replicates), strict=True))
     units = {"stimuli": {"input": "stimuli"}, "replicates": replicates}
@@ -109,7 +109,7 @@ def _keep(data: Dataset, role: str, unit: str, places: list[int]) -> Dataset:
     return data.with_layer(role, layer)
 
 
-def _measure(data: Dataset | None, plan: Plan) -> dict[str, Any]:
+def _measure(data: Dataset | None, plan: Procedure) -> dict[str, Any]:
     """What is too small to test is ``untested``, and what is too small to score has no R²."""
     found = dict.fromkeys(("r2_test", "agreement", "agreement_width"), np.nan)
     if data is None:
@@ -119,8 +119,8 @@ def _measure(data: Dataset | None, plan: Plan) -> dict[str, Any]:
     value, low, high = (change.metrics.get(f"agreement{x}", np.nan) for x in ("", "_low", "_high"))
     found |= {"agreement": value, "agreement_width": high - low}
     with suppress(InputError):
-        layout = lay_out(data, plan)
-        held_out = cross_validate(layout.panel, layout.plan.search, layout.plan.validation, ())
+        arranged, own = arrange(data, plan)
+        held_out = cross_validate(arranged.arrays, own.search, own.validation, ())
         found["r2_test"] = held_out.scores()["pairs"]["model"]
     return found | {name: name == change.outcome for name in OUTCOMES}
 

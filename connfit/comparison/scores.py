@@ -10,8 +10,7 @@ import pandas as pd
 
 from connfit.config import Config
 from connfit.errors import InputError
-from connfit.evaluation.intervals import Bootstrap, why_no_intervals
-from connfit.evaluation.scores import SCOPES, Totals
+from connfit.evaluation.scores import SCOPES, Bootstrap, Totals, why_no_intervals
 from connfit.report.names import short
 from connfit.storage.runs import Run, Settings, differing, read_runs, skipping_damage
 

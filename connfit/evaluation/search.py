@@ -19,9 +19,8 @@ from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators import contract
 from connfit.estimators.circuit_model import Supervised
 from connfit.estimators.free import FreeConnectivity
-from connfit.evaluation.folds import Fold, Sample, make_fold
-from connfit.evaluation.lam_grid import LamGrid, edge_warning
-from connfit.evaluation.selection import Search, select
+from connfit.evaluation.folds import Fold, TrainingSet, make_fold
+from connfit.evaluation.selection import LamGrid, Search, edge_warning, select
 
 
 class ConnectivityCV(MetaEstimatorMixin, Supervised):
@@ -90,7 +89,7 @@ class ConnectivityCV(MetaEstimatorMixin, Supervised):
         checks.check_structure(outputs, target)
         rows = checks.block_rows(blocks, len(inputs))
         ids = None if blocks is None else np.unique(blocks, return_inverse=True)[1]
-        sample = Sample(inputs, outputs, target, ids)
+        sample = TrainingSet(inputs, outputs, target, ids)
         splits = self._splits(inputs, outputs, groups, rows)
         folds = (_fold(sample, groups, train, test) for train, test in splits)
         grid = search.grid(sample)
@@ -193,7 +192,7 @@ def _predicts_responses(model: Any) -> bool:
     return contract.capabilities_of(model).predict_responses is not None
 
 
-def _fold(sample: Sample, groups: Any, train: Index, test: Index) -> Fold:
+def _fold(sample: TrainingSet, groups: Any, train: Index, test: Index) -> Fold:
     train, test = (np.arange(len(sample.X))[rows] for rows in (train, test))
     if len(train) < 2 or not len(test) or np.intersect1d(train, test).size:
         raise InputError(

@@ -19,7 +19,7 @@ from connfit.errors import InputError
 from connfit.estimators import contract
 from connfit.evaluation.selection import Search
 from connfit.harness.overrides import literal
-from connfit.steps.plan import Plan
+from connfit.steps.procedure import Procedure
 
 # The top-level keys that determine a result.
 SCIENCE_KEYS = (
@@ -57,7 +57,7 @@ def resolved(cfg: DictConfig) -> dict[str, Any]:
 def check_config(cfg: DictConfig) -> None:
     """Raise InputError for any bad setting that can be known without the data."""
     config = resolved(cfg)
-    Plan.of(analysis_config(config))
+    Procedure.of(analysis_config(config))
     ReportOptions.from_keys(config)
     for key in ("force", "tracking.enabled"):
         check_flag(key, OmegaConf.select(cfg, key))

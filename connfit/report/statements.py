@@ -7,8 +7,7 @@ from typing import Any
 import pandas as pd
 
 from connfit.evaluation.baselines import title_of
-from connfit.evaluation.intervals import Interval
-from connfit.evaluation.scores import SCOPES, on_equal_terms
+from connfit.evaluation.scores import SCOPES, Interval, on_equal_terms
 from connfit.report.blocks import Block, aside, counted, listed, text
 from connfit.report.names import short
 from connfit.result import Record

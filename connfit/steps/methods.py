@@ -12,7 +12,7 @@ from connfit._version import __version__
 from connfit.data.dataset import Dataset
 from connfit.data.layer import Layer
 from connfit.evaluation.baselines import title_of
-from connfit.evaluation.intervals import WIDENING, WIDENING_FOR_SKEW
+from connfit.evaluation.scores import WIDENING, WIDENING_FOR_SKEW
 from connfit.findings import Findings
 
 _HELD_OUT = {

@@ -1,14 +1,12 @@
 """The run's verdict: the tests of change, which need no model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from connfit._progress import Stage
 from connfit.change import describe_change
 from connfit.data.dataset import Dataset
 from connfit.findings import Findings
-from connfit.steps.evidence import comparisons_in
-from connfit.steps.plan import Plan
 
 # The jobs of a sweep mostly share their data, and so their verdict.
 _LATEST: dict[tuple[object, ...], Findings] = {}
@@ -53,9 +51,8 @@ class Evidence:
         return self.outcome in ("generic", "changed", "circuit")
 
 
-def judge_change(data: Dataset, plan: Plan, stage: Stage) -> Findings:
+def judge_change(data: Dataset, replicates: str, center: str, stage: Stage) -> Findings:
     """The same for every model, scheme and seed. It sees the data as given, but for centring."""
-    replicates, center = plan.config.replicates, plan.validation.preprocessor.center
     # Besides what the digest covers, it matters whether the channels' names are real ones.
     named = (data.input.matching_names, data.output.matching_names, data.simulated)
     key = (data.digest(), data.stimulus_labels, named, replicates, center)
@@ -66,20 +63,3 @@ def judge_change(data: Dataset, plan: Plan, stage: Stage) -> Findings:
         _LATEST.clear()
         _LATEST[key] = found
     return found
-
-
-def with_responses(found: Findings) -> Findings:
-    """For a model of matched channels, the verdict with a sentence on the responses."""
-    if found.texts["scope"] != "responses":
-        return found
-    against = {
-        each.opponent: each
-        for each in comparisons_in(found.tables["scores"])
-        if each.scope == "responses"
-    }
-    verdict = (
-        f"{found.texts['verdict']} All this concerns the geometry, which a rotation of the "
-        "channels leaves alone. The matched model predicts the held-out responses themselves with "
-        f"R² {found.metrics['r2_responses']:z.2f}. {against['scaled'].sentence}"
-    )
-    return replace(found, texts=found.texts | {"verdict": verdict})

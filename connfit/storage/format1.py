@@ -12,7 +12,7 @@ import pandas as pd
 
 from connfit.circuit.decomposition import decompose_circuit
 from connfit.circuit.readouts import read_circuit
-from connfit.evaluation.lam_grid import choose
+from connfit.evaluation.selection import choose_lam
 from connfit.findings import Findings
 from connfit.solvers.circuit import Circuit
 from connfit.storage import format2
@@ -38,7 +38,7 @@ def findings_of(record: Record, arrays: dict[str, Any]) -> Findings:
                 "scores": format2.comparisons_table(_comparisons(record["metrics"])),
             },
             arrays={"deal_scores": np.empty(0)},
-            texts={"folds_digest": record["folds_digest"], "held_out_animals": "[]", "advice": ""},
+            texts={"folds_digest": record["folds_digest"], "advice": ""},
             notes=record["notes"],
         )
         | _circuit_findings(arrays, record["config"]["report"]["max_channels"])
@@ -70,7 +70,7 @@ def _selection(record: Record) -> Record:
         "unseen_scores": np.full_like(scores, np.nan),
         "candidate": 0,
         "index": int(np.argmin(np.abs(lams - record["metrics"]["lam"]))),
-        "place": choose(lams, scores[0])[1],
+        "place": choose_lam(lams, scores[0])[1],
     }
 
 
@@ -101,14 +101,14 @@ def _circuit_findings(arrays: dict[str, Any], max_channels: int) -> Findings:
         if (r2 := decompose_circuit(circuit, 0.0, rank).r2_offdiag) is not None:
             ranks[rank] = r2
     decomposition = vars(decompose_circuit(circuit, 0.0, n_modes))
-    no_names = np.array([], dtype=str)
+    readout.tables["gains"]["gain_beside_modes"] = arrays["diagonal"]
     return (
-        readout.findings(arrays["diagonal"])
+        readout
         | format2.curve_findings(ranks, sign_losses={})
         | Findings(
             tables=format2.mode_tables(arrays["weights"], arrays["modes"], channels),
             arrays={f"decomposition_{name}": value for name, value in decomposition.items()}
-            | {"alignments": no_names, "explained_metrics": no_names},
+            | {"alignments": np.array([], dtype=str)},
             notes=[str(warning.message) for warning in caught],
         )
     )

@@ -169,10 +169,7 @@ def _held_out(held_out: Record, data: Record) -> Findings:
             name: _by_stimulus(data, held_out[name], data["output_channels"])
             for name in ("predicted_responses", "observed_responses")
         },
-        texts={
-            "folds_digest": held_out["folds_digest"],
-            "held_out_animals": json.dumps(list(held_out["animal_scores"].items())),
-        },
+        texts={"folds_digest": held_out["folds_digest"]},
     )
 
 
@@ -180,7 +177,6 @@ def _explanation(explanation: Record, data: Record) -> Findings:
     arrays = {name: explanation[name] for name in ("diagonal", "weights", "modes")}
     arrays["stimulus_modes"] = drives = explanation["stimulus_modes"]
     arrays["alignments"] = _texts(list(explanation["alignments"]))
-    arrays["explained_metrics"] = _texts(list(explanation["values"]))
     arrays |= _prefixed("decomposition_", explanation["decomposition"])
     arrays |= _prefixed("law_", explanation["diagonal_law"] or {})
     for name, alignment in explanation["alignments"].items():

@@ -18,10 +18,10 @@ from connfit import (
 from connfit.estimators.contract import Capabilities, capabilities_of, fit_copy
 from connfit.estimators.pipeline import CircuitPipeline
 from connfit.evaluation.baselines import Baseline
+from connfit.evaluation.folds import CrossValidation
 from connfit.evaluation.held_out import cross_validate
-from connfit.evaluation.nested import CrossValidation
-from connfit.evaluation.schemes import Panel
 from connfit.evaluation.selection import Search, default_lam_note, given_lam
+from connfit.evaluation.splits import LayerArrays
 from tests.lab import Gain, nearest
 from tests.problems import planted, quick
 
@@ -126,7 +126,7 @@ def test_a_given_lam_is_kept_although_it_equals_the_default():
 
 def test_a_baseline_s_name_does_not_cost_it_a_score():
     baselines = [Baseline(name, name, nearest) for name in ("nearest", "anchor", "modes_kept")]
-    panel, search = Panel.of(simulate(12, 8)), Search(PosteriorConnectivity())
+    panel, search = LayerArrays.of(simulate(12, 8)), Search(PosteriorConnectivity())
     unseen = cross_validate(panel, search, CrossValidation(), baselines).scores()["unseen"]
     assert unseen["anchor"] == unseen["modes_kept"] == unseen["nearest"]
 

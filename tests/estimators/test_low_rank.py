@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from connfit import ConnfitWarning, DiagonalConnectivity, InputError, LowRankConnectivity
-from connfit.post.explanation import largest_overlap
+from connfit.post.alignment import largest_overlap
 from tests.problems import boxed_loss, planted, random_pair, top_unit
 
 

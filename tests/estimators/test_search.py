@@ -12,7 +12,7 @@ from connfit import (
     MatchedConnectivity,
     PosteriorConnectivity,
 )
-from connfit.evaluation.lam_grid import choose
+from connfit.evaluation.selection import choose_lam
 from connfit.solvers import subspace
 from tests.problems import planted, random_pair
 
@@ -71,9 +71,9 @@ def test_a_stimulus_leaves_every_block_at_once():
 
 def test_an_edge_is_told_from_a_plateau():
     lams = 10.0 ** np.arange(4, -1, -1)
-    assert choose(lams, np.array([0, 0.3, 0.5, 0.4, 0.1])) == (2, "interior")
-    assert choose(lams, np.array([0, 0.3, 0.5, 0.5002, 0.5003])) == (2, "plateau")
-    assert choose(lams, np.array([0, 0.1, 0.2, 0.3, 0.4])) == (4, "lower edge")
+    assert choose_lam(lams, np.array([0, 0.3, 0.5, 0.4, 0.1])) == (2, "interior")
+    assert choose_lam(lams, np.array([0, 0.3, 0.5, 0.5002, 0.5003])) == (2, "plateau")
+    assert choose_lam(lams, np.array([0, 0.1, 0.2, 0.3, 0.4])) == (4, "lower edge")
     with pytest.warns(ConnfitWarning, match="lower edge"):
         ConnectivityCV(lams=[1e6, 1e5]).fit(*planted()[:2])
 

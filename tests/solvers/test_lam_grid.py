@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from connfit import InputError
-from connfit.evaluation.lam_grid import LamGrid
+from connfit.evaluation.selection import LamGrid
 from tests.problems import random_pair
 
 
