@@ -16,10 +16,10 @@ class Versioned:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        found = state.pop("_connfit_format", None)
-        if found != MODEL_FORMAT:
+        stored_format = state.pop("_connfit_format", None)
+        if stored_format != MODEL_FORMAT:
             raise InputError(
-                f"This model is stored in format {found}, and this release reads format "
-                f"{MODEL_FORMAT}. Upgrade connfit."
+                f"This model is stored in format {stored_format}, and this release reads "
+                f"format {MODEL_FORMAT}. Upgrade connfit."
             )
         super().__setstate__(state)  # type: ignore[misc]

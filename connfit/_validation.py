@@ -1,4 +1,7 @@
-"""Checks on arrays, with messages that name the cause and the remedy."""
+"""Checks on the arrays and DataFrames that users give to an estimator.
+
+Each message names the cause and the remedy.
+"""
 
 import warnings
 from collections import Counter
@@ -8,32 +11,42 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
-from connfit._arrays import Array, Index, symmetrised
+from connfit._arrays import Array, Index, Mask, symmetrised
 from connfit.errors import ConnfitWarning, InputError
 
 TARGETS = ("responses", "precomputed")
 
 
 def check_finite(name: str, values: Array) -> None:
-    flat = values.ravel(order="K")
+    """Refuse a matrix with NaN, infinity, or values whose fourth power would overflow."""
+    entries = values.ravel(order="K")
     # One dot product is much quicker than a test of every entry.
     with np.errstate(all="ignore"):
-        if flat @ flat < 1e140:
+        if entries @ entries < 1e140:
             return
-    for found, fault, remedy in (
-        (np.isnan(values), "NaN", "Average over the trials present, or drop what is missing."),
-        (np.isinf(values), "infinity", "Correct or remove those values."),
-    ):
-        if found.any():
-            row, column = np.argwhere(found)[0]
-            raise InputError(
-                f"{name} contains {fault} in {found.sum()} entries, first at "
-                f"{name}[{row}, {column}]. {remedy}"
-            )
+
+    def describe(fault: str, where: Mask) -> str:
+        row, column = np.argwhere(where)[0]
+        return (
+            f"{name} contains {fault} in {where.sum()} entries, first at {name}[{row}, {column}]."
+        )
+
+    if (missing := np.isnan(values)).any():
+        raise InputError(
+            f"{describe('NaN', missing)} Average over the trials present, or drop what is missing."
+        )
+    if (infinite := np.isinf(values)).any():
+        raise InputError(f"{describe('infinity', infinite)} Correct or remove those values.")
     raise InputError(f"{name} has values so large that the loss overflows. Rescale it.")
 
 
 def check_inputs(estimator: Any, X: Any, reset: bool = False) -> Array:
+    """X as a finite array of stimuli × channels.
+
+    Args:
+        reset: record X's channels on the estimator, as ``fit`` does. Otherwise they must be those
+            that were recorded.
+    """
     _check_numbered_columns(estimator, X, reset)
     X = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
     check_finite("X", X)
@@ -42,8 +55,10 @@ def check_inputs(estimator: Any, X: Any, reset: bool = False) -> Array:
 
 def _check_numbered_columns(estimator: Any, X: Any, reset: bool) -> None:
     """scikit-learn checks the order of columns only if their labels are text."""
-    columns = list(getattr(X, "columns", ()))
-    numbers = [int(x) for x in columns] if all(isinstance(x, Integral) for x in columns) else []
+    labels = list(getattr(X, "columns", ()))
+    numbers = []
+    if all(isinstance(label, Integral) for label in labels):
+        numbers = [int(label) for label in labels]
     if reset:
         estimator._numbered_columns = numbers
         return
@@ -82,19 +97,28 @@ def check_target(X: Any, y: Any, target: str) -> Array:
 
 
 def check_fittable(X: Array) -> None:
+    """Refuse inputs to which no circuit can be fitted."""
     if len(X) < 2:
         raise InputError("X has 1 sample, and a similarity needs two stimuli. Give more stimuli.")
+    # The first row nearly always settles this, without a pass over the whole of a large X.
     if not (X[0].any() or X.any()):
         raise InputError("X is all zeros, so no circuit can act on it. Check the input responses.")
 
 
-def check_structure(y: Array, target: str) -> None:
+def check_varies(y: Array) -> None:
+    """Refuse an output that is the same for every stimulus."""
     if not (y != y[0]).any():
         raise InputError(
             "The target is constant: y is the same for every stimulus, so there is no similarity "
             "structure to fit. Check that y holds the output responses."
         )
-    if target == "responses" and y.shape[0] == y.shape[1] > 2 and np.array_equal(y, y.T):
+
+
+def check_structure(y: Array, target: str) -> None:
+    """Refuse a constant output, and warn of responses that look like a similarity matrix."""
+    check_varies(y)
+    is_square = y.shape[0] == y.shape[1] and len(y) > 2
+    if target == "responses" and is_square and np.array_equal(y, y.T):
         warnings.warn(
             "y is square and symmetric, yet it is read as responses. If it is the similarity "
             "matrix C, pass target='precomputed'.",
@@ -108,7 +132,8 @@ def block_rows(blocks: Any, n_rows: int) -> list[Index]:
     if blocks is None:
         return [np.arange(n_rows)]
     ids = np.asarray(blocks)
-    if ids.shape != (n_rows,) or (ids != ids).any():
+    has_nan = (ids != ids).any()  # np.isnan would refuse ids that are text.
+    if ids.shape != (n_rows,) or has_nan:
         raise InputError(
             f"blocks must give one id, never NaN, for each of the {n_rows} rows of X; "
             f"its shape is {ids.shape}."
@@ -122,7 +147,10 @@ def has_labels(index: Any) -> bool:
 
 
 def both_name_columns(X: Any, y: Any) -> bool:
-    """The default 0, 1, 2, … count as names if the other frame has them in another order."""
+    """Whether X and y are DataFrames whose columns can be matched by name.
+
+    The default 0, 1, 2, … count as names if the other frame has them in another order.
+    """
     if not all(hasattr(frame, "iloc") and frame.ndim == 2 for frame in (X, y)):
         return False
     named = [has_labels(frame.columns) for frame in (X, y)]
@@ -133,47 +161,58 @@ def in_column_order(X: Any, y: Any) -> Any:
     """y with its columns in the order of X's, if both name them."""
     if not both_name_columns(X, y):
         return y
-    ours, theirs = ([str(name) for name in frame.columns] for frame in (X, y))
-    for layer, names in (("X", ours), ("y", theirs)):
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise InputError(
-                f"{layer} has several channels named {repeated[0]!r}, so they cannot be matched "
-                "by name. Average them, or give each its own name."
-            )
-    lacking = [
-        f"{layer} lacks {', '.join(map(repr, names[:5]))}"
-        + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-        for layer, names in (("y", sorted({*ours} - {*theirs})), ("X", sorted({*theirs} - {*ours})))
-        if names
-    ]
-    if lacking:
+    input_names = _distinct_names("X", X)
+    output_names = _distinct_names("y", y)
+    gaps = []
+    if missing := set(input_names) - set(output_names):
+        gaps.append(f"y lacks {_first_few(missing)}")
+    if missing := set(output_names) - set(input_names):
+        gaps.append(f"X lacks {_first_few(missing)}")
+    if gaps:
         raise InputError(
-            f"X and y name different channels: {'; '.join(lacking)}. Keep the columns that both "
+            f"X and y name different channels: {'; '.join(gaps)}. Keep the columns that both "
             "have or, to match them by position, pass y.to_numpy()."
         )
-    position = {name: i for i, name in enumerate(theirs)}
-    return y.iloc[:, [position[name] for name in ours]]
+    position = {name: column for column, name in enumerate(output_names)}
+    return y.iloc[:, [position[name] for name in input_names]]
+
+
+def _distinct_names(argument: str, frame: Any) -> list[str]:
+    names = [str(label) for label in frame.columns]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            f"{argument} has several channels named {repeated[0]!r}, so they cannot be matched "
+            "by name. Average them, or give each its own name."
+        )
+    return names
+
+
+def _first_few(names: set[str]) -> str:
+    listed = ", ".join(repr(name) for name in sorted(names)[:5])
+    return f"{listed} and {len(names) - 5} more" if len(names) > 5 else listed
 
 
 def check_row_labels(X: Any, y: Any) -> None:
+    """Refuse two DataFrames whose labels say that their rows must not be paired by position."""
     if not (hasattr(X, "iloc") and hasattr(y, "iloc")) or len(X) != len(y):
         return
-    ours, theirs = (list(map(str, frame.index)) for frame in (X, y))
-    if ours == theirs:
+    input_labels = [str(label) for label in X.index]
+    output_labels = [str(label) for label in y.index]
+    if input_labels == output_labels:
         return
-    if set(ours) == set(theirs):
+    if set(input_labels) == set(output_labels):
         raise InputError(
             "X and y label the same stimuli in different orders. Align them: y.loc[X.index]."
         )
-    row = next(i for i, label in enumerate(ours) if label != theirs[i])
+    row = next(row for row, label in enumerate(input_labels) if label != output_labels[row])
     fault = (
-        f"X and y label their rows differently: row {row + 1} is {ours[row]!r} in X and "
-        f"{theirs[row]!r} in y."
+        f"X and y label their rows differently: row {row + 1} is {input_labels[row]!r} in X and "
+        f"{output_labels[row]!r} in y."
     )
     remedy = (
         "Dataset(X, y) keeps the stimuli that they share; to pair rows by position, pass "
         "y.to_numpy()."
     )
-    if has_labels(X.index) and has_labels(y.index) and set(ours) & set(theirs):
+    if has_labels(X.index) and has_labels(y.index) and set(input_labels) & set(output_labels):
         raise InputError(f"{fault} {remedy}")
     warnings.warn(f"{fault} They were paired by position. {remedy}", ConnfitWarning, stacklevel=4)

@@ -2,6 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,15 @@ from connfit._arrays import Array
 from connfit.errors import InputError
 from connfit.estimators import contract
 
-_N_TRAIN, _N_CHANNELS = 14, 6
+_N_TRAINING_STIMULI = 14
+_N_NEW_STIMULI = 3
+_N_CHANNELS = 6
+_REQUIRED = {
+    "get_params": "inherit from sklearn.base.BaseEstimator",
+    "fit": "fit(X, y) learns the circuit and returns self",
+    "predict_similarity": "predict_similarity(X) returns stimuli × stimuli",
+    "transform": "transform(X) returns the circuit's responses",
+}
 _OPTIONAL = {
     "path": "a quicker search over λ",
     "theory": "the post's claims about its modes",
@@ -20,8 +30,20 @@ _OPTIONAL = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class _Example:
+    """Training inputs, their target in the form that a model takes, and new inputs."""
+
+    X: Array
+    y: Array
+    X_new: Array
+
+
 def check_model(model: Any) -> list[str]:
-    """Fit a model to a small simulated panel, and hold it to connfit's model contract.
+    """Fit a model to a small simulated data set, and hold it to connfit's model contract.
+
+    Args:
+        model: an instance of your model. It is left as it is.
 
     Returns:
         The optional parts that it lacks, each with what that part would add to a run.
@@ -32,8 +54,7 @@ def check_model(model: Any) -> list[str]:
     if faults := list(_faults(model)):
         listed = "".join(f"\n- {fault}" for fault in faults)
         raise InputError(f"{type(model).__name__} does not meet the model contract:{listed}")
-    X, y, _ = _panel(model)
-    capabilities = contract.capabilities_of(_first_fit(model, X, y))
+    capabilities = contract.capabilities_of(_first_fit(model, _example_for(model)))
     lacking = [
         f"{name}, for {use}" for name, use in _OPTIONAL.items() if not getattr(capabilities, name)
     ]
@@ -45,99 +66,122 @@ def check_model(model: Any) -> list[str]:
 
 
 def _faults(model: Any) -> Iterator[str]:
+    """A sentence for each required part that is missing or wrong."""
     if isinstance(model, type):
         yield f"Give an instance, {model.__name__}(), and not the class."
         return
-    needs = {
-        "get_params": "inherit from sklearn.base.BaseEstimator",
-        "fit": "fit(X, y) learns the circuit and returns self",
-        "predict_similarity": "predict_similarity(X) returns stimuli × stimuli",
-        "transform": "transform(X) returns the circuit's responses",
-    }
+    required = dict(_REQUIRED)
     if contract.fits_responses(model):
-        needs["predict_responses"] = "a model with predicts='responses' is chosen by them"
-    yield from (
-        f"It lacks {name}: {why}." for name, why in needs.items() if not hasattr(model, name)
-    )
-    if (predicts := contract.capabilities_of(model).predicts) not in ("similarity", "responses"):
+        required["predict_responses"] = "a model with predicts='responses' is chosen by them"
+    for name, purpose in required.items():
+        if not hasattr(model, name):
+            yield f"It lacks {name}: {purpose}."
+    predicts = contract.capabilities_of(model).predicts
+    if predicts not in ("similarity", "responses"):
         yield f"predicts must be 'similarity' or 'responses', not {predicts!r}."
     if not (hasattr(model, "get_params") and hasattr(model, "fit")):
         return
-    X, y, new = _panel(model)
+
+    example = _example_for(model)
     try:
-        fit = _first_fit(model, X, y)
+        fit = _first_fit(model, example)
     except Exception as error:
         yield f"It cannot be cloned and fitted with its grid's first values: {error!r}."
         return
     if fit is None:
         yield "fit must return self."
         return
-    yield from _wrong_predictions(fit, X, y, new)
+    for subject, find_fault in _checks_of(fit, example).items():
+        try:
+            if fault := find_fault():
+                yield f"{subject} {fault}."
+        except InputError as error:
+            yield str(error)
+        except Exception as error:
+            yield f"{subject} raised {error!r}."
 
 
-def _panel(model: Any) -> tuple[Array, Array, Array]:
-    """Training inputs, their target, and new inputs."""
+def _example_for(model: Any) -> _Example:
+    """A layer under global inhibition, with a little noise."""
     rng = np.random.default_rng(0)
-    X = rng.random((_N_TRAIN + 3, _N_CHANNELS))
-    y = (X - 0.3 * X.mean(axis=1, keepdims=True) + 0.05 * rng.normal(size=X.shape))[:_N_TRAIN]
-    return X[:_N_TRAIN], y @ y.T if contract.target_of(model) == "precomputed" else y, X[_N_TRAIN:]
+    inputs = rng.random((_N_TRAINING_STIMULI + _N_NEW_STIMULI, _N_CHANNELS))
+    outputs = inputs - 0.3 * inputs.mean(axis=1, keepdims=True)
+    outputs += 0.05 * rng.normal(size=inputs.shape)
+    y = outputs[:_N_TRAINING_STIMULI]
+    if contract.target_of(model) == "precomputed":
+        y = y @ y.T
+    return _Example(inputs[:_N_TRAINING_STIMULI], y, inputs[_N_TRAINING_STIMULI:])
 
 
-def _first_fit(model: Any, X: Array, y: Array) -> Any:
+def _first_fit(model: Any, example: _Example) -> Any:
+    """A copy of the model, fitted with the first value of each parameter that it searches."""
     grid = contract.search_grid(clone(model), np.array([10.0, 1.0]))
     if unknown := [name for name in grid if name not in model.get_params()]:
         raise InputError(f"search_grid names {', '.join(unknown)}, which is not a parameter")
-    return contract.fit_copy(model, {name: next(iter(grid[name])) for name in grid}, X, y)
+    first_values = {name: next(iter(values)) for name, values in grid.items()}
+    return contract.fit_copy(model, first_values, example.X, example.y)
 
 
-def _wrong_predictions(fit: Any, X: Array, y: Array, new: Array) -> Iterator[str]:
-    shapes = {
-        "predict_similarity": (len(new), len(new)),
-        "transform": new.shape,
-        "predict_responses": (len(new), y.shape[1]),
-        "predict_anchored": (len(new), len(X)),
+def _checks_of(fit: Any, example: _Example) -> dict[str, Callable[[], str | None]]:
+    """For each part that the fitted model has, a function that says what is wrong with it."""
+    widths = {
+        "predict_similarity": _N_NEW_STIMULI,
+        "transform": _N_CHANNELS,
+        "predict_responses": _N_CHANNELS,
+        "predict_anchored": _N_TRAINING_STIMULI,
     }
     if contract.target_of(fit) == "precomputed":
-        del shapes["predict_responses"]
-    checks: dict[str, Callable[[], str | None]] = {
-        name: lambda name=name, shape=shape: _wrong_array(getattr(fit, name)(new), shape)  # type: ignore[misc]
-        for name, shape in shapes.items()
-        if hasattr(fit, name)
-    }
-    checks["Its circuit"] = lambda: _wrong_circuit(fit, new)
-    checks["theory"] = lambda: (
-        None if isinstance(contract.theory_of(fit), contract.Theory) else "is not a connfit.Theory"
-    )
+        del widths["predict_responses"]
+    checks: dict[str, Callable[[], str | None]] = {}
+    for name, width in widths.items():
+        if hasattr(fit, name):
+            checks[name] = partial(_prediction_fault, getattr(fit, name), example.X_new, width)
+    checks["Its circuit"] = partial(_circuit_fault, fit, example.X_new)
+    checks["theory"] = partial(_theory_fault, fit)
     if contract.capabilities_of(fit).path and contract.has_parameter(fit, "lam"):
-        checks["path"] = lambda: _wrong_path(fit, X, y, new)
-    for name, check in checks.items():
-        try:
-            if fault := check():
-                yield f"{name} {fault}."
-        except Exception as error:
-            yield str(error) if isinstance(error, InputError) else f"{name} raised {error!r}."
+        checks["path"] = partial(_path_fault, fit, example)
+    return checks
 
 
-def _wrong_array(values: Any, shape: tuple[int, ...]) -> str | None:
+def _array_fault(values: Any, shape: tuple[int, ...]) -> str | None:
     if np.shape(values) != shape:
         return f"returns the shape {np.shape(values)} where {shape} is needed"
-    return None if np.isfinite(np.asarray(values)).all() else "returns NaN or infinity"
+    if not np.isfinite(np.asarray(values)).all():
+        return "returns NaN or infinity"
+    return None
 
 
-def _wrong_circuit(fit: Any, new: Array) -> str | None:
+def _prediction_fault(predict: Callable[[Array], Any], X: Array, width: int) -> str | None:
+    return _array_fault(predict(X), (len(X), width))
+
+
+def _circuit_fault(fit: Any, X: Array) -> str | None:
     Z = contract.circuit_of(fit).dense()
-    if fault := _wrong_array(Z, (_N_CHANNELS, _N_CHANNELS)):
+    if fault := _array_fault(Z, (_N_CHANNELS, _N_CHANNELS)):
         return fault
-    if not hasattr(fit, "transform") or np.shape(outputs := fit.transform(new)) != new.shape:
+    if not hasattr(fit, "transform"):
         return None
+    transformed = np.asarray(fit.transform(X))
+    if transformed.shape != X.shape:
+        return None  # The check of transform says so.
     # A model may rescale each stimulus or centre its output, so only the patterns are compared.
-    ours, theirs = np.asarray(outputs), new @ Z.T
-    agreement = [abs(np.corrcoef(a, b)[0, 1]) for a, b in zip(ours, theirs, strict=True)]
-    return None if min(agreement) > 0.999 else "does not agree with transform, which is X Zᵀ"
+    for pattern, expected in zip(transformed, X @ Z.T, strict=True):
+        if not abs(np.corrcoef(pattern, expected)[0, 1]) > 0.999:
+            return "does not agree with transform, which is X Zᵀ"
+    return None
 
 
-def _wrong_path(fit: Any, X: Array, y: Array, new: Array) -> str | None:
-    (along,) = contract.fitted_along(clone(fit), np.array([float(fit.lam)]), X, y, None)
-    ours, theirs = (np.asarray(each.predict_similarity(new)) for each in (along, fit))
-    close = np.abs(ours - theirs).max() <= 0.01 * np.abs(theirs).max()
-    return None if close else "gives another model than fit does at the same λ"
+def _theory_fault(fit: Any) -> str | None:
+    if not isinstance(contract.theory_of(fit), contract.Theory):
+        return "is not a connfit.Theory"
+    return None
+
+
+def _path_fault(fit: Any, example: _Example) -> str | None:
+    lams = np.array([float(fit.lam)])
+    (along_path,) = contract.fitted_along(clone(fit), lams, example.X, example.y, None)
+    predicted = np.asarray(along_path.predict_similarity(example.X_new))
+    expected = np.asarray(fit.predict_similarity(example.X_new))
+    if not np.abs(predicted - expected).max() <= 0.01 * np.abs(expected).max():
+        return "gives another model than fit does at the same λ"
+    return None

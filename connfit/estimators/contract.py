@@ -11,9 +11,7 @@ A run sets the parameters ``n_components``, ``target`` and ``solver`` if there a
 ``fit(X, y, blocks)`` for several trials. All else that a model can do is in its ``Capabilities``.
 """
 
-import copy
 import inspect
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -27,16 +25,27 @@ from connfit._arrays import Array
 from connfit.errors import InputError
 from connfit.solvers.circuit import Circuit
 
-# A subclass that overrides one of these may be another model,
-_BEHAVIOUR = {
-    "fit", "transform", "predict_similarity", "predict_responses", "circuit", "connectivity_",
-}  # fmt: skip
-# of which these capabilities may be false. A shortcut replaces fits, so no fit can confirm it.
+# A subclass that overrides one of these methods, or a private one, may be another model.
+_BEHAVIOUR = (
+    "fit",
+    "transform",
+    "predict_similarity",
+    "predict_responses",
+    "circuit",
+    "connectivity_",
+)
+# These capabilities fit a model without calling its ``fit``, so they would bypass such a subclass.
 _SHORTCUTS = ("path", "similarity_path")
+# These may be false of it.
 _CLAIMS = (
-    "theory", "predict_responses", "predict_anchored", "predict_by_modes", "advice",
     "needs_channels",
-)  # fmt: skip
+    "description",
+    "advice",
+    "theory",
+    "predict_responses",
+    "predict_anchored",
+    "predict_by_modes",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,12 +100,22 @@ class Capabilities:
     A model returns this from ``capabilities()``. One without that method is described by those of
     its attributes and methods that have these names.
 
+    A subclass inherits all of this, unless it overrides ``fit``, a prediction, the circuit or a
+    private method. It may then be another model, so it loses its parent's ``theory``, optional
+    predictions, ``description`` and ``advice``, and is taken to need channels. If its overrides
+    change no result, as when they only log, set ``fits_like_parent = True`` in its class to keep
+    them. It never inherits ``path`` or ``similarity_path``, so its own ``fit`` makes every fit.
+
     Attributes:
         predicts: ``"responses"`` if it is fitted to the responses of matched channels, and so is
             chosen by how well it predicts them.
         lam_power: the power of the data's unit with which λ scales.
         needs_channels: false if its predicted similarity depends on X only through X Xᵀ, so that
             the input can be a similarity matrix.
+        adjusted_input: true if ``preprocess="auto"`` should compress its input and add a constant
+            column; false if it fits these itself, or needs each column to be a channel.
+        description: what was fitted and how, for a paper's methods: a phrase that can follow
+            "we fitted".
         advice: a sentence on when to pick this model.
         check_params: raises ``InputError`` for a bad parameter, before any fit.
         search_grid: takes the run's grid of λ, and returns the values to try for each searched
@@ -115,6 +134,8 @@ class Capabilities:
     predicts: str = "similarity"
     lam_power: int = 4
     needs_channels: bool = True
+    adjusted_input: bool = False
+    description: str = ""
     advice: str = ""
     check_params: Callable[[], None] | None = None
     search_grid: Callable[[Array], Mapping[str, Sequence[Any]]] | None = None
@@ -130,88 +151,57 @@ class Capabilities:
     @classmethod
     def of(cls, model: Any, **stated: Any) -> Self:
         """What is stated, and the model's attributes that are named like a capability."""
-        names = (field.name for field in fields(cls))
-        return cls(
-            **stated | {name: getattr(model, name) for name in names if hasattr(model, name)}
-        )
+        for field in fields(cls):
+            if hasattr(model, field.name):
+                stated[field.name] = getattr(model, field.name)
+        return cls(**stated)
 
 
 def capabilities_of(model: Any) -> Capabilities:
-    """The model's description, without what it inherits from a parent that it may differ from.
-
-    Such a claim returns once ``with_confirmed_claims`` has compared the two on the data.
-    """
+    """What the model can do, without what it inherits from a parent that it may differ from."""
     stated = model.capabilities() if hasattr(model, "capabilities") else Capabilities.of(model)
-    doubtful = set(_inherited_past_overrides(model)) - set(getattr(model, "_confirmed", ()))
-    if stated.predicts == "responses":
-        doubtful.discard("predict_responses")
-    return replace(stated, **{name: getattr(Capabilities, name) for name in doubtful})
+    lost = [name for name in _SHORTCUTS + _CLAIMS if _is_lost(type(model), name)]
+    if stated.predicts == "responses" and "predict_responses" in lost:
+        # For a model that is fitted to responses, these are no option but its main prediction.
+        lost.remove("predict_responses")
+    return replace(stated, **{name: getattr(Capabilities, name) for name in lost})
 
 
-def with_confirmed_claims(model: Any, X: Any, y: Any, blocks: Any = None) -> Any:
-    """A fitted model, with its parent's claims if the parent fits these data just as it did."""
-    parents = {
-        name: cls for name, cls in _inherited_past_overrides(model).items() if name in _CLAIMS
-    }
-    if not parents or hasattr(model, "_confirmed"):
-        return model
-    alike = {cls for cls in set(parents.values()) if _fits_like(cls, model, X, y, blocks)}
-    model = copy.copy(model)
-    model._confirmed = [name for name, cls in parents.items() if cls in alike]
-    return model
+def _is_lost(model_class: type, capability: str) -> bool:
+    """Whether a capability comes from a class whose behaviour a subclass has overridden."""
+    lineage = model_class.__mro__
+    describers = [cls for cls in lineage if "capabilities" in vars(cls)]
+    behaviour: tuple[str, ...] = _BEHAVIOUR
+    if capability in _SHORTCUTS:
+        # A ``capabilities`` that extends a parent's hands on that parent's shortcuts.
+        describers = describers[-1:]
+        behaviour += ("path",)
 
-
-def _inherited_past_overrides(model: Any) -> dict[str, type]:
-    """Each capability whose class has its fit or prediction overridden, with that class."""
-    found: dict[str, type] = {}
-    open_names, defined = {*_SHORTCUTS, *_CLAIMS}, set[str]()
-    for cls in type(model).__mro__:
-        describes = "capabilities" in vars(cls)
-        overridden = {name for name in defined if hasattr(cls, name)}
-        # A description also rests on the private methods of the class that gives it.
-        if overridden & _BEHAVIOUR or (describes and any(n[0] == "_" for n in overridden)):
-            found |= {name: cls for name in open_names if describes or name in vars(cls)}
-        if describes:
-            return found | ({"similarity_path": cls} if "path" in overridden else {})
-        open_names -= vars(cls).keys()
-        defined |= {
-            name
-            for name, value in vars(cls).items()
-            if name in _BEHAVIOUR or (inspect.isfunction(value) and not name.startswith("__"))
-        }
-    return found
-
-
-def _fits_like(parent: type, model: Any, X: Any, y: Any, blocks: Any) -> bool:
-    def outputs(fit: Any) -> Iterator[Any]:
-        yield circuit_of(fit).apply(np.asarray(X, dtype=float))
-        for name in ("predict_similarity", "transform", "predict_responses"):
-            usable = name != "predict_responses" or target_of(model) == "responses"
-            if usable and hasattr(parent, name):
-                # The second probe stands for stimuli outside the training range.
-                yield from (getattr(fit, name)(probe) for probe in (X, np.multiply(X, -3.0)))
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            twin = clone(model)
-            twin.__class__ = parent
-            pairs = zip(outputs(model), outputs(_fit(twin, X, y, blocks)), strict=True)
-            return all(np.linalg.norm(a - b) <= 1e-9 * np.linalg.norm(b) for a, b in pairs)
-        except Exception:
-            # A parent that cannot fit or predict what its subclass can is another model.
-            return False
+    overridden: set[str] = set()
+    for cls in lineage:
+        if capability in vars(cls) or cls in describers:
+            return any(hasattr(cls, name) for name in overridden)
+        if capability in _CLAIMS and vars(cls).get("fits_like_parent"):
+            continue
+        for name, value in vars(cls).items():
+            is_private = name.startswith("_") and not name.startswith("__")
+            if name in behaviour or (is_private and inspect.isfunction(value)):
+                overridden.add(name)
+    return False
 
 
 def has_parameter(model: Any, name: str) -> bool:
+    """Whether the model's constructor takes this parameter."""
     return name in model.get_params(deep=False)
 
 
 def fits_responses(model: Any) -> bool:
+    """Whether the model is fitted to the responses of matched channels."""
     return capabilities_of(model).predicts == "responses"
 
 
 def target_of(model: Any) -> str:
+    """What the model takes as y: ``"responses"``, or ``"precomputed"`` for their similarity."""
     return getattr(model, "target", "responses")
 
 
@@ -221,22 +211,25 @@ def target_scale(model: Any) -> float:
 
 
 def search_grid(model: Any, lams: Array) -> dict[str, Sequence[Any]]:
-    if own := capabilities_of(model).search_grid:
-        return dict(own(lams))
+    """The values to try for each of the model's searched parameters, given a grid of λ."""
+    if own_grid := capabilities_of(model).search_grid:
+        return dict(own_grid(lams))
     return {"lam": list(lams)} if has_parameter(model, "lam") else {}
 
 
 def theory_of(model: Any) -> Theory:
-    return (capabilities_of(model).theory or Theory)()
+    """What a fitted model says about its own circuit, which may be nothing."""
+    theory = capabilities_of(model).theory
+    return Theory() if theory is None else theory()
 
 
 def circuit_of(model: Any) -> Circuit:
     """Z from ``circuit`` or ``connectivity_``, whichever the model's class defined last."""
-    names = (
-        n for cls in type(model).__mro__ for n in ("circuit", "connectivity_") if n in vars(cls)
-    )
-    if next(names, None) == "circuit":
-        return model.circuit()
+    for cls in type(model).__mro__:
+        if "circuit" in vars(cls):
+            return model.circuit()
+        if "connectivity_" in vars(cls):
+            break
     Z = np.asarray(getattr(model, "connectivity_", np.nan), dtype=float)
     if Z.ndim != 2 or Z.shape[0] != Z.shape[1] or not np.isfinite(Z).all():
         raise InputError(
@@ -248,11 +241,7 @@ def circuit_of(model: Any) -> Circuit:
 
 def fit_copy(model: Any, params: Mapping[str, Any], X: Any, y: Any, blocks: Any = None) -> Any:
     """A copy of the model, fitted with these parameters."""
-    fit = _fit(clone(model).set_params(**params), X, y, blocks)
-    return with_confirmed_claims(fit, X, y, blocks)
-
-
-def _fit(model: Any, X: Any, y: Any, blocks: Any) -> Any:
+    model = clone(model).set_params(**params)
     return model.fit(X, y) if blocks is None else model.fit(X, y, blocks=blocks)
 
 
@@ -261,7 +250,7 @@ def fitted_along(model: Any, lams: Array | None, X: Array, y: Array, blocks: Any
     if lams is None:
         return iter([fit_copy(model, {}, X, y, blocks)])
     if path := capabilities_of(model).path:
-        return (with_confirmed_claims(fit, X, y, blocks) for fit in path(X, y, lams, blocks=blocks))
+        return iter(path(X, y, lams, blocks=blocks))
     return (fit_copy(model, {"lam": float(lam)}, X, y, blocks) for lam in lams)
 
 
@@ -270,7 +259,21 @@ def unwrap(model: Any, X: Any = None) -> tuple[Any, Any]:
     if isinstance(model, Pipeline):
         return unwrap(model[-1], None if X is None else preprocessed(model, X))
     check_is_fitted(model)
-    return unwrap(model.best_estimator_, X) if hasattr(model, "best_estimator_") else (model, X)
+    if hasattr(model, "best_estimator_"):
+        return unwrap(model.best_estimator_, X)
+    return model, X
+
+
+def constant_columns(model: Any) -> int:
+    """How many of the last columns of a fitted circuit's input are constants, and not channels.
+
+    A preprocessing step that appends such columns counts them in ``n_constant_columns_``.
+    """
+    if isinstance(model, Pipeline):
+        return sum(constant_columns(step) for _, step in model.steps)
+    if hasattr(model, "best_estimator_"):
+        return constant_columns(model.best_estimator_)
+    return getattr(model, "n_constant_columns_", 0)
 
 
 def preprocessed(pipeline: Pipeline, X: Any) -> Any:
@@ -287,8 +290,8 @@ def require_methods(model: Any, check_parameters: bool = True) -> None:
         raise InputError(f"Give an instance of a model, such as FreeConnectivity(), not {model!r}.")
     if isinstance(model, Pipeline) or has_inner_model(model):
         raise InputError(
-            f"Give the model itself, not a {type(model).__name__} around it: the preprocessing and "
-            "the search are done for you. To use a pipeline, make ConnectivityCV its last step."
+            f"Give the model itself, not a {type(model).__name__} around it: the search is done "
+            "for you. In a pipeline, make ConnectivityCV the last step."
         )
     needed = ["get_params", "fit", "predict_similarity"]
     if fits_responses(model):

@@ -6,29 +6,33 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from connfit import _validation as checks
 from connfit._arrays import Array, orientation
 from connfit.errors import InputError
-from connfit.estimators.base import BaseConnectivity, Training
 from connfit.estimators.contract import Capabilities, Theory
+from connfit.estimators.similarity_loss import Accuracy, ReducedData, SimilarityLossModel
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.free import (
+    DenseSolution,
     FreeSolution,
     solve_centred,
     solve_dense,
     solve_free,
     solve_free_linear,
 )
-from connfit.solvers.free_dual import LARGE_RANK, ascend
-from connfit.solvers.iteration import Solution
+from connfit.solvers.free_dual import LARGE_RANK, solve_dual
+from connfit.solvers.numerics import Solution
+from connfit.solvers.subspace import Problem
 from connfit.solvers.threads import threads_for
 
 _LARGEST_COPY = 2**28  # bytes
+# A small fit is so quick that a search takes it to this gap.
+_SMALL_FIT_TOL = 1e-13
 
 
-class FreeConnectivity(BaseConnectivity):
+class FreeConnectivity(SimilarityLossModel):
     """The circuit Z that minimises ``½‖X ZᵀZ Xᵀ − C‖² + (λ/2)‖Z − I‖²``.
 
+    X holds the input's responses, stimuli × channels, and C = y yᵀ is the output's similarity.
     The optimum is unique, symmetric and positive definite, and is the identity outside the span
     of X. The model keeps X in place of Z. Above 256 MB it keeps your array and not a copy, so
     do not change that array afterwards.
@@ -36,27 +40,29 @@ class FreeConnectivity(BaseConnectivity):
     Args:
         lam: λ, which scales as the fourth power of the data. ``"auto"`` is 0.01·s₁⁴, where s₁
             is the top singular value of X.
-        solver: ``"newton"`` works in the span of X; ``"lbfgs"`` on all N² entries, assuming
+        solver: ``"newton"`` works in the span of X; ``"lbfgs"`` on all entries of Z, assuming
             nothing; ``"linear"`` takes one Gauss-Newton step from I.
-        target: ``"responses"`` (C = y yᵀ) or ``"precomputed"`` (y is C).
-        scale_target: first scale y to the Frobenius norm of X.
+        target: ``"responses"`` if y is stimuli × output channels, or ``"precomputed"`` if y is C.
+        scale_target: whether to first scale y to the Frobenius norm of X.
         tol: the relative duality gap to reach: 1e-10 by default, or 1e-8 for ``lbfgs``.
         max_iter: the most steps: 200 by default, or 5,000 for ``lbfgs``.
-        warm_start: start from the previous fit.
-        center_output: take away each stimulus's mean over channels after the circuit, for a
-            target that is a covariance over channels. ``transform`` and ``predict_similarity``
-            do so too. The fit is then a local minimum, with no ``dual_gap_``, and Z is not
-            symmetric: it is I + J(A − I), where J centres and A is symmetric. ``gains_`` and
-            ``modes_`` are those of A, which gives the same centred responses as Z.
+        warm_start: whether to start from the previous fit.
+        center_output: whether to take away each stimulus's mean over channels after the circuit,
+            for a target that is a covariance over channels. ``transform`` and
+            ``predict_similarity`` do so too. The fit is then a local minimum, with no
+            ``dual_gap_``, and Z is not symmetric: it is I + J(A − I), where J centres and A is
+            symmetric. ``gains_`` and ``modes_`` are those of A, which gives the same centred
+            responses as Z.
 
     Attributes:
-        lam_, lam_relative_: λ and λ/s₁⁴.
-        loss_, n_iter_: the loss reached and the steps taken.
+        gains_: Z's eigenvalues, the largest change from 1 first. Those not listed are 1. For
+            ``lbfgs`` they are those of Z's symmetric part.
+        lam_: the λ that was used.
+        lam_relative_: λ/s₁⁴, which does not depend on the data's units.
+        loss_: the loss reached.
         dual_gap_: a proven bound on (loss − minimum) / loss, which allows for rounding. A fit
             that cannot show ``tol`` warns. A gap of 1 says that nothing could be shown.
-        gains_, modes_: Z's eigenvalues and eigenvectors (rows), the largest change from 1 first.
-            Eigenvalues not listed are 1. For ``lbfgs`` they are those of Z's symmetric part.
-        diagonal_, connectivity_: Z's diagonal, and Z.
+        n_iter_: the steps taken.
         target_scale_: the factor that ``scale_target`` put on C.
 
     Examples:
@@ -66,13 +72,12 @@ class FreeConnectivity(BaseConnectivity):
         True
     """
 
-    advice = (
-        "The free model is the post's, so use it to test the post. To predict new stimuli, use "
-        "model=posterior, which allows for noise and for a response shared by all stimuli."
-    )
-    # The modes are ``_mix @ _source``. ``_matrix`` is the dense Z that lbfgs found, else None.
+    # The modes are ``_mix @ _source``, left unmultiplied because the source may be huge.
     _mix: Array
     _source: Array
+    # A few columns of a source that is the user's own array, to notice if that is changed.
+    _witness: Array | None
+    # The dense Z that lbfgs found. The other solvers leave it None.
     _matrix: Array | None
 
     def __init__(
@@ -87,14 +92,12 @@ class FreeConnectivity(BaseConnectivity):
         warm_start: bool = False,
         center_output: bool = False,
     ) -> None:
-        super().__init__(
-            lam, solver=solver, target=target, scale_target=scale_target,
-            tol=tol, max_iter=max_iter, warm_start=warm_start,
-        )  # fmt: skip
+        super().__init__(lam, solver, target, scale_target, tol, max_iter, warm_start)
         self.center_output = center_output
 
     @property
     def modes_(self) -> Array:
+        """Z's eigenvectors, modes × channels, in the order of ``gains_``."""
         check_is_fitted(self)
         modes = self._mix @ self._checked_source()
         modes *= orientation(modes)[:, None]
@@ -102,129 +105,159 @@ class FreeConnectivity(BaseConnectivity):
 
     @property
     def diagonal_(self) -> Array:
+        """Z's diagonal: the gain of each channel."""
         check_is_fitted(self)
-        return (
-            self._factors().diagonal() if self._matrix is None else self._matrix.diagonal().copy()
-        )
+        if self._matrix is not None:
+            return self._matrix.diagonal().copy()
+        return self._circuit_of_modes().diagonal()
 
     @property
     def connectivity_(self) -> Array:
-        """The dense N × N circuit Z, built anew on each access."""
+        """The dense circuit Z, channels × channels, built anew on each access."""
         check_is_fitted(self)
-        return self._factors().dense() if self._matrix is None else self._matrix.copy()
+        if self._matrix is not None:
+            return self._matrix.copy()
+        return self._circuit_of_modes().dense()
 
     def circuit(self) -> Circuit:
-        return self._factors() if self._matrix is None else Circuit.of(self._matrix)
+        """The fitted Z, as a diagonal plus rank-1 terms."""
+        return self._circuit_of_modes() if self._matrix is None else Circuit.of(self._matrix)
 
     def capabilities(self) -> Capabilities:
+        """What a run may ask of this model."""
         return Capabilities.of(
             self,
+            needs_channels=self.center_output,
+            adjusted_input=not self.center_output,
+            description=self._description(
+                "an unconstrained linear circuit Z", "Z's distance from the identity"
+            ),
+            advice=(
+                "The free model is the post's, so use it to test the post. To predict new stimuli, "
+                "use model=posterior, which allows for noise and for a response shared by all "
+                "stimuli."
+            ),
             check_params=self._check_params,
             similarity_path=self._similarity_path,
-            needs_channels=self.center_output,
         )
 
     def theory(self) -> Theory:
+        """What the fit builds in, and the equations that hold at its optimum."""
         if self.center_output:
             return Theory(imposes=frozenset({"orthogonal_modes"}))
-        unconstrained = self._matrix is not None
-        return Theory(
-            imposes=frozenset({"orthogonal_modes"} | (set() if unconstrained else {"symmetry"})),
-            tests_symmetry=unconstrained,
-            equations=self._equations(whole_circuit=True),
-        )
+        equations = self._equations(whole_circuit=True)
+        if self._matrix is None:
+            return Theory(frozenset({"orthogonal_modes", "symmetry"}), equations=equations)
+        return Theory(frozenset({"orthogonal_modes"}), tests_symmetry=True, equations=equations)
 
     def predict_by_modes(self, X: Any, counts: Sequence[int]) -> Iterator[Array]:
-        """The predicted similarity with only the so many modes of largest change in gain."""
-        check_is_fitted(self)
-        X = checks.check_inputs(self, X)
-        drives = (X @ self._checked_source().T) @ self._mix.T
-        means = X.mean(axis=1)
+        """Predict the similarity with only the modes of largest change in gain.
+
+        Args:
+            X: stimuli × input channels.
+            counts: the numbers of modes to keep. The others get a gain of 1.
+
+        Yields:
+            Stimuli × stimuli, for each count.
+        """
+        X = self._new_inputs(X)
+        drives = self._drives(X)
+        input_means = X.mean(axis=1)
         mode_means = self._mix @ self._source.mean(axis=1)
         at_rest = X @ X.T
         for k in counts:
-            predicted = at_rest + (drives[:, :k] * (self.gains_[:k] ** 2 - 1)) @ drives[:, :k].T
+            kept_drives, gains = drives[:, :k], self.gains_[:k]
+            predicted = at_rest + (kept_drives * (gains**2 - 1)) @ kept_drives.T
             if self.center_output:
-                shared = means + drives[:, :k] @ ((self.gains_[:k] - 1) * mode_means[:k])
-                predicted -= X.shape[1] * np.outer(shared, shared)
+                output_means = input_means + kept_drives @ ((gains - 1) * mode_means[:k])
+                predicted -= X.shape[1] * np.outer(output_means, output_means)
             yield predicted
 
-    def _factors(self) -> Circuit:
+    def _circuit_of_modes(self) -> Circuit:
         modes = self.modes_
         sources = modes if self.center_output else None
         return Circuit(np.ones(modes.shape[1]), self.gains_ - 1, self._centred(modes), sources)
 
+    def _drives(self, X: Array) -> Array:
+        """Stimuli × modes: each input's part along each mode."""
+        return (X @ self._checked_source().T) @ self._mix.T
+
     def _apply(self, X: Array) -> Array:
         if self._matrix is not None:
             return self._centred(X @ self._matrix.T)
-        source = self._checked_source()
-        outputs = (((X @ source.T) @ self._mix.T * (self.gains_ - 1)) @ self._mix) @ source
+        outputs = ((self._drives(X) * (self.gains_ - 1)) @ self._mix) @ self._source
         outputs += X
         return self._centred(outputs)
 
-    def _scored_path(self, data: Training, lams: Iterable[float], X_test: Array) -> Iterator[Array]:
-        """The dual solver's A² gives the similarity at once, without finding the modes."""
-        problem, remaining = data.problem, list(lams)
+    def _scored_path(
+        self, data: ReducedData, lams: Iterable[float], X_test: Array
+    ) -> Iterator[Array]:
+        lams = list(lams)
+        n_done = 0
         if self.solver == "newton" and not self.center_output:
-            costly = problem.rank >= LARGE_RANK and not self.tol
-            tol, enough = (self._tol(), self._scored) if costly else (self.tol or 1e-13, 0.0)
-            with threads_for(problem.rank):
-                inside, ascent = problem.basis.coordinates(X_test), None
-                outside = X_test @ X_test.T - inside @ inside.T
-            while remaining:
-                lam = remaining[0] / problem.unit
-                with threads_for(problem.rank):
-                    ascent = ascend(problem, lam, tol, self._max_iter(), ascent, enough)
-                    if ascent is None:
-                        break
-                    outputs = inside.astype(ascent.circuit.dtype) @ ascent.circuit
-                    predicted = outside + outputs @ outputs.T
+            for predicted in self._dual_path(data.problem, lams, X_test):
                 yield predicted
-                del remaining[0]
-        yield from super()._scored_path(data, remaining, X_test)
+                n_done += 1
+        yield from super()._scored_path(data, lams[n_done:], X_test)
 
-    def _sample(self) -> Array:
-        return self._source[:, :: max(1, self._source.shape[1] // 32)]
-
-    def _checked_source(self) -> Array:
-        if self._witness is not None and not np.array_equal(self._sample(), self._witness):
-            raise InputError(
-                "The large array that this model was fitted on has since been changed in place. "
-                "Fit again, on a copy if you need to change it."
-            )
-        return self._source
+    def _dual_path(self, problem: Problem, lams: list[float], X_test: Array) -> Iterator[Array]:
+        """The similarity at each λ until the dual solver gives up. It needs no modes for that."""
+        accuracy = self._scoring_accuracy()
+        if problem.rank < LARGE_RANK and not self.tol:
+            accuracy = Accuracy(_SMALL_FIT_TOL)
+        with threads_for(problem.rank):
+            in_span = problem.basis.coordinates(X_test)
+            outside_span = X_test @ X_test.T - in_span @ in_span.T
+        dual = None
+        for lam in lams:
+            with threads_for(problem.rank):
+                dual = solve_dual(
+                    problem,
+                    lam / problem.unit,
+                    accuracy.tol,
+                    self._max_iter(),
+                    dual,
+                    accuracy.enough,
+                )
+                if dual is None:
+                    return
+                outputs = in_span.astype(dual.circuit.dtype) @ dual.circuit
+                predicted = outside_span + outputs @ outputs.T
+            yield predicted
 
     def _solve(
-        self, data: Training, lam: float, start: Any, tol: float, enough: float = 0.0
+        self, data: ReducedData, lam: float, start: Any, accuracy: Accuracy
     ) -> tuple[Solution, Any]:
-        problem = data.problem
-        solution: Solution
         if self.solver == "lbfgs":
-            root = problem.unit**0.25
-            pairs = [
-                (data.X[rows] / root, C / root**2)
-                for rows, C in zip(data.blocks, data.similarities, strict=True)
-            ]
-            solution = solve_dense(pairs, lam, tol, self._max_iter(), start, self.center_output)
-            self._matrix = solution.matrix
-            gains, vectors = np.linalg.eigh(self._symmetric_twin(solution.matrix))
-            mix, source = vectors.T, np.eye(len(gains))
+            dense = self._solve_dense(data, lam, start, accuracy.tol)
+            self._matrix = dense.matrix
+            gains, vectors = np.linalg.eigh(self._symmetric_twin(dense.matrix))
+            self._keep_modes(gains, vectors.T, np.eye(len(gains)))
+            self._keep_dual_gap(dense)
+            return dense, dense.matrix
+
+        problem, tol = data.problem, accuracy.tol
+        if self.center_output:
+            solution = solve_centred(problem, lam, self.solver, tol, self._max_iter(), start)
+        elif self.solver == "linear":
+            solution = solve_free_linear(problem, lam)
         else:
-            if self.center_output:
-                solution = solve_centred(problem, lam, self.solver, tol, self._max_iter(), start)
-            elif self.solver == "linear":
-                solution = solve_free_linear(problem, lam)
-            else:
-                solution = solve_free(problem, lam, tol, self._max_iter(), start)
-            self._matrix, gains = None, solution.gains
-            mix, source = solution.vectors.T @ problem.basis.mix, problem.basis.source
-        order = np.argsort(-np.abs(gains - 1), kind="stable")
-        self.gains_, self._mix = gains[order], mix[order]
-        self._certify(solution)
-        borrowed = source.nbytes > _LARGEST_COPY
-        self._source = source if borrowed else source.copy()
-        self._witness = self._sample().copy() if borrowed else None
-        return solution, solution if self._matrix is None else self._matrix
+            solution = solve_free(problem, lam, tol, self._max_iter(), start)
+        self._matrix = None
+        basis = problem.basis
+        self._keep_modes(solution.gains, solution.vectors.T @ basis.mix, basis.source)
+        self._keep_dual_gap(solution)
+        return solution, solution
+
+    def _solve_dense(
+        self, data: ReducedData, lam: float, start: Array | None, tol: float
+    ) -> DenseSolution:
+        top = data.problem.unit**0.25
+        pairs = [
+            (data.X[rows] / top, C / top**2)
+            for rows, C in zip(data.blocks, data.similarities, strict=True)
+        ]
+        return solve_dense(pairs, lam, tol, self._max_iter(), start, self.center_output)
 
     def _symmetric_twin(self, Z: Array) -> Array:
         """The symmetric matrix nearest to giving the responses that Z gives."""
@@ -233,12 +266,30 @@ class FreeConnectivity(BaseConnectivity):
             Z = Z + (Z.mean(axis=1) - Z.mean(axis=0))
         return (Z + Z.T) / 2
 
-    def _restart(self, data: Training) -> Any:
+    def _keep_modes(self, gains: Array, mix: Array, source: Array) -> None:
+        order = np.argsort(-np.abs(gains - 1), kind="stable")
+        self.gains_ = gains[order]
+        self._mix = mix[order]
+        borrowed = source.nbytes > _LARGEST_COPY
+        self._source = source if borrowed else source.copy()
+        self._witness = self._some_source_columns().copy() if borrowed else None
+
+    def _some_source_columns(self) -> Array:
+        return self._source[:, :: max(1, self._source.shape[1] // 32)]
+
+    def _checked_source(self) -> Array:
+        witness = self._witness
+        if witness is not None and not np.array_equal(self._some_source_columns(), witness):
+            raise InputError(
+                "The large array that this model was fitted on has since been changed in place. "
+                "Fit again, on a copy if you need to change it."
+            )
+        return self._source
+
+    def _restart(self, data: ReducedData) -> Array | FreeSolution:
         if self.solver == "lbfgs":
             return self.connectivity_
-        overlap = self._mix @ data.problem.basis.coordinates(self._source)
-        change, vectors = np.linalg.eigh((overlap.T * (self.gains_ - 1)) @ overlap)
-        return FreeSolution(
-            lam=self.lam_ / data.problem.unit, loss=np.nan, error=np.nan, n_iter=0,
-            gains=np.maximum(np.abs(1 + change), 1e-12), vectors=vectors,
-        )  # fmt: skip
+        modes_in_basis = self._mix @ data.problem.basis.coordinates(self._source)
+        changes, vectors = np.linalg.eigh((modes_in_basis.T * (self.gains_ - 1)) @ modes_in_basis)
+        gains = np.maximum(np.abs(1 + changes), 1e-12)
+        return FreeSolution(lam=self.lam_ / data.problem.unit, gains=gains, vectors=vectors)

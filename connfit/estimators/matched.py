@@ -11,12 +11,20 @@ from connfit import _validation as checks
 from connfit._arrays import Array
 from connfit._checks import check_choice
 from connfit.errors import InputError
-from connfit.estimators.circuit_model import PenalisedModel
+from connfit.estimators.base import PenalisedModel
 from connfit.estimators.contract import Capabilities, Theory
 from connfit.solvers.circuit import Circuit, circuit_in, polar_split
 from connfit.solvers.matched import STRUCTURES, MatchedProblem, solve_matched
 
 _WORST_GAP = 1e-9
+_CIRCUIT_OF_STRUCTURE = {
+    "free": "an unconstrained linear circuit Z",
+    "symmetric": "a symmetric linear circuit Z",
+    "psd": "a symmetric linear circuit Z with no negative eigenvalue",
+    "orthogonal": "an orthogonal linear circuit Z",
+    "rotation": "a rotation Z",
+    "diagonal": "a circuit Z with one gain for each channel",
+}
 
 
 class MatchedConnectivity(PenalisedModel):
@@ -25,8 +33,7 @@ class MatchedConnectivity(PenalisedModel):
     Each output channel must be the counterpart of one input channel, as the projection neurons
     of a glomerulus are of its receptor neurons. The responses themselves are then fitted, and
     not only their similarity. Two DataFrames are matched by their column names, and anything
-    else by position. Predictions list the channels in the order of X. As for every model,
-    ``score`` is the R² of the similarities; ``predict_responses`` gives the responses.
+    else by position. As for every model, ``score`` is the R² of the similarities.
 
     Args:
         structure: what Z may be. ``"free"`` is any matrix; ``"symmetric"`` has equal weights in
@@ -35,13 +42,13 @@ class MatchedConnectivity(PenalisedModel):
             determinant +1; ``"diagonal"`` is one gain for each channel.
         lam: λ, which scales as the square of the data. ``"auto"`` is 0.01·s₁², where s₁ is the
             top singular value of X.
-        scale_target: first scale y to the Frobenius norm of X.
+        scale_target: whether to first scale y to the Frobenius norm of X.
 
     Attributes:
-        lam_, lam_relative_: λ and λ/s₁².
-        loss_, n_iter_: the loss reached and the steps taken. Only ``"psd"`` takes more than one.
-        diagonal_, connectivity_: Z's diagonal, and Z.
-        stretch_, rotation_: S and Q in Z = Q·S. Similarity depends on S alone.
+        lam_: the λ that was used.
+        lam_relative_: λ/s₁², which does not depend on the data's units.
+        loss_: the loss reached.
+        n_iter_: the steps taken. Only ``"psd"`` takes more than one.
         target_scale_: the square of the factor that ``scale_target`` put on y.
 
     Examples:
@@ -50,12 +57,11 @@ class MatchedConnectivity(PenalisedModel):
         [2.0, 1.0, 0.5]
     """
 
-    predicts = "responses"
-    lam_power = 2
-    advice = (
-        "The matched model predicts each output channel's response, so use it when both layers "
-        "have the same channels. If they do not, use model=posterior."
-    )
+    # Z is ``diag(_base) + _basis.T @ _change @ _basis``.
+    _base: Array
+    _basis: Array
+    _change: Array
+    _symmetric: bool
 
     def __init__(
         self, structure: str = "free", lam: float | str = "auto", scale_target: bool = False
@@ -68,54 +74,83 @@ class MatchedConnectivity(PenalisedModel):
         """Fit the circuit.
 
         Args:
-            X, y: stimuli × channels, in the input and in the output layer.
-            blocks: an id per row. Rows that share one form a pair (X_k, y_k), such as a trial,
-                and the data term is the mean over the pairs.
+            X: stimuli × channels, in the input layer.
+            y: stimuli × the same channels, in the output layer.
+            blocks: an id for each row, such as its trial. The data term is the mean over the
+                blocks.
+
+        Returns:
+            This estimator.
         """
         self._check_params()
         problem = self._prepare(X, y, blocks)
-        # y is never C here, so the warning that a symmetric y might be C is left out.
-        checks.check_structure(problem.Y, target="precomputed")
-        self._fit_on_path(problem, self._lam(problem.unit))
+        checks.check_varies(problem.Y)
+        self._fit_on_path(problem, self._chosen_lam(problem.unit), start=None)
         return self
 
     def predict_responses(self, X: Any) -> Array:
-        """The predicted output, stimuli × channels, in the units of the y given to ``fit``."""
-        check_is_fitted(self)
-        return self._apply(checks.check_inputs(self, X)) / np.sqrt(self.target_scale_)
+        """Predict the output's responses.
 
-    def circuit(self) -> Circuit:
-        check_is_fitted(self)
-        return circuit_in(self._basis, self._base, self._change, self._symmetric)
+        Args:
+            X: stimuli × channels.
 
-    def capabilities(self) -> Capabilities:
-        return Capabilities.of(self, check_params=self._check_params)
-
-    def theory(self) -> Theory:
-        if not len(self._basis):
-            imposes = frozenset({"symmetry", "two_terms"})
-            return Theory(imposes=imposes, parts=lambda _: self.circuit())
-        return Theory(
-            imposes=frozenset({"orthogonal_modes"} | ({"symmetry"} if self._symmetric else set())),
-            tests_symmetry=not self._symmetric,
-        )
+        Returns:
+            Stimuli × channels, in the units of y, with the channels in the order of X.
+        """
+        return self._apply(self._new_inputs(X)) / np.sqrt(self.target_scale_)
 
     @property
     def diagonal_(self) -> Array:
+        """Z's diagonal: the gain of each channel."""
         check_is_fitted(self)
         return self._base + np.einsum("kn,kn->n", self._basis, self._change @ self._basis)
 
     @property
-    def rotation_(self) -> Array:
-        """The dense orthogonal Q in Z = Q·S, built anew on each access. It may also reflect."""
-        return self._split()[0].dense()
+    def stretch_(self) -> Array:
+        """The dense S = (ZᵀZ)^½, built anew on each access. Similarity depends on S alone."""
+        _, stretch = self._polar_split()
+        return stretch.dense()
 
     @property
-    def stretch_(self) -> Array:
-        """The dense S = (ZᵀZ)^½, built anew on each access."""
-        return self._split()[1].dense()
+    def rotation_(self) -> Array:
+        """The dense orthogonal Q in Z = Q·S, built anew on each access. It may also reflect."""
+        rotation, _ = self._polar_split()
+        return rotation.dense()
 
-    def _split(self) -> tuple[Circuit, Circuit]:
+    def circuit(self) -> Circuit:
+        """The fitted Z, as a diagonal plus rank-1 terms."""
+        check_is_fitted(self)
+        return circuit_in(self._basis, self._base, self._change, self._symmetric)
+
+    def capabilities(self) -> Capabilities:
+        """What a run may ask of this model."""
+        circuit = _CIRCUIT_OF_STRUCTURE.get(str(self.structure))
+        return Capabilities.of(
+            self,
+            predicts="responses",
+            lam_power=2,
+            description=(
+                f"{circuit}, which took each input channel to its counterpart in the output, by "
+                "minimising the squared error of the predicted responses plus a penalty, of "
+                "strength λ, on Z's distance from the identity"
+            ),
+            advice=(
+                "The matched model predicts each output channel's response, so use it when both "
+                "layers have the same channels. If they do not, use model=posterior."
+            ),
+            check_params=self._check_params,
+        )
+
+    def theory(self) -> Theory:
+        """What the fit builds in."""
+        only_gains = len(self._basis) == 0
+        if only_gains:
+            return Theory(frozenset({"symmetry", "two_terms"}), parts=lambda _: self.circuit())
+        if self._symmetric:
+            return Theory(frozenset({"orthogonal_modes", "symmetry"}))
+        return Theory(frozenset({"orthogonal_modes"}), tests_symmetry=True)
+
+    def _polar_split(self) -> tuple[Circuit, Circuit]:
         parts = polar_split(self.circuit())
         assert parts is not None, "Every structure has a uniform base, or is diagonal."
         return parts
@@ -128,22 +163,26 @@ class MatchedConnectivity(PenalisedModel):
         super()._check_params()
 
     def _prepare(self, X: Any, y: Any, blocks: Any) -> MatchedProblem:
-        inputs, outputs, rows, _ = self._checked(X, checks.in_column_order(X, y), blocks)
-        if inputs.shape[1] != outputs.shape[1]:
+        data = self._check_data(X, checks.in_column_order(X, y), blocks)
+        n_inputs, n_outputs = data.X.shape[1], data.y.shape[1]
+        if n_inputs != n_outputs:
             raise InputError(
-                f"X has {inputs.shape[1]} channels and y has {outputs.shape[1]}, but the matched "
+                f"X has {n_inputs} channels and y has {n_outputs}, but the matched "
                 "model needs one output channel for each input channel. Keep the channels that "
                 "both layers have, or use a model of similarity, such as FreeConnectivity."
             )
-        share = 1 / np.sqrt(len(rows))
-        return MatchedProblem(inputs * share, outputs * (share * np.sqrt(self.target_scale_)))
+        # This turns the sum over the blocks into their mean.
+        weight = 1 / np.sqrt(len(data.blocks))
+        return MatchedProblem(data.X * weight, data.y * (weight * np.sqrt(self.target_scale_)))
 
-    def _fit_on_path(self, problem: MatchedProblem, lam: float, start: None = None) -> None:
-        solution = solve_matched(problem, self.structure, lam)
+    def _fit_on_path(self, prepared: MatchedProblem, lam: float, start: None) -> None:
+        solution = solve_matched(prepared, self.structure, lam)
         self._base, self._change, self._basis = solution.base, solution.change, solution.basis
         self._symmetric = self.structure in ("symmetric", "psd", "diagonal")
-        self.lam_, self.lam_relative_ = lam, lam / problem.unit
-        self.loss_, self.n_iter_ = solution.loss, solution.n_iter
+        self.lam_ = lam
+        self.lam_relative_ = lam / prepared.unit
+        self.loss_ = solution.loss
+        self.n_iter_ = solution.n_iter
         if not solution.gap <= _WORST_GAP:
             warnings.warn(
                 f"The {self.structure} fit stopped after {solution.n_iter} steps, at λ/s₁² = "

@@ -43,7 +43,14 @@ class CircuitPipeline(Pipeline):
 
     def transform(self, X: Any, **params: Any) -> Any:
         """The circuit's responses to raw inputs."""
-        return self[-1].transform(self._inputs(X), **params)
+        outputs = self[-1].transform(self._inputs(X), **params)
+        channels = slice(outputs.shape[1] - contract.constant_columns(self))
+        return outputs.iloc[:, channels] if hasattr(outputs, "iloc") else outputs[:, channels]
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The names of the channels that ``transform`` returns."""
+        names = super().get_feature_names_out(input_features)
+        return names[: len(names) - contract.constant_columns(self)]
 
     def predict_similarity(self, X: Any, X2: Any = None) -> Array:
         """The model's ``predict_similarity``, after preprocessing."""

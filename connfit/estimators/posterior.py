@@ -1,4 +1,8 @@
-"""The circuit that a generative model of the output expects, given the data."""
+"""The circuit that a generative model of the output expects, given the data.
+
+The fit is stored in terms of a stimulus's *features*: √g times its compressed input's part along
+each of the r modes, and then the constant √β.
+"""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -10,17 +14,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from connfit import _validation as checks
-from connfit._arrays import Array, Index, orientation
+from connfit._arrays import Array, orientation
 from connfit._checks import check_choice, check_flag
 from connfit.errors import ConnfitWarning, InputError
-from connfit.estimators.circuit_model import CircuitModel
+from connfit.estimators.base import CheckedData, CircuitModel
 from connfit.estimators.contract import Capabilities, Equations, Theory
 from connfit.solvers.circuit import Circuit
-from connfit.solvers.posterior import Block, solve_posterior
+from connfit.solvers.posterior import Block, is_centred, log_sizes, solve_posterior
 from connfit.solvers.subspace import factorise
-from connfit.solvers.threads import threads_for
-
-_REPORTED = ("gain", "offset", "noise", "compression")
+from connfit.solvers.threads import gram_order, threads_for
 
 
 class PosteriorConnectivity(CircuitModel):
@@ -29,8 +31,8 @@ class PosteriorConnectivity(CircuitModel):
     Each stimulus is first compressed, ``x̃ = x·(‖x‖/ρ)^−q``, where ρ is the root mean square of
     the training norms. Each output channel is modelled as a random read-out of x̃, plus a
     constant, plus noise, so the expected similarity is ``Σ = g·X̃X̃ᵀ + β·11ᵀ + σ²·I``. The four
-    numbers maximise the likelihood of C. With ``R = Σ⁻¹(C − Σ)Σ⁻¹``, the circuit is
-    ``Z = (g·I + g²·X̃ᵀRX̃)^½``, the root of the read-outs' posterior second moment.
+    numbers maximise the likelihood of the output's similarity C. With ``R = Σ⁻¹(C − Σ)Σ⁻¹``, the
+    circuit is ``Z = (g·I + g²·X̃ᵀRX̃)^½``, the root of the read-outs' posterior second moment.
 
     ``transform`` gives X̃ Zᵀ. ``predict_similarity`` adds the constant's share to the similarity
     of that. If y has been centred on its mean stimulus, X̃ is centred too, and β is 0.
@@ -38,15 +40,20 @@ class PosteriorConnectivity(CircuitModel):
     Args:
         compression: q, from 0 (none) to 1 (all stimuli equally strong); ``"auto"`` fits it.
         offset: whether the output has a response that all stimuli share.
-        target: ``"responses"`` (C = y yᵀ) or ``"precomputed"`` (y is C).
-        scale_target: first scale y to the Frobenius norm of X.
+        target: ``"responses"`` if y is stimuli × output channels, or ``"precomputed"`` if y is C.
+        scale_target: whether to first scale y to the Frobenius norm of X. This model fits its own
+            gain, so that changes only the units of Z.
 
     Attributes:
-        gain_, offset_, noise_, compression_: g, β, σ² and q.
-        loss_: the criterion minimised, (log det Σ + tr Σ⁻¹C) / M.
-        gains_, modes_: Z's eigenvalues and eigenvectors (rows), the largest change first.
-            Eigenvalues not listed are at the resting gain, √g.
-        diagonal_, connectivity_: Z's diagonal, and Z.
+        gain_: g.
+        offset_: β.
+        noise_: σ².
+        compression_: q.
+        gains_: Z's eigenvalues, the largest change first. Those not listed are at the resting
+            gain, √g.
+        loss_: the criterion minimised, (log det Σ + tr Σ⁻¹C) / M, for M stimuli.
+        n_iter_: the steps taken.
+        target_scale_: the factor that ``scale_target`` put on C.
 
     Examples:
         >>> rng = np.random.default_rng(0)
@@ -56,10 +63,14 @@ class PosteriorConnectivity(CircuitModel):
         (3, 20)
     """
 
-    advice = (
-        "The posterior model is the one for predicting new stimuli. To test the post's own loss, "
-        "use model=free."
-    )
+    _typical_norm: float  # ρ
+    _centred: bool  # whether y had no mean stimulus
+    _centre: Array  # what is taken from each compressed input: their mean if so, and else 0
+    _modes: Array  # r × input channels
+    _change: Array  # features × features: the read-outs' second moment, less the prior's
+    _learnt: Array  # features × features: how much of the prior's variance the data removed
+    _anchors: Array  # features × training rows: gives the similarity to their recorded output
+    _read_out: Array | None  # features × output channels; None if y was C
 
     def __init__(
         self,
@@ -80,26 +91,35 @@ class PosteriorConnectivity(CircuitModel):
         Args:
             X: stimuli × input channels.
             y: stimuli × output channels, or C itself if ``target`` says so.
-            blocks: an id per row. Rows that share one form a pair of their own, such as a trial.
-                The criterion and the posterior are then averaged over the pairs.
+            blocks: an id for each row. Rows that share one, such as those of a trial, are compared
+                only with each other. The criterion and the posterior are averaged over the blocks.
+
+        Returns:
+            This estimator.
         """
         self._check_params()
-        X, y, rows, similarities = self._checked(X, y, blocks)
-        checks.check_structure(y, self.target)
-        with threads_for((len(X) ** 2 * X.shape[1]) ** (1 / 3) / 2):
-            self._typical_norm = float(np.sqrt(np.vdot(X, X) / len(X)))
-            self._centred = all(map(_is_centred, similarities))
-            pairs = [self._pair(X[block], C) for block, C in zip(rows, similarities, strict=True)]
-            fixed = None if isinstance(self.compression, str) else float(self.compression)
-            found = solve_posterior(pairs, fixed, self.offset)
-            self.gain_, self.offset_, self.noise_ = found.gain, found.offset, found.noise
-            self.compression_, self.n_iter_ = found.compression, found.n_iter
-            self._condition(X, y, rows, pairs)
-        self.loss_ = found.criterion
-        if not found.converged:
+        data = self._check_data(X, y, blocks)
+        checks.check_structure(data.y, self.target)
+        with threads_for(gram_order(*data.X.shape) / 2):
+            self._typical_norm = float(np.sqrt(np.vdot(data.X, data.X) / len(data.X)))
+            self._centred = all(is_centred(C) for C in data.similarities)
+            solver_blocks = [
+                self._block(data.X[rows], C)
+                for rows, C in zip(data.blocks, data.similarities, strict=True)
+            ]
+            compression = None if self.compression == "auto" else float(self.compression)
+            solution = solve_posterior(solver_blocks, compression, self.offset)
+            self.gain_ = solution.gain
+            self.offset_ = solution.offset
+            self.noise_ = solution.noise
+            self.compression_ = solution.compression
+            self._condition_on(data, solver_blocks)
+        self.n_iter_ = solution.n_iter
+        self.loss_ = solution.criterion
+        if not solution.converged:
             warnings.warn(
-                f"The likelihood was still rising after {found.n_iter} steps. Fix the compression, "
-                "or rescale stimuli of very different strengths.",
+                f"The likelihood was still rising after {solution.n_iter} steps. Fix the "
+                "compression, or rescale stimuli of very different strengths.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
@@ -107,24 +127,34 @@ class PosteriorConnectivity(CircuitModel):
 
     @property
     def modes_(self) -> Array:
+        """Z's eigenvectors, modes × channels, in the order of ``gains_``."""
         check_is_fitted(self)
         return self._modes
 
     @property
     def diagonal_(self) -> Array:
+        """Z's diagonal: the gain of each channel."""
         return self.circuit().diagonal()
 
     def circuit(self) -> Circuit:
-        rest = np.sqrt(self.gain_)
-        return Circuit(np.full(self.n_features_in_, rest), self.gains_ - rest, self.modes_)
+        """The fitted Z, as a diagonal plus rank-1 terms."""
+        resting_gain = np.sqrt(self.gain_)
+        base = np.full(self.n_features_in_, resting_gain)
+        return Circuit(base, self.gains_ - resting_gain, self.modes_)
 
     def predict_responses(self, X: Any, return_variance: bool = False) -> Any:
-        """The expected responses of the output channels, in the units of y.
+        """Predict the output's responses, with their uncertainty if asked.
 
-        With ``return_variance``, also each stimulus's predictive variance, noise included, summed
-        over the channels. Divide it by their number for the variance of one channel.
+        Args:
+            X: stimuli × input channels.
+            return_variance: whether to also return each stimulus's predictive variance, noise
+                included, summed over the channels. Divide it by their number for the variance of
+                one channel.
+
+        Returns:
+            Stimuli × output channels, in the units of y; or that and the variances.
         """
-        inputs, features = self._features(X)
+        inputs, features = self._inputs_and_features(self._new_inputs(X))
         if self._read_out is None:
             raise InputError(
                 "This model was fitted to a similarity matrix, so it has no output channels to "
@@ -135,151 +165,201 @@ class PosteriorConnectivity(CircuitModel):
             return responses
         prior = self.gain_ * np.einsum("mn,mn->m", inputs, inputs) + self.offset_
         learnt = np.einsum("mi,mi->m", features @ self._learnt, features)
-        # Centring adds the noise of the training mean.
-        noise = self.noise_ * (1 + self._centred / self._anchors.shape[1])
+        noise = self.noise_
+        if self._centred:
+            # Centring adds the noise of the training mean.
+            n_training_rows = self._anchors.shape[1]
+            noise *= 1 + 1 / n_training_rows
         return responses, (np.maximum(prior - learnt, 0) + noise) / self.target_scale_
 
     def predict_anchored(self, X: Any) -> Array:
-        """The predicted similarity of each stimulus to each training row's recorded output."""
-        return self._features(X)[1] @ self._anchors
+        """Predict the similarity of new stimuli to the recorded output of the training stimuli.
+
+        Args:
+            X: stimuli × input channels.
+
+        Returns:
+            Stimuli × training rows.
+        """
+        _, features = self._inputs_and_features(self._new_inputs(X))
+        return features @ self._anchors
 
     def predict_by_modes(self, X: Any, counts: Sequence[int]) -> Iterator[Array]:
-        """The predicted similarity with only the so many modes of largest change in gain.
+        """Predict the similarity with only the modes of largest change in gain.
 
-        The other modes are at the resting gain. The constant's share is not a mode, and is kept.
+        Args:
+            X: stimuli × input channels.
+            counts: the numbers of modes to keep. The others get the resting gain. The constant's
+                share is not a mode, and is always kept.
+
+        Yields:
+            Stimuli × stimuli, for each count.
         """
-        inputs, features = self._features(X)
-        modal = np.diag(np.r_[self._change.diagonal()[:-1], 0])
+        inputs, features = self._inputs_and_features(self._new_inputs(X))
+        of_modes = np.append(self._change.diagonal()[:-1], 0)
+        of_constant = self._change - np.diag(of_modes)
         at_rest = self.gain_ * inputs @ inputs.T + self.offset_
-        at_rest += features @ (self._change - modal) @ features.T
+        at_rest += features @ of_constant @ features.T
         for k in counts:
-            predicted = (features[:, :k] * modal.diagonal()[:k]) @ features[:, :k].T
+            predicted = (features[:, :k] * of_modes[:k]) @ features[:, :k].T
             predicted += at_rest
             yield predicted
 
     def reported(self) -> dict[str, float]:
-        return {name: getattr(self, f"{name}_") for name in _REPORTED}
+        """The four fitted numbers, which a run gives as metrics."""
+        return {
+            "gain": self.gain_,
+            "offset": self.offset_,
+            "noise": self.noise_,
+            "compression": self.compression_,
+        }
 
     def capabilities(self) -> Capabilities:
-        return Capabilities.of(self, check_params=self._check_params, needs_channels=False)
+        """What a run may ask of this model."""
+        constant = " plus a constant" if self.offset else ""
+        inputs = "the input"
+        if self.compression != 0:
+            inputs += " (with strong stimuli compressed)"
+        return Capabilities.of(
+            self,
+            needs_channels=False,
+            description=(
+                "the linear circuit expected under a Gaussian model, in which each output channel "
+                f"was a random read-out of {inputs}{constant} plus noise, and whose parameters "
+                "maximised the likelihood of the output's similarities"
+            ),
+            advice=(
+                "The posterior model is the one for predicting new stimuli. To test the post's own "
+                "loss, use model=free."
+            ),
+            check_params=self._check_params,
+        )
 
     def theory(self) -> Theory:
-        whole, g, rest = self.circuit(), self.gain_, float(np.sqrt(self.gain_))
+        """What the fit builds in, and the equations that hold at its optimum."""
+        whole = self.circuit()
+        g, resting_gain = self.gain_, float(np.sqrt(self.gain_))
 
         def parts(k: int) -> Circuit:
             others = Circuit(whole.base, whole.weights[k:], whole.modes[k:])
             return Circuit(others.diagonal(), whole.weights[:k], whole.modes[:k])
 
-        def residual(X: Array, C: Array) -> tuple[Array, Array]:
-            """Σ⁻¹(Σ − C)Σ⁻¹, within the span of the inputs, on which alone the modes depend."""
-            pair, inputs = self._pair(X, C), self._compressed(X)
-            axes = factorise(inputs)[0]
-            weights = self._solve(pair, axes)
-            return inputs, axes @ (weights.T @ (axes - pair.observed @ weights)) @ axes.T
-
         return Theory(
             imposes=frozenset({"symmetry", "orthogonal_modes", "eigenvectors"}),
             parts=parts,
-            resting_gain=rest,
+            resting_gain=resting_gain,
             equations=Equations(
-                change_of_gain=lambda mu: np.sqrt(np.maximum(g - g * g * mu, 0)) - rest,
-                eigenvalue=lambda weights: (g - (rest + weights) ** 2) / g**2,
-                squared_weight=lambda weights: (rest + weights) ** 2 - g,
-                residual=residual,
+                change_of_gain=lambda mu: np.sqrt(np.maximum(g - g * g * mu, 0)) - resting_gain,
+                eigenvalue=lambda weights: (g - (resting_gain + weights) ** 2) / g**2,
+                squared_weight=lambda weights: (resting_gain + weights) ** 2 - g,
+                residual=self._whitened_residual,
             ),
         )
 
+    def _whitened_residual(self, X: Array, C: Array) -> tuple[Array, Array]:
+        """X̃, and Σ⁻¹(Σ − C)Σ⁻¹ within its span, on which alone the modes depend."""
+        block = self._block(X, C)
+        inputs = self._compressed(X)
+        axes, _, _ = factorise(inputs)
+        weights = self._solve(block, axes)
+        return inputs, axes @ (weights.T @ (axes - block.observed @ weights)) @ axes.T
+
     def _check_params(self) -> None:
         q: Any = self.compression
-        number = isinstance(q, Real) and not isinstance(q, bool)
-        if not (0 <= q <= 1 if number else isinstance(q, str) and q == "auto"):
+        is_auto = isinstance(q, str) and q == "auto"
+        is_number = isinstance(q, Real) and not isinstance(q, bool)
+        if not (is_auto or (is_number and 0 <= q <= 1)):
             raise InputError(f"compression must be a number from 0 to 1, or 'auto', not {q!r}.")
         check_flag("offset", self.offset)
         check_choice("target", self.target, checks.TARGETS)
-        check_flag("scale_target", self.scale_target)
+        super()._check_params()
 
-    def _log_sizes(self, X: Array) -> Array:
-        sizes = np.sqrt(np.einsum("mn,mn->m", X, X)) / self._typical_norm
-        # A stimulus that is zero but for rounding must not be blown up into a pattern.
-        return np.log(np.where(sizes > 1e-12, sizes, 1.0))
+    def _block(self, X: Array, C: Array) -> Block:
+        if self.target == "precomputed":
+            C = _clipped(C)
+        return Block(X, log_sizes(X, self._typical_norm), C, self._centred)
 
-    def _pair(self, X: Array, C: Array) -> Block:
-        C = _clipped(C) if self.target == "precomputed" else C
-        return Block(X, self._log_sizes(X), C, self._centred)
-
-    def _solve(self, pair: Block, right: Array) -> Array:
-        return pair.solve((self.gain_, self.offset_, self.noise_, self.compression_), right)
+    def _solve(self, block: Block, right: Array) -> Array:
+        """Σ⁻¹ times a matrix with a row for each stimulus of the block."""
+        return block.solve((self.gain_, self.offset_, self.noise_, self.compression_), right)
 
     def _compressed(self, X: Array) -> Array:
-        return X * np.exp(-self.compression_ * self._log_sizes(X))[:, None] - self._centre
+        factors = np.exp(-self.compression_ * log_sizes(X, self._typical_norm))
+        return X * factors[:, None] - self._centre
 
-    def _condition(self, X: Array, y: Array, rows: list[Index], pairs: list[Block]) -> None:
-        """Store the posterior in terms of features: √g times each mode's drive, and then √β."""
-        self._centre: Array = np.zeros(1)
+    def _condition_on(self, data: CheckedData, solver_blocks: list[Block]) -> None:
+        """Find and store the posterior of the read-outs, given the four numbers."""
+        self._centre = np.zeros(1)
         if self._centred:
-            self._centre = self._compressed(X).mean(axis=0)
-        inputs = self._compressed(X)
+            self._centre = self._compressed(data.X).mean(axis=0)
+        inputs = self._compressed(data.X)
         if not inputs.any():
             raise InputError("X is the same for every stimulus. Check the input responses.")
+
+        # The modes are not known yet, so these features lie along the inputs' principal axes.
         left, s, basis = factorise(inputs)
-        F = np.c_[np.sqrt(self.gain_) * left * s, np.full(len(X), np.sqrt(self.offset_))]
-        weights, anchors = np.empty_like(F), np.empty_like(F)
-        for block, pair in zip(rows, pairs, strict=True):
-            weights[block] = self._solve(pair, F[block])
-            anchors[block] = pair.observed @ weights[block]
-        learnt = weights.T @ F / len(rows)
-        change = weights.T @ anchors / len(rows) - learnt
+        features = self._with_constant(np.sqrt(self.gain_) * left * s)
+        weights, anchors = np.empty_like(features), np.empty_like(features)
+        for rows, block in zip(data.blocks, solver_blocks, strict=True):
+            weights[rows] = self._solve(block, features[rows])
+            anchors[rows] = block.observed @ weights[rows]
+        n_blocks = len(data.blocks)
+        learnt = weights.T @ features / n_blocks
+        change = weights.T @ anchors / n_blocks - learnt
         change = (change + change.T) / 2
 
-        squares, vectors = np.linalg.eigh(change[:-1, :-1])
-        gains = np.sqrt(self.gain_ * np.maximum(1 + squares, 0))
+        changes_of_squares, vectors = np.linalg.eigh(change[:-1, :-1])
+        gains = np.sqrt(self.gain_ * np.maximum(1 + changes_of_squares, 0))
         order = np.argsort(-np.abs(gains - np.sqrt(self.gain_)), kind="stable")
         modes = basis.vectors(vectors.T[order])
         signs = orientation(modes)
-        self.gains_, self._modes = gains[order], modes * signs[:, None]
-        turn = np.eye(len(change))
-        turn[:-1, :-1] = vectors[:, order] * signs
-        self._change, self._learnt = turn.T @ change @ turn, turn.T @ learnt @ turn
-        self._anchors, self._read_out = (anchors @ turn).T, None
+        self.gains_ = gains[order]
+        self._modes = modes * signs[:, None]
+
+        to_modes = np.eye(len(change))
+        to_modes[:-1, :-1] = vectors[:, order] * signs
+        self._change = to_modes.T @ change @ to_modes
+        self._learnt = to_modes.T @ learnt @ to_modes
+        self._anchors = (anchors @ to_modes).T
+        self._read_out = None
         if self.target == "responses":
-            self._read_out = (weights @ turn).T @ y * (np.sqrt(self.target_scale_) / len(rows))
+            scale = np.sqrt(self.target_scale_) / n_blocks
+            self._read_out = (weights @ to_modes).T @ data.y * scale
 
-    def _features(self, X: Any) -> tuple[Array, Array]:
-        check_is_fitted(self)
-        return self._expanded(checks.check_inputs(self, X))
+    def _with_constant(self, drives: Array) -> Array:
+        return np.c_[drives, np.full(len(drives), np.sqrt(self.offset_))]
 
-    def _expanded(self, X: Array) -> tuple[Array, Array]:
-        """The compressed inputs, and their features."""
+    def _inputs_and_features(self, X: Array) -> tuple[Array, Array]:
+        """The compressed inputs (stimuli × channels), and their features (stimuli × (r + 1))."""
         inputs = self._compressed(X)
-        constant = np.full(len(X), np.sqrt(self.offset_))
-        return inputs, np.c_[np.sqrt(self.gain_) * inputs @ self._modes.T, constant]
+        return inputs, self._with_constant(np.sqrt(self.gain_) * inputs @ self._modes.T)
 
     def _apply(self, X: Array) -> Array:
         return self.circuit().apply(self._compressed(X))
 
     def _similarity(self, X: Array, X2: Array) -> Array:
-        inputs, features = self._expanded(X)
-        others, theirs = (inputs, features) if X2 is X else self._expanded(X2)
-        return self.gain_ * inputs @ others.T + self.offset_ + features @ self._change @ theirs.T
-
-
-def _is_centred(C: Array) -> bool:
-    return len(C) > 1 and bool(np.abs(C.mean(axis=1)).max() <= 1e-6 * np.abs(C).max())
+        inputs, features = self._inputs_and_features(X)
+        inputs2, features2 = (inputs, features) if X2 is X else self._inputs_and_features(X2)
+        prior = self.gain_ * inputs @ inputs2.T + self.offset_
+        return prior + features @ self._change @ features2.T
 
 
 def _clipped(C: Array) -> Array:
     """The nearest matrix with no negative eigenvalue, since only such a one has a likelihood."""
     values, vectors = np.linalg.eigh(C)
-    if values[-1] <= 0:
+    least, largest = values[0], values[-1]
+    if largest <= 0:
         raise InputError(
             "The similarity matrix has no positive eigenvalue. Give inner products, with their "
             "diagonal; for distances, set output_kind=dissimilarity."
         )
-    if values[0] < -1e-6 * values[-1]:
+    if least >= 0:
+        return C
+    if least < -1e-6 * largest:
         warnings.warn(
-            f"The similarity matrix has negative eigenvalues, down to {values[0] / values[-1]:.2g} "
+            f"The similarity matrix has negative eigenvalues, down to {least / largest:.2g} "
             "of its largest. No responses have such a similarity, so they were set to 0.",
             ConnfitWarning,
             stacklevel=2,
         )
-    return (vectors * np.maximum(values, 0)) @ vectors.T if values[0] < 0 else C
+    return (vectors * np.maximum(values, 0)) @ vectors.T

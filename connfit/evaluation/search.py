@@ -6,9 +6,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import (
-    MetaEstimatorMixin,
-)
+from sklearn.base import MetaEstimatorMixin
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -17,13 +15,13 @@ from connfit import _validation as checks
 from connfit._arrays import Array, Index
 from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators import contract
-from connfit.estimators.circuit_model import Supervised
+from connfit.estimators.base import SupervisedTransformer
 from connfit.estimators.free import FreeConnectivity
 from connfit.evaluation.folds import Fold, TrainingSet, make_fold
-from connfit.evaluation.selection import LamGrid, Search, edge_warning, select
+from connfit.evaluation.selection import LamGrid, Search, Selection, edge_warning, select
 
 
-class ConnectivityCV(MetaEstimatorMixin, Supervised):
+class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
     """Choose λ, and any other searched parameters, on held-out stimuli; then refit on all.
 
     Each fold is factorised once and follows a warm-started path. Its score takes every pair with
@@ -80,33 +78,30 @@ class ConnectivityCV(MetaEstimatorMixin, Supervised):
                 lists the same stimuli in the same order.
         """
         search = self._search()
-        model, target = search.model, contract.target_of(search.model)
+        model = search.model
+        target = contract.target_of(model)
         inputs = checks.check_inputs(self, X, reset=True)
         if contract.fits_responses(model):
             y = checks.in_column_order(X, y)
         outputs = checks.check_target(X, y, target)
         checks.check_fittable(inputs)
         checks.check_structure(outputs, target)
-        rows = checks.block_rows(blocks, len(inputs))
-        ids = None if blocks is None else np.unique(blocks, return_inverse=True)[1]
-        sample = TrainingSet(inputs, outputs, target, ids)
-        splits = self._splits(inputs, outputs, groups, rows)
-        folds = (_fold(sample, groups, train, test) for train, test in splits)
-        grid = search.grid(sample)
-        found = select(model, grid, folds, self.n_jobs)
-        if found.lam is not None:
-            self.lam_ = found.lam
-            if message := edge_warning(found.lam, found.place):
+        block_rows = checks.block_rows(blocks, len(inputs))
+        block_numbers = None if blocks is None else np.unique(blocks, return_inverse=True)[1]
+        data = TrainingSet(inputs, outputs, target, block_numbers)
+
+        splits = self._splits(inputs, outputs, groups, block_rows)
+        folds = (_fold(data, groups, train, test) for train, test in splits)
+        selection = select(model, search.grid(data), folds, self.n_jobs)
+        if selection.lam is not None:
+            self.lam_ = selection.lam
+            if message := edge_warning(selection.lam, selection.place):
                 warnings.warn(message, ConnfitWarning, stacklevel=2)
-        self.best_params_ = found.params
-        self.best_estimator_ = contract.fit_copy(model, found.params, X, y, blocks)
-        self.best_score_ = float(found.scores[found.candidate, found.index])
-        points = [grid.point(*place) for place in np.ndindex(grid.shape)]
-        self.cv_results_ = {name: _column([p[name] for p in points]) for name in found.params}
-        score = "r2_responses" if contract.fits_responses(model) else "r2_test"
-        self.cv_results_[score] = found.scores.ravel()
-        if not np.isnan(found.unseen_scores).all():
-            self.cv_results_["r2_test_unseen"] = found.unseen_scores.ravel()
+        self.best_params_ = selection.params
+        self.best_estimator_ = contract.fit_copy(model, selection.params, X, y, blocks)
+        self.best_score_ = float(selection.scores[selection.candidate, selection.index])
+        score_name = "r2_responses" if contract.fits_responses(model) else "r2_test"
+        self.cv_results_ = _results(selection, score_name)
         return self
 
     def transform(self, X: Any) -> Array:
@@ -213,5 +208,14 @@ def _fold(sample: TrainingSet, groups: Any, train: Index, test: Index) -> Fold:
     return make_fold(sample.rows(train), part.X, part.similarity(), responses, np.isin(used, test))
 
 
-def _column(values: list[Any]) -> Any:
-    return np.array(values) if all(map(np.isscalar, values)) else values
+def _results(selection: Selection, score_name: str) -> dict[str, Any]:
+    """The columns of ``cv_results_``, with a row for each point that was tried."""
+    points = [selection.point(*place) for place in np.ndindex(selection.shape)]
+    columns: dict[str, Any] = {}
+    for name in selection.params:
+        values = [point[name] for point in points]
+        columns[name] = np.array(values) if all(map(np.isscalar, values)) else values
+    columns[score_name] = selection.scores.ravel()
+    if not np.isnan(selection.unseen_scores).all():
+        columns["r2_test_unseen"] = selection.unseen_scores.ravel()
+    return columns

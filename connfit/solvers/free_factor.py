@@ -10,20 +10,37 @@ Z = I + J(A − I) for a symmetric A. Then TᵀT is J in the span of X, and Y = 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from connfit._arrays import Array
-from connfit.solvers.iteration import MAX_CG, ROUGH, Step, conjugate_gradients, newton, waypoints
+from connfit.solvers.numerics import (
+    MAX_CG,
+    ROUGH,
+    TINY,
+    Step,
+    conjugate_gradients,
+    newton,
+    waypoints,
+)
 from connfit.solvers.subspace import Problem
 
 # The uniform direction counts as inside the span of X if no more than this of it is outside.
 _INSIDE = 1e-6
+# At this λ the circuit is nearly the identity, so a path can start there.
+_FIRST_LAM = 10.0
 
 
 @dataclass(frozen=True, eq=False)
 class FactorLoss:
-    """T is ``lengths[:, None] * axes[:len(lengths)]``, for the orthonormal rows ``axes``."""
+    """The loss at one λ. T is ``lengths[:, None] * axes[:len(lengths)]``.
+
+    Attributes:
+        axes: r × r, with orthonormal rows.
+        lengths: the length of T along each of them. The last is left out if it is zero, and Y
+            then has r − 1 rows.
+    """
 
     problem: Problem
     lam: float
@@ -31,17 +48,21 @@ class FactorLoss:
     lengths: Array
 
     @classmethod
-    def plain(cls, problem: Problem, lam: float) -> "FactorLoss":
+    def plain(cls, problem: Problem, lam: float) -> Self:
+        """The free model's own loss, for which T = I."""
         return cls(problem, lam, np.eye(problem.rank), np.ones(problem.rank))
 
     @classmethod
-    def centred(cls, problem: Problem, lam: float) -> "FactorLoss":
+    def centred(cls, problem: Problem, lam: float) -> Self:
+        """The loss of an output that loses its mean over channels."""
         uniform = np.full(problem.n_channels, problem.n_channels**-0.5)
         inside = problem.basis.coordinates(uniform)
         outside = np.linalg.norm(uniform - problem.basis.vectors(inside))
         # J shortens one direction of the span, which is put last, and leaves the others alone.
         axes = np.linalg.qr(inside[:, None], mode="complete")[0].T[::-1]
-        lengths = np.append(np.ones(problem.rank - 1), [outside] if outside > _INSIDE else [])
+        lengths = np.ones(problem.rank - 1)
+        if outside > _INSIDE:
+            lengths = np.append(lengths, outside)
         return cls(problem, lam, np.ascontiguousarray(axes), lengths)
 
     @cached_property
@@ -55,26 +76,66 @@ class FactorLoss:
         return FactorPoint(self, left @ right @ Y)
 
     def change(self, Y: Array) -> Array:
-        """A − I. Where J removes a direction, its own gain is left at 1."""
+        """A − I, r × r. Where J removes a direction, its own gain is left at 1."""
         upper = np.zeros_like(self.axes)
         upper[: len(Y)] = np.triu((Y - self.rest) @ self.axes.T) / self.lengths[:, None]
         return self.axes.T @ (upper + np.triu(upper, 1).T) @ self.axes
 
 
+def solve_factor(
+    objective: FactorLoss, tol: float, max_iter: int, start: tuple[float, Array] | None = None
+) -> tuple["FactorPoint", int]:
+    """Minimise ``½‖X YᵀY Xᵀ − C‖² + (λ/2)‖Y − T‖²``, following the path down from a larger λ.
+
+    Args:
+        tol: the share of the loss that the gradient may still promise to remove.
+        start: another λ, and its circuit A (r × r).
+
+    Returns:
+        The last point, and the number of steps taken.
+    """
+    if start is None:
+        first_lam, Y = _FIRST_LAM, objective.rest
+    else:
+        first_lam, A = start
+        Y = objective.rest @ A
+    n_iter = 0
+    for lam in waypoints(first_lam, objective.lam):
+        point = replace(objective, lam=lam).at(Y)
+        point, n_steps = newton(point, tol, (max_iter - n_iter) // 2, enough=ROUGH)
+        Y = point.Y
+        n_iter += n_steps
+    point, n_steps = newton(objective.at(Y), tol, max_iter - n_iter)
+    return point, max(n_iter + n_steps, 1)
+
+
+def linear_step(objective: FactorLoss) -> "FactorPoint":
+    """The point that one Gauss-Newton step from Z = I reaches."""
+    origin = FactorPoint(objective, objective.rest)
+    # Without the residual's share of this, the Hessian is that of Gauss and Newton.
+    origin.coupling = objective.lam * np.eye(objective.problem.rank)
+    step, _ = conjugate_gradients(
+        origin.hessian_product, origin.frame.inverse, -origin.gradient, 1e-10, 10 * MAX_CG
+    )
+    return FactorPoint(objective, objective.rest + step)
+
+
 class FactorPoint:
-    """The loss at one Y; its derivatives are computed when asked for."""
+    """The loss at one Y. Its derivatives are computed when asked for, and have Y's shape."""
 
     def __init__(self, objective: FactorLoss, Y: Array) -> None:
-        self.objective, self.problem, self.Y = objective, objective.problem, Y
-        self.outputs = self.problem.project(Y.T)
-        self.residual = self.outputs @ self.outputs.mT - self.problem.targets
+        self.objective = objective
+        self.problem = problem = objective.problem
+        self.Y = Y
+        self.outputs = problem.project(Y.T)
+        self.residual = self.outputs @ self.outputs.mT - problem.targets
         penalty = 0.5 * objective.lam * float(np.sum((Y - objective.rest) ** 2))
-        self.loss = self.problem.data_term(self.residual) + penalty
-        self.noise = self.problem.precision.noise(self.loss)
+        self.loss = problem.data_term(self.residual) + penalty
+        self.noise = problem.precision.noise(self.loss)
 
     @cached_property
     def coupling(self) -> Array:
-        """λB = λI + 2 X E Xᵀ."""
+        """λB = λI + 2 XᵀEX, r × r."""
         pull = self.problem.pull_back(self.residual)
         return pull + pull.T + self.objective.lam * np.eye(len(pull))
 
@@ -88,8 +149,8 @@ class FactorPoint:
         return OutputFrame(self)
 
     def hessian_product(self, direction: Array) -> Array:
-        half = self.problem.project(direction.T) @ self.outputs.mT
-        image = self.problem.gather((half + half.mT) @ self.outputs).T
+        half_change = self.problem.project(direction.T) @ self.outputs.mT
+        image = self.problem.gather((half_change + half_change.mT) @ self.outputs).T
         return 2 * image + direction @ self.coupling
 
     def step(self, rtol: float) -> Step["FactorPoint"]:
@@ -105,7 +166,7 @@ class FactorPoint:
     def error(self) -> float:
         """The decrease that the gradient still promises, as a share of the loss."""
         promised = 0.5 * float(np.vdot(self.gradient, self.frame.inverse(self.gradient)))
-        return promised / max(self.loss, 1e-300)
+        return promised / max(self.loss, TINY)
 
 
 class OutputFrame:
@@ -113,55 +174,41 @@ class OutputFrame:
 
     With Y S = U diag(μ) Wᵀ, a step U D Wᵀ S⁻¹ changes entry (i, j) of the similarity by
     μᵢDᵢⱼ + μⱼDⱼᵢ. The penalty is taken to act on each entry of D alone.
+
+    Attributes:
+        left, right, rows: U, Wᵀ and Wᵀ S⁻¹.
+        mu: μ, as a column of r values.
+        penalty: the penalty's curvature for each column of D.
     """
 
     def __init__(self, point: FactorPoint) -> None:
-        self.s = s = point.problem.s
-        self.left, mu, self.right = np.linalg.svd(point.Y * s)
-        self.mu = np.append(mu, np.zeros(len(s) - len(mu)))[:, None]
-        self.rows = rows = self.right / s
-        least = 0.1 * point.objective.lam * np.einsum("ij,ij->i", rows, rows)
-        self.penalty = np.maximum(np.abs(np.einsum("ij,ij->i", rows @ point.coupling, rows)), least)
-
-    def _square(self, matrix: Array) -> Array:
-        """Y may lack a row, which is filled with zeros."""
-        square = np.zeros_like(self.right)
-        square[: len(matrix)] = self.left.T @ matrix
-        return square
+        self.s = point.problem.s
+        self.left, mu, self.right = np.linalg.svd(point.Y * self.s)
+        self.mu = np.append(mu, np.zeros(len(self.s) - len(mu)))[:, None]
+        self.rows = self.right / self.s
+        curvature = np.einsum("ij,ij->i", self.rows @ point.coupling, self.rows)
+        least = 0.1 * point.objective.lam * np.einsum("ij,ij->i", self.rows, self.rows)
+        self.penalty = np.maximum(np.abs(curvature), least)
 
     def inverse(self, gradient: Array) -> Array:
-        G, mu, p = self._square(gradient @ self.rows.T), self.mu, self.penalty
-        own = 2 * mu**2 * p[:, None]
-        D = p[:, None] * G + 2 * mu.T * (mu.T * G - mu * G.T)
-        D /= own + own.T + p[:, None] * p
+        """A rough inverse of the Hessian, which solves each block for Dᵢⱼ and Dⱼᵢ."""
+        G = self._in_frame(gradient @ self.rows.T)
+        mu, penalty = self.mu, self.penalty
+        mixed = 2 * mu**2 * penalty[:, None]
+        determinants = mixed + mixed.T + penalty[:, None] * penalty
+        D = penalty[:, None] * G + 2 * mu.T * (mu.T * G - mu * G.T)
+        D /= determinants
         return self.left @ D[: len(gradient)] @ self.rows
 
     def turn(self, step: Array) -> Array:
         """The antisymmetric Ω for which ΩY changes the outputs most nearly as ``step`` does."""
-        D, mu = self._square((step * self.s) @ self.right.T), self.mu
-        turn = (D * mu.T - D.T * mu) / np.maximum(mu**2 + mu.T**2, 1e-300)
+        D = self._in_frame((step * self.s) @ self.right.T)
+        mu = self.mu
+        turn = (D * mu.T - D.T * mu) / np.maximum(mu**2 + mu.T**2, TINY)
         return self.left @ turn[: len(step), : len(step)] @ self.left.T
 
-
-def descend(
-    objective: FactorLoss, tol: float, max_iter: int, start: tuple[float, Array] | None = None
-) -> tuple[FactorPoint, int]:
-    """Follow the path down from a large λ, or from the λ and the A of a ``start``."""
-    lam, Y = (10.0, objective.rest) if start is None else (start[0], objective.rest @ start[1])
-    used = 0
-    for stop in waypoints(lam, objective.lam):
-        point, steps = newton(
-            replace(objective, lam=stop).at(Y), tol, (max_iter - used) // 2, ROUGH
-        )
-        Y, used = point.Y, used + steps
-    point, steps = newton(objective.at(Y), tol, max_iter - used)
-    return point, max(used + steps, 1)
-
-
-def linear_step(objective: FactorLoss) -> FactorPoint:
-    """One Gauss-Newton step from Z = I."""
-    origin = FactorPoint(objective, objective.rest)
-    origin.coupling = objective.lam * np.eye(objective.problem.rank)
-    product, inverse = origin.hessian_product, origin.frame.inverse
-    step, _ = conjugate_gradients(product, inverse, -origin.gradient, 1e-10, 10 * MAX_CG)
-    return FactorPoint(objective, objective.rest + step)
+    def _in_frame(self, matrix: Array) -> Array:
+        """Uᵀ times the matrix, as r × r. If Y lacks a row, that is filled with zeros."""
+        square = np.zeros_like(self.right)
+        square[: len(matrix)] = self.left.T @ matrix
+        return square

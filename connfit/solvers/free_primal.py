@@ -1,173 +1,236 @@
-"""The free model by Newton's method on A, which is kept as its eigenvalues z and eigenvectors."""
+"""The free model by Newton's method on the circuit A, for any number of pairs.
+
+A is kept as its eigenvalues z, the gains, and its eigenvectors. Derivatives are written in that
+eigenbasis, and taken in the metric G = A², in which the data term is quadratic.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from connfit._arrays import Array
 from connfit.solvers import certificate
-from connfit.solvers.cholesky import inverse_root
-from connfit.solvers.iteration import MAX_CG, conjugate_gradients, waypoints
+from connfit.solvers.numerics import (
+    MAX_CG,
+    TINY,
+    add_to_diagonal,
+    conjugate_gradients,
+    entrywise,
+    inverse_root,
+    waypoints,
+)
 from connfit.solvers.subspace import Problem, linear_change, sandwich
 
-_SMALLEST_GAIN = 1e-150
+SMALLEST_GAIN = 1e-150
 # Taking z as the root of an eigenvalue of A² halves its digits, so small gains are not taken so.
 _SMALLEST_ROOT = 1e-2
+_MAX_IDLE_STEPS = 4
+_MAX_HALVINGS = 30
 
 
-class Point:
-    """One symmetric A with its residual and loss. Derivatives are in A's eigenbasis."""
+class PrimalPoint:
+    """One symmetric A, with its residual and its loss.
 
-    def __init__(self, problem: Problem, lam: float, z: Array, vectors: Array) -> None:
-        self.problem, self.lam, self.z, self.vectors = problem, lam, z, vectors
-        self.rows = problem.project(vectors)
-        outputs = self.rows * z
+    Attributes:
+        gains, vectors: A's r eigenvalues, and its eigenvectors as columns.
+        inputs: K × m × r, the problem's inputs in that eigenbasis.
+        residual: K × m × m.
+    """
+
+    def __init__(self, problem: Problem, lam: float, gains: Array, vectors: Array) -> None:
+        self.problem, self.lam = problem, lam
+        self.gains, self.vectors = gains, vectors
+        self.inputs = problem.project(vectors)
+        outputs = self.inputs * gains
         self.residual = outputs @ outputs.mT - problem.targets
-        self.loss = problem.data_term(self.residual) + 0.5 * lam * float((z - 1) @ (z - 1))
+        penalty = 0.5 * lam * float((gains - 1) @ (gains - 1))
+        self.loss = problem.data_term(self.residual) + penalty
+
+    def at_lam(self, lam: float) -> "PrimalPoint":
+        """The same circuit under another penalty."""
+        return PrimalPoint(self.problem, lam, self.gains, self.vectors)
 
     def coupling(self) -> Array:
-        """B = I + (2/λ) X E Xᵀ."""
-        B = sandwich(self.rows, self.residual)
-        B = (B + B.T) / self.lam
-        B.flat[:: len(B) + 1] += 1
+        """B = I + (2/λ) XᵀEX, in A's eigenbasis. It is A⁻¹ at the optimum."""
+        pull = sandwich(self.inputs, self.residual)
+        B = (pull + pull.T) / self.lam
+        add_to_diagonal(B, 1)
         return B
 
     def gap(self, B: Array, good_enough: float = 0.0) -> float:
-        """The relative duality gap. The costlier bound is skipped if the other suffices."""
+        """The relative duality gap. The costlier bound is skipped if the other is good enough."""
         gap = np.inf
-        if self.problem.n_pairs == 1 and self.z.min() > 0:
-            scaled = self.vectors / self.problem.s[:, None]
-            gap = certificate.circuit_gap(self.residual[0], self.z, scaled, self.lam)
+        if self.problem.n_pairs == 1 and self.gains.min() > 0:
+            scaled_modes = self.vectors / self.problem.s[:, None]
+            gap = certificate.circuit_gap(self.residual[0], self.gains, scaled_modes, self.lam)
         if gap > good_enough * self.loss:
-            defect = self.z[:, None] * B - np.eye(len(B))
+            defect = self.gains[:, None] * B - np.eye(len(B))
             gap = min(gap, certificate.residual_gap(defect, B, self.lam))
         return self.relative(gap)
 
     def relative(self, gap: float) -> float:
-        return self.problem.precision.relative(gap, self.loss, self.lam, np.abs(self.z).max())
+        """A gap as a share of this point's loss, with room for rounding."""
+        return self.problem.precision.relative(gap, self.loss, self.lam, np.abs(self.gains).max())
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Directions F in which a change dG = F Y Fᵀ has a nearly entrywise Hessian.
+
+    Attributes:
+        variances: the inputs' variance t along each direction. The data term's Hessian is tᵢtⱼ,
+            exactly so for one pair, and the penalty's is about λ/4.
+        axes: r × r, the directions as columns, in the problem's basis.
+    """
+
+    variances: Array
+    axes: Array
 
 
 class NewtonSystem:
-    """Newton's equations for the change dG of G = A², in a frame that makes them easy.
+    """Newton's equations for the change of G at a point, in a frame that makes them easy.
 
-    With dG = F Y Fᵀ, the frame F makes the data term's Hessian entrywise (tᵢtⱼ, exactly so for
-    one pair) and the penalty's nearly so (λ/4). Their sum is the preconditioner.
+    Args:
+        B: the point's ``coupling``.
+        frame: that of an earlier point, to use again. A new one costs an eigendecomposition.
+
+    Attributes:
+        local_axes: the frame's axes in A's eigenbasis.
+        gain_sums: zᵢ + zⱼ, by which a change of A is multiplied to give that of G.
     """
 
-    def __init__(self, point: Point, B: Array, frame: tuple[Array, Array] | None = None) -> None:
-        problem, z = point.problem, point.z
+    def __init__(self, point: PrimalPoint, B: Array, frame: Frame | None = None) -> None:
+        problem, lam, z = point.problem, point.lam, point.gains
         # At the optimum B = diag(1/z), so this positive stand-in keeps convergence quadratic.
         b = np.maximum(B.diagonal(), 0.3 / z)
         if frame is None:
-            w = (z * z / b) ** 0.25
-            weighted = point.rows.reshape(-1, len(z)) * w
-            t, turn = np.linalg.eigh(weighted.T @ weighted / problem.n_pairs)
-            self.local = w[:, None] * turn
-            frame = (np.maximum(t, 0), point.vectors @ self.local)
+            weights = (z * z / b) ** 0.25
+            weighted = point.inputs.reshape(-1, len(z)) * weights
+            variances, turn = np.linalg.eigh(weighted.T @ weighted / problem.n_pairs)
+            self.local_axes = weights[:, None] * turn
+            frame = Frame(np.maximum(variances, 0), point.vectors @ self.local_axes)
         else:
-            self.local = point.vectors.T @ frame[1]
+            self.local_axes = point.vectors.T @ frame.axes
         self.frame = frame
-        self.sums = z[:, None] + z
-        self.penalty = (0.5 * point.lam) * (b[:, None] + b) / self.sums**2
-        self.data = frame[0][:, None] * frame[0]
-        self.inverse = 1 / (self.data + point.lam / 4)
-        self.rows = problem.project(frame[1]) if problem.n_pairs > 1 else None
+        self.gain_sums = z[:, None] + z
+        self._penalty_curvature = (0.5 * lam) * (b[:, None] + b) / self.gain_sums**2
+        self._data_curvature = frame.variances[:, None] * frame.variances
+        self._precondition = entrywise(1 / (self._data_curvature + lam / 4))
+        self._inputs = problem.project(frame.axes) if problem.n_pairs > 1 else None
         # The gradient in G is (λ/2)(B − A⁻¹).
-        self.descent = (-0.5 * point.lam) * B
-        self.descent.flat[:: len(z) + 1] += 0.5 * point.lam / z
+        self._descent = (-0.5 * lam) * B
+        add_to_diagonal(self._descent, 0.5 * lam / z)
 
     def product(self, Y: Array) -> Array:
-        F = self.local
-        image = F.T @ (self.penalty * (F @ Y @ F.T)) @ F
-        if self.rows is None:
-            return image + self.data * Y
-        return image + sandwich(self.rows, self.rows @ Y @ self.rows.mT)
+        """The Hessian times a change Y, both in the frame."""
+        F = self.local_axes
+        image = F.T @ (self._penalty_curvature * (F @ Y @ F.T)) @ F
+        if self._inputs is None:
+            return image + self._data_curvature * Y
+        return image + sandwich(self._inputs, self._inputs @ Y @ self._inputs.mT)
 
     def solve(self, rtol: float) -> tuple[Array, float, int]:
-        """dG in A's eigenbasis, the decrease that it promises, and the CG iterations used."""
-        F = self.local
-        rhs = F.T @ self.descent @ F
-        Y, count = conjugate_gradients(self.product, self.inverse.__mul__, rhs, rtol, MAX_CG)
+        """dG in A's eigenbasis, the decrease that it promises, and the Hessian products taken."""
+        F = self.local_axes
+        descent = F.T @ self._descent @ F
+        Y, n_products = conjugate_gradients(self.product, self._precondition, descent, rtol, MAX_CG)
         step = F @ Y @ F.T
-        return (step + step.T) / 2, 0.5 * float(np.vdot(rhs, Y)), count
+        return (step + step.T) / 2, 0.5 * float(np.vdot(descent, Y)), n_products
 
 
-def follow(
-    problem: Problem, lam: float, tol: float, max_iter: int, start: Point | None
-) -> tuple[Point, float, int]:
-    """Follow the path down from a larger λ. Return the last point, its gap, and the steps taken."""
+def solve_primal(
+    problem: Problem, lam: float, tol: float, max_iter: int, start: PrimalPoint | None
+) -> tuple[PrimalPoint, float, int]:
+    """Minimise ``½‖X A² Xᵀ − C‖² + (λ/2)‖A − I‖²``, following the path down from a larger λ.
+
+    Returns:
+        The last point, its relative duality gap, and the number of steps taken.
+    """
     if start is None:
-        point, used = _first_point(problem, lam), 1
+        point = _first_point(problem, lam)
+        n_iter = 1
         stops = [point.lam, *waypoints(point.lam, lam)] if point.lam > lam else []
     else:
-        point, used, stops = start, 0, waypoints(start.lam, lam)
+        point = start
+        n_iter = 0
+        stops = waypoints(start.lam, lam)
     for stop in stops:
-        point = Point(problem, stop, point.z, point.vectors)
-        point, _, steps = _descend(point, None, (max_iter - used) // 2)
-        used += steps
-    point, gap, steps = _descend(Point(problem, lam, point.z, point.vectors), tol, max_iter - used)
-    return point, gap, used + steps
+        point, _, n_steps = _descend(point.at_lam(stop), None, (max_iter - n_iter) // 2)
+        n_iter += n_steps
+    point, gap, n_steps = _descend(point.at_lam(lam), tol, max_iter - n_iter)
+    return point, gap, n_iter + n_steps
 
 
-def _first_point(problem: Problem, lam: float) -> Point:
-    """The closed form, at ``lam`` or else at the first decade above where its W stays over −3."""
-    floor = max(lam, 1e-2) if problem.n_pairs > 1 else lam
+def _first_point(problem: Problem, lam: float) -> PrimalPoint:
+    """The closed form, at the first decade from ``lam`` up where it leaves G's gains above −2."""
+    lowest = max(lam, 1e-2) if problem.n_pairs > 1 else lam
     for decade in range(300):
-        stop = floor * 10.0**decade
-        change = linear_change(problem, stop / 4)
-        if inverse_root(change + 3 * np.eye(problem.rank)) is not None:
+        first_lam = lowest * 10.0**decade
+        W = linear_change(problem, first_lam / 4)
+        if inverse_root(W + 3 * np.eye(problem.rank)) is not None:
             break
-    w, vectors = np.linalg.eigh(change)
+    changes, vectors = np.linalg.eigh(W)
     # The linear step overshoots toward zero gain, so that end is bent to stay positive.
-    squares = np.where(w > -0.5, 1 + w, -0.25 / np.minimum(w, -0.5))
-    return Point(problem, stop, np.sqrt(squares), vectors)
+    squares = np.where(changes > -0.5, 1 + changes, -0.25 / np.minimum(changes, -0.5))
+    return PrimalPoint(problem, first_lam, np.sqrt(squares), vectors)
 
 
-def _descend(point: Point, tol: float | None, max_iter: int) -> tuple[Point, float, int]:
+def _descend(
+    point: PrimalPoint, tol: float | None, max_iter: int
+) -> tuple[PrimalPoint, float, int]:
     """Newton steps at one λ. With ``tol=None`` they stop when roughly there, uncertified."""
     frame = None
     promised = 1.0  # the last step's decrease, as a share of the loss
-    gap, idle = 1.0, 0
-    for count in range(max(max_iter, 0) + 1):
+    gap = 1.0
+    n_idle = 0  # steps whose decrease was lost in rounding
+    for n_steps in range(max(max_iter, 0) + 1):
         B = point.coupling()
-        if tol is not None and (promised < 1e-4 or count >= max_iter):
+        out_of_steps = n_steps >= max_iter
+        if tol is not None and (promised < 1e-4 or out_of_steps):
             gap = point.gap(B, tol)
-            if gap <= tol or idle >= 4:
+            if gap <= tol or n_idle >= _MAX_IDLE_STEPS:
                 break
-        if count >= max_iter:
+        if out_of_steps:
             break
+
         system = NewtonSystem(point, B, frame)
-        rtol = min(0.2, max(promised, 1e-6) ** 0.5)
-        step, decrease, n_cg = system.solve(rtol)
-        promised = decrease / max(point.loss, 1e-300)
-        moved = _line_search(point, step, system.sums, decrease)
+        step, decrease, n_products = system.solve(rtol=min(0.2, max(promised, 1e-6) ** 0.5))
+        promised = decrease / max(point.loss, TINY)
+        moved = _line_search(point, step, system.gain_sums, decrease)
         if moved is None:
-            return point, point.gap(B), count + 1
-        # The frame costs an eigendecomposition, so it is kept while it works.
-        frame = system.frame if promised < 0.1 and n_cg <= 8 else None
-        idle += decrease < point.problem.precision.noise(point.loss)
+            return point, point.gap(B), n_steps + 1
+        frame_works = promised < 0.1 and n_products <= 8
+        frame = system.frame if frame_works else None
+        if decrease < point.problem.precision.noise(point.loss):
+            n_idle += 1
         point = moved
         if tol is None and promised < 1e-2:
-            return point, gap, count + 1
-    return point, gap, count
+            return point, gap, n_steps + 1
+    return point, gap, n_steps
 
 
-def _line_search(point: Point, step: Array, sums: Array, decrease: float) -> Point | None:
+def _line_search(
+    point: PrimalPoint, step: Array, gain_sums: Array, decrease: float
+) -> PrimalPoint | None:
     """Move G by ``step`` if that is safe, since the data term is quadratic in G; else move A."""
-    problem, lam, z = point.problem, point.lam, point.z
+    problem, lam, z = point.problem, point.lam, point.gains
     allowed = point.loss + problem.precision.noise(point.loss)
     if not np.isfinite(step).all():
         return None
+
     if z.min() > _SMALLEST_ROOT and np.all(step.diagonal() > -0.95 * z * z):
         squares, turn = np.linalg.eigh(step + np.diag(z * z))
         if squares[0] > _SMALLEST_ROOT**2 * max(1.0, 1e-4 * squares[-1]):
-            moved = Point(problem, lam, np.sqrt(squares), point.vectors @ turn)
+            moved = PrimalPoint(problem, lam, np.sqrt(squares), point.vectors @ turn)
             if moved.loss <= allowed - 0.3 * decrease:
                 return moved
-    change = step / sums
-    for halvings in range(30):
+
+    change_of_circuit = step / gain_sums
+    for halvings in range(_MAX_HALVINGS):
         length = 0.5**halvings
-        gains, turn = np.linalg.eigh(length * change + np.diag(z))
-        gains = np.maximum(np.abs(gains), _SMALLEST_GAIN)
-        moved = Point(problem, lam, gains, point.vectors @ turn)
+        gains, turn = np.linalg.eigh(length * change_of_circuit + np.diag(z))
+        gains = np.maximum(np.abs(gains), SMALLEST_GAIN)
+        moved = PrimalPoint(problem, lam, gains, point.vectors @ turn)
         if moved.loss <= allowed - 1e-4 * length * decrease:
             return moved
     return None

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.preprocessing import FunctionTransformer
 
 from connfit import (
+    Capabilities,
     ConnectivityCV,
     DiagonalConnectivity,
     FreeConnectivity,
@@ -15,18 +16,21 @@ from connfit import (
     PosteriorConnectivity,
     simulate,
 )
-from connfit.estimators.contract import Capabilities, capabilities_of, fit_copy
+from connfit.estimators.contract import capabilities_of
 from connfit.estimators.pipeline import CircuitPipeline
-from connfit.evaluation.baselines import Baseline
-from connfit.evaluation.folds import CrossValidation
-from connfit.evaluation.held_out import cross_validate
-from connfit.evaluation.selection import Search, default_lam_note, given_lam
-from connfit.evaluation.splits import LayerArrays
 from tests.lab import Gain, nearest
 from tests.problems import planted, quick
 
+pytestmark = pytest.mark.filterwarnings("ignore::connfit.errors.ConnfitWarning")
 X, y, _ = planted(0, 14, 6)
-CLAIMS = ("theory", "predict_by_modes", "predict_anchored", "predict_responses", "advice")
+CLAIMS = (
+    "theory",
+    "predict_by_modes",
+    "predict_anchored",
+    "predict_responses",
+    "advice",
+    "description",
+)
 
 
 def offered(model, names=(*CLAIMS, "path", "similarity_path")):
@@ -35,6 +39,8 @@ def offered(model, names=(*CLAIMS, "path", "similarity_path")):
 
 def delegating(parent):
     class Delegating(parent):
+        fits_like_parent = True
+
         def fit(self, X, y, blocks=None):
             self.n_rows_ = len(X)
             return super().fit(X, y, blocks)
@@ -46,7 +52,7 @@ def delegating(parent):
 
 
 @pytest.mark.parametrize("parent", [FreeConnectivity, PosteriorConnectivity])
-def test_a_subclass_that_changes_nothing_gets_its_parent_s_metrics(parent):
+def test_a_subclass_that_declares_no_change_gets_its_parent_s_metrics(parent):
     expected, *others = (
         quick(simulate(10, 8), model=cls(), lam_grid=[100.0, 10.0], boxed=True).metrics
         for cls in (parent, type("Renamed", (parent,), {}), delegating(parent))
@@ -60,7 +66,7 @@ def test_a_subclass_that_changes_nothing_gets_its_parent_s_metrics(parent):
 @pytest.mark.parametrize("parent", [DiagonalConnectivity, LowRankConnectivity, MatchedConnectivity])
 def test_every_model_passes_on_its_description(parent):
     assert offered(type("Renamed", (parent,), {})()) == offered(parent())
-    assert offered(fit_copy(delegating(parent)(), {}, X, X + 0.1)) == offered(parent(), CLAIMS)
+    assert offered(delegating(parent)()) == offered(parent(), CLAIMS)
 
 
 class Winsorised(FreeConnectivity):
@@ -85,10 +91,33 @@ class Rectified(FreeConnectivity):
         return np.maximum(super()._apply(X), 0)
 
 
-@pytest.mark.parametrize("cls", [Winsorised, Capped, Halved, Rectified])
-def test_a_subclass_that_differs_on_these_data_gets_no_claim_of_its_parent(cls):
-    assert offered(cls()) == offered(fit_copy(cls(), {}, X, 2000 * y)) == set()
+class Undeclared(delegating(FreeConnectivity)):
+    def fit(self, X, y, blocks=None):
+        return super().fit(X, y / 2, blocks)
+
+
+@pytest.mark.parametrize("cls", [Winsorised, Capped, Halved, Rectified, Undeclared])
+def test_a_subclass_with_other_behaviour_gets_no_claim_of_its_parent(cls):
+    assert offered(cls()) == set()
     assert capabilities_of(cls()).needs_channels
+
+
+@pytest.mark.parametrize("parent", [FreeConnectivity, LowRankConnectivity, MatchedConnectivity])
+def test_no_declaration_lets_a_search_bypass_a_subclass_s_fit(parent):
+    fitted_lams = []
+
+    class Logging(parent):
+        fits_like_parent = True
+
+        def fit(self, X, y, blocks=None):
+            fitted_lams.append(self.lam)
+            return super().fit(X, y, blocks)
+
+        def capabilities(self):
+            return super().capabilities()
+
+    search = ConnectivityCV(Logging(), [1e3, 1e1, 1e-1], cv=2).fit(X, y)
+    assert fitted_lams == [1e3, 1e1, 1e-1] * 2 + [search.lam_]
 
 
 def test_a_subclass_that_predicts_otherwise_has_no_mode_curve():
@@ -116,19 +145,20 @@ def test_which_models_need_channels():
     assert [capabilities_of(m).needs_channels for m in models] == [False] * 2 + [True] * 5
 
 
-def test_a_given_lam_is_kept_although_it_equals_the_default():
-    assert (given_lam(Gain()), given_lam(Gain(lam=1.0)), given_lam(Gain(lam=1))) == (None, 1, 1)
-    assert quick(simulate(10, 8), model=Gain(lam=1.0), lam_grid=None).metrics["lam"] == 1
-    assert "was searched" in default_lam_note(Gain())
-    assert "was kept" in default_lam_note(Gain(lam=1.0))
-    assert default_lam_note(Gain(lam=2.0)) is default_lam_note(FreeConnectivity()) is None
+def test_a_lam_is_kept_unless_it_equals_the_class_s_default():
+    kept = quick(simulate(10, 8), model=Gain(lam=2.0), lam_grid=None)
+    assert kept.metrics["lam"] == 2
+    assert "search" not in kept.tables
+    for model in (Gain(), Gain(lam=1)):
+        searched = quick(simulate(10, 8), model=model, lam_grid=None)
+        assert len(searched.tables["search"]) > 1
+        assert [note for note in searched.notes if "pass lam_grid=1" in note]
 
 
 def test_a_baseline_s_name_does_not_cost_it_a_score():
-    baselines = [Baseline(name, name, nearest) for name in ("nearest", "anchor", "modes_kept")]
-    panel, search = LayerArrays.of(simulate(12, 8)), Search(PosteriorConnectivity())
-    unseen = cross_validate(panel, search, CrossValidation(), baselines).scores()["unseen"]
-    assert unseen["anchor"] == unseen["modes_kept"] == unseen["nearest"]
+    baselines = {"nearest": nearest, "anchor": nearest}
+    metrics = quick(simulate(12, 8), model=PosteriorConnectivity(), baselines=baselines).metrics
+    assert metrics["r2_anchor_unseen"] == metrics["r2_nearest_unseen"]
 
 
 @pytest.mark.parametrize("step", ["passthrough", None])

@@ -8,11 +8,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
-from connfit import ConnectivityCV, InputError, simulate
+from connfit import ConnectivityCV, InputError, MatchedConnectivity, simulate
 from connfit.circuit.rotation import compare_with_similarity
-from connfit.estimators.contract import theory_of
-from connfit.estimators.matched import MatchedConnectivity
-from connfit.solvers import matched_psd
+from connfit.solvers import matched
 from connfit.solvers.matched import STRUCTURES
 from tests.problems import rms_scaled
 
@@ -73,8 +71,8 @@ def test_each_structure_equals_a_dense_calculation(structure, shape):
     assert np.allclose(Q @ S, Z) and np.allclose(Q.T @ Q, np.eye(len(Z)))
     assert np.allclose(S, S.T) and np.linalg.eigvalsh(S)[0] > -1e-12
     symmetric = structure in ("symmetric", "psd", "diagonal")
-    assert model.circuit().symmetric == symmetric == ("symmetry" in theory_of(model).imposes)
-    assert theory_of(model).tests_symmetry != symmetric
+    assert model.circuit().symmetric == symmetric == ("symmetry" in model.theory().imposes)
+    assert model.theory().tests_symmetry != symmetric
 
 
 @pytest.mark.parametrize("n_channels", [3, 4, 6, 7, 20])
@@ -104,7 +102,7 @@ def test_the_psd_fit_meets_its_optimality_conditions(shape, lam):
 
 
 def test_the_psd_fit_warns_if_it_stops_short(monkeypatch):
-    monkeypatch.setattr(matched_psd, "MAX_ITER", 2)
+    monkeypatch.setattr(matched, "PSD_MAX_ITER", 2)
     with pytest.warns(ConvergenceWarning, match="stopped after 2 steps"):
         MatchedConnectivity("psd").fit(*pair(6, 9, 6))
 
@@ -135,9 +133,9 @@ def test_losses_equal_the_reference(bhandawat, reference):
 
 
 def test_similarity_recovers_the_recorded_stretch_and_not_the_circuit(bhandawat):
-    matched = MatchedConnectivity(lam=1).fit(*bhandawat)
+    on_responses = MatchedConnectivity(lam=1).fit(*bhandawat)
     similarity_only = ConnectivityCV().fit(*bhandawat).best_estimator_
-    found = compare_with_similarity(matched.circuit(), similarity_only.circuit())
+    found = compare_with_similarity(on_responses.circuit(), similarity_only.circuit())
     assert (found["stretch_corr"], found["circuit_corr"]) == pytest.approx((0.97, 0.52), abs=0.005)
 
 

@@ -6,7 +6,7 @@ from scipy.linalg import sqrtm
 from scipy.optimize import approx_fprime, minimize
 
 from connfit import ConnfitWarning, InputError, PosteriorConnectivity, explain, simulate
-from connfit.solvers.posterior import Block, Point
+from connfit.solvers.posterior import Block, PosteriorPoint
 from tests.problems import quick, random_pair
 
 
@@ -89,11 +89,11 @@ def test_derivatives_match_finite_differences(centred):
     X, y = random_pair()
     pairs = [Block(X, np.log(np.linspace(0.5, 2, 9)), y @ y.T, centred)]
     at = np.array([0.5, 2.0, 3.0, 0.3])
-    gradient, hessian, _ = Point(pairs, at).derivatives()
+    gradient, hessian, _ = PosteriorPoint(pairs, at).derivatives()
     assert gradient == pytest.approx(
-        approx_fprime(at, lambda p: Point(pairs, p).criterion), abs=1e-5
+        approx_fprime(at, lambda p: PosteriorPoint(pairs, p).criterion), abs=1e-5
     )
-    numeric = approx_fprime(at, lambda p: Point(pairs, p).derivatives()[0])
+    numeric = approx_fprime(at, lambda p: PosteriorPoint(pairs, p).derivatives()[0])
     assert hessian == pytest.approx(numeric, abs=1e-5)
 
 

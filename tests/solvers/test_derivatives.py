@@ -5,10 +5,10 @@ import pytest
 
 from connfit import FreeConnectivity
 from connfit.solvers.boxed import BoxedInverse, BoxedLoss, join
+from connfit.solvers.diagonal import GainLoss
 from connfit.solvers.free import loss_and_gradient, solve_free
 from connfit.solvers.free_factor import FactorLoss, FactorPoint
-from connfit.solvers.free_primal import NewtonSystem, Point
-from connfit.solvers.gains import GainLoss
+from connfit.solvers.free_primal import NewtonSystem, PrimalPoint
 from connfit.solvers.subspace import reduce
 from tests.problems import boxed_loss, dense_loss, random_pair
 
@@ -108,16 +108,16 @@ def test_the_boxed_inverse_is_exact_when_it_holds_every_row(n_pairs):
 def test_the_free_newton_system_is_the_loss_s_curvature_at_the_optimum(n_pairs):
     problem, _ = problem_of(3, n_pairs)
     best = solve_free(problem, 0.02, 1e-16, 200)
-    point = Point(problem, 0.02, best.gains, best.vectors)
+    point = PrimalPoint(problem, 0.02, best.gains, best.vectors)
     system = NewtonSystem(point, point.coupling())
     Y = np.random.default_rng(0).normal(size=(problem.rank,) * 2)
     Y += Y.T
 
     def loss(length):
         squares, turn = np.linalg.eigh(
-            np.diag(best.gains**2) + length * system.local @ Y @ system.local.T
+            np.diag(best.gains**2) + length * system.local_axes @ Y @ system.local_axes.T
         )
-        return Point(problem, 0.02, np.sqrt(squares), best.vectors @ turn).loss
+        return PrimalPoint(problem, 0.02, np.sqrt(squares), best.vectors @ turn).loss
 
     curvature = (loss(1e-4) - 2 * loss(0) + loss(-1e-4)) / 1e-8
     assert np.vdot(Y, system.product(Y)) == pytest.approx(curvature, rel=1e-4)

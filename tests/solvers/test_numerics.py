@@ -14,7 +14,7 @@ from connfit import (
     InputError,
     LowRankConnectivity,
 )
-from connfit.solvers.cholesky import inverse_root
+from connfit.solvers.numerics import inverse_root
 from tests.problems import dense_loss, random_pair, top_unit
 
 CONVEX = [FreeConnectivity, DiagonalConnectivity]

@@ -56,10 +56,12 @@ def test_the_early_stop_for_large_free_fits_keeps_the_scores(monkeypatch):
 
 
 def test_a_path_goes_on_where_the_dual_solver_gives_up(monkeypatch):
-    ascend = free.ascend
-    monkeypatch.setattr(
-        free, "ascend", lambda p, lam, *a: ascend(p, lam, *a) if lam > 0.1 else None
-    )
+    solve_dual = free.solve_dual
+
+    def giving_up(problem, lam, *arguments):
+        return solve_dual(problem, lam, *arguments) if lam > 0.1 else None
+
+    monkeypatch.setattr(free, "solve_dual", giving_up)
     model, C = FreeConnectivity(target="precomputed"), y @ y.T - 30 * np.eye(14)
     assert curve(model, C) == pytest.approx(by_separate_fits(model, C), abs=1e-4)
 
