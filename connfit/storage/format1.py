@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from connfit.circuit.decomposition import decompose_circuit
+from connfit.circuit.decomposition import decompose_circuit, rank_curve
 from connfit.circuit.readouts import read_circuit
 from connfit.evaluation.selection import choose_lam
 from connfit.findings import Findings
@@ -22,7 +22,6 @@ _NOTE = (
     "This run is stored in format 1. Its verdicts are the stored ones, from an earlier method that "
     "does not allow for intervals, shared strength or chance. Run it again for those."
 )
-_MOST_TERMS = 6
 
 
 def findings_of(record: Record, arrays: dict[str, Any]) -> Findings:
@@ -96,18 +95,14 @@ def _circuit_findings(arrays: dict[str, Any], max_channels: int) -> Findings:
     channels, n_modes = arrays["channels"].tolist(), len(arrays["weights"])
     with warnings.catch_warnings(record=True) as caught:
         readout = read_circuit(circuit, channels, max_channels)
-    ranks = {}
-    for rank in range(1, min(max(_MOST_TERMS, n_modes), len(channels)) + 1):
-        if (r2 := decompose_circuit(circuit, 0.0, rank).r2_offdiag) is not None:
-            ranks[rank] = r2
-    decomposition = vars(decompose_circuit(circuit, 0.0, n_modes))
+    decomposition = decompose_circuit(circuit, 0.0, n_modes)
     readout.tables["gains"]["gain_beside_modes"] = arrays["diagonal"]
     return (
         readout
-        | format2.curve_findings(ranks, sign_losses={})
+        | format2.curve_findings(rank_curve(circuit, decomposition), sign_losses={})
         | Findings(
             tables=format2.mode_tables(arrays["weights"], arrays["modes"], channels),
-            arrays={f"decomposition_{name}": value for name, value in decomposition.items()}
+            arrays={f"decomposition_{name}": value for name, value in vars(decomposition).items()}
             | {"alignments": np.array([], dtype=str)},
             notes=[str(warning.message) for warning in caught],
         )
