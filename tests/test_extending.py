@@ -39,10 +39,12 @@ def test_a_model_with_two_searched_parameters_and_an_asymmetric_circuit(tmp_path
     with pytest.warns(ConnfitWarning, match="tests.lab.Neighbour"):
         stored = load_run(tmp_path)
     assert stored.model is None
-    assert stored.circuit.dense() == pytest.approx(truth.connectivity_)
+    assert stored.tables["gains"]["gain"].to_numpy() == pytest.approx(
+        truth.connectivity_.diagonal()
+    )
     W = stored.tables["lateral_weights"].iloc[:, 1:].to_numpy()
     assert (np.eye(7) + W) @ truth.connectivity_ == pytest.approx(np.eye(7))
-    assert load_run(tmp_path, [Neighbour]).model.predict(X) == pytest.approx(truth.transform(X))
+    assert load_run(tmp_path, [Neighbour]).model.transform(X) == pytest.approx(truth.transform(X))
 
 
 def test_a_warning_of_one_s_own_source_is_kept_with_the_run(tmp_path):
