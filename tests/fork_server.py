@@ -52,7 +52,7 @@ def _warm_up(folder: Path) -> None:
     with startup.importing():
         from connfit.harness.tracking.store import tracking_uri
 
-        for name in ("mlflow.sklearn", "mlflow.pyfunc", "submitit", "connfit.harness.studies"):
+        for name in ("mlflow.sklearn", "mlflow.pyfunc", "submitit", "connfit.harness.compare"):
             importlib.import_module(name)
         address = tracking_uri(uri=f"sqlite:///{folder}/outputs/mlflow.db")
     shutil.copy(folder / "outputs" / "mlflow.db", folder)

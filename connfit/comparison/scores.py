@@ -1,29 +1,51 @@
-"""Compare runs: the settings that differ, the chief metrics, and paired differences in R²."""
+"""Compare the held-out scores of runs, by differences that are paired on the same values."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from connfit._arrays import Array
+from connfit.comparison.table import (
+    Variant,
+    as_words,
+    chief_metrics,
+    distinct_settings,
+    group_seeds,
+    target_of,
+    with_ends,
+)
 from connfit.config import Config
 from connfit.errors import InputError
-from connfit.evaluation.scores import SCOPES, Bootstrap, Totals, why_no_intervals
+from connfit.evaluation.scores import Bootstrap, Totals, why_no_intervals
 from connfit.report.names import short
-from connfit.storage.runs import Run, Settings, differing, read_runs, skipping_damage
+from connfit.storage.runs import Run, read_runs, skipping_damage
 
-CHIEF = (
-    "r2_test", "agreement", "r2_blind", "lam_relative", "decomp_r2_offdiag", "align_linear_mean",
-    "diag_std", "r2_strength", "r2_ridge", "r2_test_anchored", "r2_responses",
-)  # fmt: skip
-SEEDS = ("seed", "data.seed", "model.random_state", "versus.random_state")
-_PAIRED_SCOPES = ("pairs", "anchored", "responses")
-_OTHER_DATA = (
-    "Not paired: scores on different data are not comparable. To ask whether two data sets show "
-    "the same change, use compare_conditions or `connfit conditions`."
-)
+# Each difference, with the held-out values on which it is taken and the prediction of them.
+_DIFFERENCES = {
+    "delta_r2_test": ("pairs", "model"),
+    "delta_r2_test_anchored": ("pairs", "anchored"),
+    "delta_r2_responses": ("responses", "model"),
+    "delta_cut": ("pairs", "cut"),
+}
+_SCORE_DIFFERENCES = ("delta_r2_test", "delta_r2_test_anchored", "delta_r2_responses")
+# The settings in which two ranks of one model may differ. model=rank2 names the rank too.
+_RANK_KEYS = ("n_components", "model.n_components", "model")
+# A smaller difference in R² is printed as 0.000.
+_NEGLIGIBLE = 5e-4
+_MOST_NAMED = 4
+_MOST_PARAGRAPHS = 12
+_LEVEL = 0.05
+_BEATS = "is shown to predict better than"
+_UNDECIDED = "is not shown to predict better than"
+_ALIKE = "scores the same as"
+_UNTESTED = "has no interval to compare it with"
+DAMAGED = "Not paired: its folder is damaged."
+OTHER_VALUES = "Not paired: the earlier runs on these folds scored other values."
 
 
 def compare(*results_or_folders: Any) -> pd.DataFrame:
@@ -35,140 +57,103 @@ def compare(*results_or_folders: Any) -> pd.DataFrame:
     ``delta_r2_test_high``. ``delta_r2_test_anchored`` and ``delta_r2_responses`` follow where both
     runs have those scores. ``note`` says why a difference or its interval is missing.
 
+    Where runs differ only in their rank, ``n_components``, each is also tested against the next
+    lower one: ``delta_rank``, with its interval, is the R² of ``rank`` minus that of
+    ``rank_below``.
+
+    The table's ``attrs["conclusion"]`` says in words what all this shows.
+
     Args:
         results_or_folders: results, folders of a run or of many runs, or lists of those. A run
             that is damaged or unfinished is named in a warning, and left out.
     """
-    if not (runs := read_runs(results_or_folders)):
+    runs = read_runs(results_or_folders)
+    if not runs:
         raise InputError("There is nothing to compare. Give results, or folders that hold runs.")
-    names, metrics = short([run.name for run in runs], 200), chief_metrics(runs)
-    rows = [
-        {"name": name, "data": run.data_name, "simulated": run.simulated}
-        | settings
-        | {metric: run.metrics.get(metric, np.nan) for metric in metrics}
-        | {"outcome": run.outcome}
-        for name, run, settings in zip(names, runs, distinct_settings(runs), strict=True)
-    ]
-    return pd.concat([pd.DataFrame(rows), paired_table(runs, names)], axis=1)
+    names = short([run.name for run in runs], 200)
+    metrics = chief_metrics(runs)
+    rows = []
+    for name, run, settings in zip(names, runs, distinct_settings(runs), strict=True):
+        row = {"name": name, "data": run.data_name, "simulated": run.simulated} | settings
+        row |= {metric: run.metrics.get(metric, np.nan) for metric in metrics}
+        row["outcome"] = run.outcome
+        rows.append(row)
+    steps = rank_steps(runs)
+    table = pd.concat([pd.DataFrame(rows), paired_table(runs, names, steps)], axis=1)
+    table.attrs["conclusion"] = conclusion(group_seeds(runs), steps)
+    return table
 
 
-def chief_metrics(runs: Sequence[Run]) -> list[str]:
-    return [name for name in CHIEF if any(name in run.metrics for run in runs)]
+# Differences between runs
 
 
-def with_ends(*metrics: str) -> list[str]:
-    return [metric + end for metric in metrics for end in ("", "_low", "_high")]
-
-
-def distinct_settings(runs: Sequence[Run], ignored: Sequence[str] = ()) -> list[Settings]:
-    """For each run, the settings that tell the runs apart. An edited module counts as ``code``."""
-    last = {name: digest for run in runs for name, digest in run.code.items()}
-    edited = sorted({name for run in runs for name in run.code if run.code[name] != last[name]})
-    settings = [
-        {key: value for key, value in run.settings.items() if key not in ignored}
-        | {"code": "+".join(run.code[name][:6] for name in edited if name in run.code) or None}
-        for run in runs
-    ]
-    shown = differing(settings)
-    return [{key: flat.get(key) for key in shown} for flat in settings]
-
-
-@dataclass(frozen=True)
-class Row:
-    """Runs that differ in nothing but their seeds."""
-
-    settings: Settings
-    runs: list[Run]
-
-    def words(self, *without: str) -> list[str]:
-        """The settings, as in ``model=free``."""
-        return [f"{k}={v}" for k, v in self.settings.items() if v is not None and k not in without]
-
-    def seeds(self, run: Run) -> list[str]:
-        """What tells one of the runs from the others, as in ``seed=1``."""
-        varied = [key for key in SEEDS if len({x.settings.get(key) for x in self.runs}) > 1]
-        return [f"{key}={run.settings.get(key)}" for key in varied]
-
-    @property
-    def label(self) -> str:
-        return " ".join(self.words()) or self.runs[0].name
-
-    @property
-    def outcome(self) -> str:
-        """Each one that occurs, if the runs disagree."""
-        return " / ".join(dict.fromkeys(run.outcome for run in self.runs))
-
-    def values(self, metrics: Sequence[str]) -> pd.DataFrame:
-        """A line for each run."""
-        return pd.DataFrame([run.metrics for run in self.runs], columns=metrics, dtype=float)
-
-    def means(self, *metrics: str) -> dict[str, float]:
-        return self.values(metrics).mean().to_dict()
-
-
-def group_seeds(runs: Sequence[Run]) -> list[Row]:
-    rows: dict[tuple[Any, ...], Row] = {}
-    seen = set()
-    for settings, run in zip(distinct_settings(runs, SEEDS), runs, strict=True):
-        key = tuple(settings.values())
-        # The same work done twice is not a second seed.
-        work = (key, *map(run.settings.get, SEEDS), round(run.metrics["r2_test"], 9))
-        if work not in seen:
-            seen.add(work)
-            rows.setdefault(key, Row(settings, [])).runs.append(run)
-    return list(rows.values())
-
-
-def means_table(rows: Sequence[Row], metrics: Sequence[str]) -> pd.DataFrame:
-    """Each metric's mean over seeds, and its standard deviation as ``NAME_sd``."""
-    lines = [row.settings | {"runs": len(row.runs)} for row in rows]
-    for line, row in zip(lines, rows, strict=True):
-        for name, values in row.values(metrics).items():
-            line |= {name: values.mean(), f"{name}_sd": values.std()}
-    return pd.DataFrame(lines)
-
-
-def cautions(rows: Sequence[Row]) -> list[str]:
-    folds_by_data: dict[frozenset[str], set[frozenset[str]]] = {}
-    for row in rows:
-        data = frozenset(run.data_digest for run in row.runs)
-        folds_by_data.setdefault(data, set()).add(frozenset(run.folds_digest for run in row.runs))
-    findings = {
-        "These runs were scored on different data. Compare scores only within one data set. To "
-        "ask whether the data sets show the same change, run `connfit conditions`.":
-            len(folds_by_data) > 1,
-        "Runs on the same data were scored on different folds. Give them the same cv and seeds.":
-            any(len(folds) > 1 for folds in folds_by_data.values()),
-        "These runs were preprocessed differently, so they predict different similarities.":
-            len({_preprocessing(row.runs[0]) for row in rows}) > 1,
-    }  # fmt: skip
-    return [caution for caution, applies in findings.items() if applies]
-
-
-def paired_table(runs: Sequence[Run], names: Sequence[str]) -> pd.DataFrame:
-    """For each run, its differences from the first run that it can be paired with."""
-    firsts: list[int] = []
+def paired_table(runs: Sequence[Run], names: Sequence[str], steps: "RankSteps") -> pd.DataFrame:
+    """For each run, its differences from the first that it can be paired with, and its step."""
+    references: dict[Run, str] = {}
     rows: list[dict[str, Any]] = []
-    for i, run in enumerate(runs):
-        row = {"paired_with": "", "note": "Not paired: its folder is damaged."}
-        with skipping_damage(f"The paired difference of {names[i]}"):
-            pairings = ((j, found) for j in firsts if (found := paired(run, runs[j])))
-            if first := next(pairings, None):
-                row = {"paired_with": names[first[0]]} | first[1]
+    for i, (run, name) in enumerate(zip(runs, names, strict=True)):
+        row = {"paired_with": "", "note": DAMAGED}
+        with skipping_damage(f"The paired difference of {name}"):
+            for reference, its_name in references.items():
+                if differences := paired(run, reference):
+                    row = {"paired_with": its_name} | differences
+                    break
             else:
                 # A damaged run must not become the one that later runs are paired with.
                 run.result()
                 row["note"] = _why_unpaired(run, runs[:i])
-                firsts.append(i)
+                references[run] = name
         rows.append(row)
-    columns = (key for row in rows for key in row if key.startswith("delta_"))
-    deltas = dict.fromkeys([*with_ends("delta_r2_test"), *columns], float)
-    return pd.DataFrame(rows, columns=["paired_with", *deltas, "note"]).astype(deltas)
+    present = [column for row in rows for column in row if column.startswith("delta_")]
+    deltas = list(dict.fromkeys([*with_ends("delta_r2_test"), *present]))
+    table = pd.DataFrame(rows, columns=["paired_with", *deltas, "note"])
+    table = table.astype(dict.fromkeys(deltas, float))
+    if steps:
+        columns = ["rank", "rank_below", *with_ends("delta_rank")]
+        table[columns] = pd.DataFrame([steps.get(run, {}) for run in runs])[columns].astype(float)
+    return table
 
 
-def paired(run: Run, other: Run) -> dict[str, Any] | None:
-    """``run``'s scores minus ``other``'s, with their intervals and a ``note`` on any that is
-    missing; or None unless both were scored on the very same values."""
+def _why_unpaired(run: Run, earlier: Sequence[Run]) -> str:
+    if not earlier:
+        return ""
+    same_data = [other for other in earlier if other.data_digest == run.data_digest]
+    if not same_data:
+        return (
+            "Not paired: scores on different data are not comparable. To ask whether two data "
+            "sets show the same change, use compare_conditions or `connfit conditions`."
+        )
+    same_folds = [other for other in same_data if other.folds_digest == run.folds_digest]
+    if not same_folds:
+        return "Not paired: no earlier run on these data has the same folds."
+    if all(target_of(other) != target_of(run) for other in same_folds):
+        return "Not paired: no earlier run on these folds has the same preprocessing."
+    return OTHER_VALUES
+
+
+def paired_by_seed(variant: Variant, other: Variant, metric: str) -> pd.DataFrame:
+    """One variant's score minus another's, with a row for each seed on which they can be paired.
+
+    The columns are ``delta_METRIC`` and the ends of its interval.
+    """
+    name, rows = f"delta_{metric}", []
+    for run in variant.runs:
+        for other_run in other.runs:
+            differences = paired(run, other_run, [name])
+            if differences and name in differences:
+                rows.append(differences)
+    return pd.DataFrame(rows, columns=with_ends(name), dtype=float)
+
+
+def paired(
+    run: Run, other: Run, names: Iterable[str] = _SCORE_DIFFERENCES
+) -> dict[str, Any] | None:
+    """``run``'s scores minus ``other``'s, or None unless both scored the very same values.
+
+    Returns:
+        Those of the named differences that both runs allow, the ends of their 95% intervals, and
+        a ``note`` that says why any interval is missing.
+    """
     if _basis(run) != _basis(other):
         return None
     arrays, other_arrays = run.result().arrays, other.result().arrays
@@ -182,39 +167,30 @@ def paired(run: Run, other: Run) -> dict[str, Any] | None:
         }
     if not _same(units, other_units) or not _shared_totals(arrays, other_arrays, "pairs"):
         return None
+
     # These are the run's own resamples, so that the interval is the one that versus= gives.
     n_resamples = run.config["uncertainty"].get("bootstrap") or Config.bootstrap
     bootstrap = Bootstrap(units, n_resamples, run.config["seed"])
     reason = why_no_intervals(units)
     columns: dict[str, Any] = {"note": f"No interval: {reason}." if reason else ""}
-    for name in _PAIRED_SCOPES:
-        scope = SCOPES[name]
-        if scope.score not in run.metrics or scope.score not in other.metrics:
-            continue
-        if shared := _shared_totals(arrays, other_arrays, scope.totals):
+    for name in names:
+        kind, predictor = _DIFFERENCES[name]
+        shared = _shared_totals(arrays, other_arrays, kind)
+        if shared and all(totals.r2(predictor) is not None for totals in shared):
             totals, other_totals = shared
-            delta = bootstrap.difference(totals, scope.predictor, other_totals, scope.predictor)
-            columns |= delta.metrics(f"delta_{scope.score}")
+            columns |= bootstrap.difference(totals, predictor, other_totals, predictor).metrics(
+                name
+            )
     return columns
 
 
-def _preprocessing(run: Run) -> str:
-    """What was done to the data, whatever it was called."""
-    return json.dumps(run.config["preprocess"] | {"name": None}, sort_keys=True)
-
-
-def _basis(run: Run) -> tuple[str, str, str]:
-    return run.data_digest, run.folds_digest, _preprocessing(run)
-
-
-def _same(a: np.ndarray, b: np.ndarray) -> bool:
-    """Equal but for rounding, with NaN in the same places."""
-    margin = 1e-9 * np.nanmax(np.abs(a))
-    return a.shape == b.shape and np.allclose(a, b, rtol=0, atol=margin, equal_nan=True)
+def _basis(run: Run) -> tuple[Any, ...]:
+    """What two runs must share to be paired."""
+    return run.data_digest, run.folds_digest, target_of(run)
 
 
 def _shared_totals(
-    arrays: dict[str, Any], other_arrays: dict[str, Any], kind: str
+    arrays: dict[str, Array], other_arrays: dict[str, Array], kind: str
 ) -> tuple[Totals, Totals] | None:
     """Two runs' held-out sums of one kind, if both runs scored the very same values."""
     first, second = Totals.from_arrays(arrays, kind), Totals.from_arrays(other_arrays, kind)
@@ -228,15 +204,192 @@ def _shared_totals(
     return (first, second) if same_values else None
 
 
-def _why_unpaired(run: Run, earlier: Sequence[Run]) -> str:
-    if not earlier:
+def _same(first: Array, second: Array) -> bool:
+    """Equal but for rounding, with NaN in the same places."""
+    if first.shape != second.shape:
+        return False
+    margin = 1e-9 * np.nanmax(np.abs(first))
+    return np.allclose(first, second, rtol=0, atol=margin, equal_nan=True)
+
+
+# Each rank against the one below it
+
+# For a run: its ``rank``, the ``rank_below``, ``delta_rank`` with its interval, and ``is_cut``.
+RankSteps = dict[Run, dict[str, Any]]
+
+
+def rank_steps(runs: Sequence[Run]) -> RankSteps:
+    """Test each run against the one of next lower rank that has its other settings and its seed.
+
+    The free model's fit does not depend on the rank, which is only the number of modes that are
+    explained. Such a model is tested by its circuit cut to that many modes.
+    """
+    families: dict[str, dict[int, Run]] = {}
+    for run in runs:
+        rank = run.settings.get("model.n_components", run.settings.get("n_components"))
+        if isinstance(rank, int):
+            others = {key: x for key, x in run.settings.items() if key not in _RANK_KEYS}
+            model = run.settings.get("model._target_", run.settings["model"])
+            family = json.dumps([model, others, run.code], sort_keys=True, default=str)
+            families.setdefault(family, {}).setdefault(rank, run)
+
+    steps: RankSteps = {}
+    for by_rank in families.values():
+        for below, rank in pairwise(sorted(by_rank)):
+            # paired_table warns of a damaged run.
+            with suppress(InputError, OSError):
+                if step := _rank_step(by_rank[rank], by_rank[below]):
+                    steps[by_rank[rank]] = {"rank": rank, "rank_below": below} | step
+    return steps
+
+
+def _rank_step(run: Run, below: Run) -> dict[str, Any] | None:
+    differences = paired(run, below, ["delta_cut", "delta_r2_test"])
+    if differences is None:
+        return None
+    is_cut = "delta_cut" in differences
+    if not is_cut and run.metrics["r2_test"] == below.metrics["r2_test"]:
+        # The rank means nothing to this model, as to the diagonal one.
+        return None
+    values = [differences.get(key) for key in with_ends("delta_cut" if is_cut else "delta_r2_test")]
+    return dict(zip(with_ends("delta_rank"), values, strict=True)) | {"is_cut": is_cut}
+
+
+# The conclusion in words
+
+
+def conclusion(variants: Sequence[Variant], steps: RankSteps, metric: str = "r2_test") -> str:
+    """A paragraph, on one line, for each set of variants whose scores can be compared.
+
+    Args:
+        metric: the score by which to rank them, ``r2_test`` or ``r2_responses``.
+    """
+    comparable: dict[tuple[Any, ...], list[Variant]] = {}
+    for variant in variants:
+        first = variant.runs[0]
+        data = frozenset(run.data_digest for run in variant.runs)
+        key = (data, target_of(first), first.settings.get("cv"))
+        comparable.setdefault(key, []).append(variant)
+
+    groups = list(comparable.values())
+    paragraphs = []
+    for group in groups[:_MOST_PARAGRAPHS]:
+        sentences = [*_on_scores(group, metric), *_on_ranks(group, steps), _on_verdict(group)]
+        paragraphs.append(" ".join(sentence for sentence in sentences if sentence))
+    if len(groups) > _MOST_PARAGRAPHS:
+        paragraphs.append(f"The table has {len(groups) - _MOST_PARAGRAPHS} more data sets.")
+    if any(len(group) > 2 for group in groups):
+        paragraphs.append(
+            "The best of many scores is optimistic, and the intervals do not allow for picking it."
+        )
+    return "\n".join(paragraphs)
+
+
+def _on_scores(group: Sequence[Variant], metric: str) -> list[str]:
+    """Which variant scores highest, and which of the others it is shown to beat."""
+    scores = {variant: variant.values([metric])[metric].mean() for variant in group}
+    # Of several that score alike but for rounding, the first is named.
+    best = max(group, key=lambda variant: round(scores[variant], 9))
+    varied = [key for key in best.settings if len({one.settings[key] for one in group}) > 1]
+    shared = [key for key in best.settings if key not in varied]
+    names = {variant: " ".join(as_words(variant.settings, without=shared)) for variant in group}
+    data = best.data_label(varied)
+    score = f"{scores[best]:z.3f}"
+    if len(best.runs) > 1:
+        score += f" (the mean of {len(best.runs)} seeds)"
+    what = "held-out R² of the responses" if metric == "r2_responses" else "held-out R²"
+    if len(group) == 1:
+        return [f"On {data}, the {what} is {score}.", _on_baseline(best, metric)]
+
+    by_standing: dict[str, list[str]] = {}
+    for other in group:
+        if other is not best:
+            by_standing.setdefault(_standing(best, other, metric), []).append(names[other])
+    if list(by_standing) == [_ALIKE]:
+        return [
+            f"On {data}, every setting has the same {what}, {score}.",
+            _on_baseline(best, metric),
+        ]
+    sentences = [f"On {data}, {names[best]} has the highest {what}, {score}."]
+    for standing in (_BEATS, _UNDECIDED, _ALIKE, _UNTESTED):
+        if standing in by_standing:
+            conjunction = "and" if standing in (_BEATS, _ALIKE) else "or"
+            sentences.append(f"It {standing} {_listed(by_standing[standing], conjunction)}.")
+    return [*sentences, _on_baseline(best, metric)]
+
+
+def _standing(best: Variant, other: Variant, metric: str) -> str:
+    """A lead is shown only if its interval lies above 0 on every seed."""
+    try:
+        differences = paired_by_seed(best, other, metric)
+    except (InputError, OSError):
+        return _UNTESTED
+    leads, lows, _ = differences.to_numpy().T
+    if len(leads) and (np.abs(leads) < _NEGLIGIBLE).all():
+        return _ALIKE
+    if not len(leads) or np.isnan(lows).any():
+        return _UNTESTED
+    return _BEATS if (lows > 0).all() else _UNDECIDED
+
+
+def _listed(names: Sequence[str], conjunction: str) -> str:
+    if len(names) > _MOST_NAMED:
+        return f"{len(names)} other settings"
+    *leading, last = names
+    return f"{', '.join(leading)} {conjunction} {last}" if leading else last
+
+
+def _on_baseline(variant: Variant, metric: str) -> str:
+    """Against the baseline that ignores the input, on equal terms as in the run's own report."""
+    lead = "delta_responses_blind" if metric == "r2_responses" else "delta_blind"
+    if f"{lead}_anchored_low" in variant.runs[0].metrics:
+        lead += "_anchored"
+    lows = variant.values([f"{lead}_low"]).to_numpy()
+    if np.isnan(lows).any():
         return ""
-    reasons = (
-        _OTHER_DATA,
-        "Not paired: no earlier run on these data has the same folds.",
-        "Not paired: no earlier run on these folds has the same preprocessing.",
-    )
-    for shared, reason in enumerate(reasons, 1):
-        if all(_basis(other)[:shared] != _basis(run)[:shared] for other in earlier):
-            return reason
-    return "Not paired: the earlier runs on these folds scored other values."
+    shown = "shown" if (lows > 0).all() else "not shown"
+    return f"The fit is {shown} to predict better than a guess that ignores the input."
+
+
+def _on_ranks(group: Sequence[Variant], steps: RankSteps) -> list[str]:
+    """A sentence for each step from one rank to the next, over all the seeds and other settings."""
+    own_steps = [steps[run] for variant in group for run in variant.runs if run in steps]
+    if not own_steps:
+        return []
+    table = pd.DataFrame(own_steps).astype(dict.fromkeys(with_ends("delta_rank"), float))
+    sentences = []
+    for (is_cut, rank, below), tests in table.groupby(["is_cut", "rank", "rank_below"]):
+        subject = f"The circuit cut to rank {rank}" if is_cut else f"Rank {rank}"
+        lead, low, high = tests[with_ends("delta_rank")].mean()
+        n_better = (tests["delta_rank_low"] > 0).sum()
+        if np.isnan(low):
+            finding = _UNTESTED
+        elif n_better == len(tests):
+            finding = _BEATS
+        elif (tests["delta_rank_high"] < 0).all():
+            finding = "is shown to predict worse than"
+        else:
+            finding = _UNDECIDED
+        if len(tests) > 1:
+            figures = f"{lead:+z.3f} on average; clearly better in {n_better} of {len(tests)} pairs"
+        elif np.isnan(low):
+            figures = f"{lead:+z.3f}"
+        else:
+            figures = f"{lead:+z.3f}, 95% interval {low:+z.3f} to {high:+z.3f}"
+        sentences.append(f"{subject} {finding} rank {below} (ΔR² {figures}).")
+    return sentences
+
+
+def _on_verdict(group: Sequence[Variant]) -> str:
+    runs = [run for variant in group for run in variant.runs if run.outcome]
+    if not runs:
+        return ""
+    outcomes = " or ".join(dict.fromkeys(f'"{run.outcome}"' for run in runs))
+    sentence = f"The verdict on these data is {outcomes}"
+    counts = {run.metrics.get("n_modes_shown") for run in runs}
+    # For a broad change, the count is only the most that were tried.
+    is_broad = any(run.metrics.get("p_beyond_modes", 1) <= _LEVEL for run in runs)
+    if len(counts) == 1 and (count := counts.pop()):
+        sentence += f", and the change needs {'more than ' if is_broad else ''}{count:.0f} mode"
+        sentence += "s" if count > 1 else ""
+    return f"{sentence}."

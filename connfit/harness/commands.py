@@ -57,7 +57,7 @@ def _compare(options: argparse.Namespace) -> None:
 
 
 def _conditions(options: argparse.Namespace) -> None:
-    from connfit.harness.conditions import compare_sweep
+    from connfit.harness.compare import compare_sweep
 
     folders = options.folders or [last_sweep(options.output_dir)]
     store = None if options.no_tracking else (options.output_dir.resolve(), options.uri)

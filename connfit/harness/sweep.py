@@ -48,7 +48,7 @@ def conclude(config: DictConfig, launch: str, stopped_by: str = "") -> int:
         for experiment in {job.experiment for job in jobs.values() if config.tracking.enabled}:
             recorder_for(output_dir.resolve(), config.tracking.uri, experiment).tidy()
     if config.study and done and not stopped_by:
-        from connfit.harness.studies import conclude_study
+        from connfit.harness.compare import conclude_study
 
         conclude_study(config.study, folder, **config.get(config.study, {}))
 

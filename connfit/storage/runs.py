@@ -7,7 +7,7 @@ import json
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +16,11 @@ from typing import Any, Self
 from connfit._flat import flattened
 from connfit.errors import ConnfitWarning, InputError
 from connfit.storage.jobs import Job, finished_job
-from connfit.storage.summary_files import read_result
+from connfit.storage.records import read_summary
 
+# A config as dotted keys, such as {"model": "free", "cv.n_splits": 5}.
 Settings = dict[str, Any]
+EARLIER_METHOD = "earlier method"
 # These tell runs apart only where no setting does.
 _DIGESTS = ("data.digest", "code")
 
@@ -29,8 +31,9 @@ class Run:
 
     Attributes:
         source: the folder that holds it, or the result in memory.
-        outcome: the verdict, which says so if it is from the earlier method.
-        record: what ``read_result`` gives; empty for a result in memory.
+        data_digest, folds_digest: equal for runs on the same data, and on the same folds.
+        outcome: the verdict, which says so if it is from an earlier method.
+        record: the content of its ``result.json``; empty for a result in memory.
         code: a digest of connfit and of each module of the user's, if a command made the run.
     """
 
@@ -48,6 +51,8 @@ class Run:
 
     @classmethod
     def from_result(cls, result: Any) -> Self:
+        """From what ``analyse`` or ``load_run`` returned."""
+        evidence = result.evidence
         return cls(
             source=result,
             name=result.name,
@@ -57,40 +62,41 @@ class Run:
             folds_digest=result.texts["folds_digest"],
             config=result.config,
             metrics=result.metrics,
-            outcome=_outcome(result.evidence and vars(result.evidence)),
+            outcome=_marked(evidence.outcome, evidence.earlier_method) if evidence else "",
         )
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        record, job = read_result(folder), finished_job(folder)
-        keys = (
-            "name",
-            "data_name",
-            "simulated",
-            "data_digest",
-            "folds_digest",
-            "config",
-            "metrics",
+        """From the small files of a run's folder, in any stored format."""
+        record, metrics, config = read_summary(folder)
+        about = ("name", "data_name", "simulated", "data_digest", "folds_digest")
+        groups = ("data", "preprocess", "model", "seed", "uncertainty")
+        _require(record, about, folder / "result.json")
+        _require(config, groups, folder / "config.yaml")
+        _require(metrics, ["r2_test"], folder / "metrics.json")
+
+        outcome = ""
+        if evidence := record.get("evidence"):
+            outcome = _marked(evidence["outcome"], evidence.get("earlier_method", True))
+        code = {}
+        if job := finished_job(folder):
+            code = job.modules | {"connfit": job.versions.get("code", "")}
+        return cls(
+            source=folder,
+            name=record["name"],
+            data_name=record["data_name"] or "unnamed",
+            simulated=record["simulated"],
+            data_digest=record["data_digest"],
+            folds_digest=record["folds_digest"],
+            config=config,
+            metrics=metrics,
+            outcome=outcome,
+            record=record,
+            code=code,
         )
-        for name, content, needed in (
-            ("result.json", record, keys),
-            (
-                "config.yaml",
-                record["config"],
-                ("data", "preprocess", "model", "seed", "uncertainty"),
-            ),
-            ("metrics.json", record["metrics"], ("r2_test",)),
-        ):
-            if not isinstance(content, dict) or any(content.get(key) is None for key in needed):
-                raise InputError(f"{folder / name} is damaged. Restore it, or repeat the run.")
-        outcome = _outcome(record.get("evidence"))
-        record["data_name"] = record["data_name"] or "unnamed"
-        parts = {key: record[key] for key in keys}
-        code = job.modules | {"connfit": job.versions.get("code", "")} if job else {}
-        return cls(folder, **parts, outcome=outcome, record=record, code=code)
 
     def result(self) -> Any:
-        """It is read anew each time, since a large sweep's would not all fit in memory."""
+        """Its tables and arrays, read anew each time, since a sweep's may not fit in memory."""
         # The process that launches a sweep finds jobs, and should not wait for the solvers.
         from connfit.storage.folder import read_folder
 
@@ -98,45 +104,75 @@ class Run:
 
     @property
     def data_label(self) -> str:
-        unsaid = self.simulated and "simulated" not in self.data_name
-        return f"{self.data_name} (simulated)" if unsaid else self.data_name
+        """The data's name, which says so if they are simulated."""
+        if self.simulated and "simulated" not in self.data_name:
+            return f"{self.data_name} (simulated)"
+        return self.data_name
 
     @cached_property
     def settings(self) -> Settings:
         """The config as dotted keys, with each group's choice under the group's own name."""
-        flat = {"data": None, "model": None} | flattened(self.config) | {"data": self.data_name}
-        if "data.seed" not in flat:
+        # Tables follow this order, and should begin with the data and the model.
+        settings: Settings = {"data": None, "model": None}
+        for key, value in flattened(self.config).items():
+            settings[key] = json.dumps(value) if isinstance(value, list | tuple) else value
+        settings["data"] = self.data_name
+        if "data.seed" not in settings:
             # Only this tells apart two arrays of one name, or two versions of one file.
-            flat["data.digest"] = self.data_digest[:8]
-        return {key: json.dumps(x) if isinstance(x, list | tuple) else x for key, x in flat.items()}
+            settings["data.digest"] = self.data_digest[:8]
+        return settings
+
+
+def _require(content: Any, keys: Iterable[str], path: Path) -> None:
+    if not isinstance(content, dict) or any(content.get(key) is None for key in keys):
+        raise InputError(f"{path} is damaged. Restore it, or repeat the run.")
+
+
+def _marked(outcome: str, is_earlier: bool) -> str:
+    return f"{EARLIER_METHOD}: {outcome}" if is_earlier else outcome
 
 
 def read_runs(given: Iterable[Any]) -> list[Run]:
     """The runs among some results, folders and lists of those. A folder counts once."""
-    runs: dict[Any, Run] = {}
+    runs: list[Run] = []
     for item in given:
         if isinstance(item, str | os.PathLike):
-            found = _runs_in(Path(item).expanduser())
+            runs += _runs_in(Path(item).expanduser())
         elif isinstance(item, list | tuple | Iterator):
-            found = read_runs(item)
+            runs += read_runs(item)
         elif hasattr(item, "findings"):
-            found = [Run.from_result(item)]
+            runs.append(Run.from_result(item))
         else:
             raise InputError(
                 f"Cannot compare a {type(item).__name__}. Give results of analyse or load_run, "
                 "folders that hold runs, or lists of those."
             )
-        runs |= {run.source if run.record else run: run for run in found}
-    return list(runs.values())
+    unique = {run.source if isinstance(run.source, Path) else run: run for run in runs}
+    return list(unique.values())
+
+
+def _runs_in(folder: Path) -> list[Run]:
+    places = _folders_with(folder, "result.json", "job.json")
+    runs = [run for run in map(run_in, places) if run is not None]
+    if not runs:
+        absent = "" if folder.is_dir() else ": there is no folder of that name"
+        raise InputError(
+            f"There are no finished runs in {folder}{absent}. Run a sweep with `connfit -m`, or "
+            "name a folder that holds one."
+        )
+    return runs
 
 
 def run_in(folder: Path) -> Run | None:
-    """A run saved from Python has no job, and a job that reused work names its source."""
+    """The run that a folder holds, or whose work its job reused; None if there is none."""
     with skipping_damage(folder):
-        has_job = (folder / "job.json").exists()
-        if source := Job.read(folder).result_in(folder) if has_job else folder.resolve():
-            return Run.read(source)
-        raise InputError("Its job has no result. Run its sweep again.")
+        if not (folder / "job.json").exists():
+            # A run that was saved from Python has no job.
+            return Run.read(folder.resolve())
+        source = Job.read(folder).result_in(folder)
+        if source is None:
+            raise InputError("Its job has no result. Run its sweep again.")
+        return Run.read(source)
     return None
 
 
@@ -149,14 +185,40 @@ def jobs_in(folder: Path) -> dict[Path, Job]:
     return jobs
 
 
+def _folders_with(folder: Path, *names: str) -> list[Path]:
+    """Those at or below a folder that hold a file of one of these names, with 2 before 10.
+
+    Hidden folders are passed over. They hold runs that are half written, or have been replaced.
+    """
+    places = []
+    for parent, subfolders, files in os.walk(folder):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        if any(name in files for name in names):
+            places.append(Path(parent))
+
+    def order(place: Path) -> tuple[Path, int, str]:
+        n_digits = len(place.name) if place.name.isdigit() else 0
+        return place.parent, n_digits, place.name
+
+    return sorted(places, key=order)
+
+
 def last_sweep(output_dir: Path) -> Path:
-    """The folder of the last sweep, or else that of all runs."""
-    sweeps = (path.parent.parent for path in output_dir.glob("sweeps/*/*/job.json"))
-    return max(sweeps, default=output_dir)
+    """The folder of the sweep that last started a job, or else that of all runs.
+
+    The time is the one that each job recorded, which outlasts the copying or renaming of folders.
+    """
+    started: dict[Path, int] = {}
+    for path in output_dir.glob("sweeps/*/*/job.json"):
+        sweep = path.parent.parent
+        with suppress(InputError, OSError):
+            started[sweep] = max(started.get(sweep, 0), Job.read(path.parent).started)
+    return max(started, key=started.__getitem__, default=output_dir)
 
 
 @contextmanager
 def skipping_damage(what: Path | str) -> Iterator[None]:
+    """Turn a failure to read something into a warning that it is left out."""
     try:
         yield
     except (InputError, OSError) as error:
@@ -164,49 +226,27 @@ def skipping_damage(what: Path | str) -> Iterator[None]:
 
 
 def differing(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The keys that tell some runs apart.
+    """The keys that tell some runs apart, given each run's settings.
 
     A key that only follows from its group's choice, as preprocess.center does, is left out. So is
     one that some runs merely lack, as a model without λ lacks lam_grid. Such a key, and a digest,
     are shown only where two runs would otherwise look the same.
     """
-
-    def kinds(keys: Sequence[str], among: Sequence[Mapping[str, Any]] = settings) -> int:
-        return len({tuple(flat.get(key) for key in keys) for flat in among})
-
-    def differs(key: str) -> bool:
-        group = [key.partition(".")[0]] if "." in key else []
-        having = [flat for flat in settings if key in flat]
-        return key not in _DIGESTS and kinds([*group, key], having) > kinds(group, having)
-
-    keys = list(dict.fromkeys(key for flat in settings for key in flat))
-    shown = list(filter(differs, keys))
+    keys = list(dict.fromkeys(key for own in settings for key in own))
+    shown = []
     for key in keys:
-        if kinds([*shown, key]) > kinds(shown):
+        group = [key.partition(".")[0]] if "." in key else []
+        having_it = [own for own in settings if key in own]
+        if key not in _DIGESTS and _tells_more(key, group, having_it):
+            shown.append(key)
+    for key in keys:
+        if _tells_more(key, shown, settings):
             shown.append(key)
     return [key for key in keys if key in shown]
 
 
-def _outcome(evidence: Mapping[str, Any] | None) -> str:
-    if not evidence:
-        return ""
-    # A folder of format 2 lacks the key.
-    earlier = evidence.get("earlier_method", True)
-    return f"earlier method: {evidence['outcome']}" if earlier else evidence["outcome"]
-
-
-def _runs_in(folder: Path) -> list[Run]:
-    runs = list(filter(None, map(run_in, _folders_with(folder, "result.json", "job.json"))))
-    if not runs:
-        absent = "" if folder.is_dir() else ": there is no folder of that name"
-        raise InputError(
-            f"There are no finished runs in {folder}{absent}. Run a sweep with `connfit -m`, or "
-            "name a folder that holds one."
-        )
-    return runs
-
-
-def _folders_with(folder: Path, *names: str) -> list[Path]:
-    """At or below a folder, with 2 before 10."""
-    found = {path.parent for name in names for path in folder.rglob(name)}
-    return sorted(found, key=lambda p: (p.parent, len(p.name) if p.name.isdigit() else 0, p.name))
+def _tells_more(key: str, known: Sequence[str], settings: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether a key tells apart some runs that agree in all the known keys."""
+    without_key = {tuple(own.get(name) for name in known) for own in settings}
+    with_key = {tuple(own.get(name) for name in [*known, key]) for own in settings}
+    return len(with_key) > len(without_key)

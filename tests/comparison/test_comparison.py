@@ -1,3 +1,5 @@
+"""``connfit.compare``: paired differences, steps in rank, and the conclusion."""
+
 import json
 import shutil
 from dataclasses import replace
@@ -9,8 +11,10 @@ import pytest
 
 from connfit import (
     ConnfitWarning,
+    Dataset,
     DiagonalConnectivity,
     InputError,
+    LowRankConnectivity,
     MatchedConnectivity,
     PosteriorConnectivity,
     analyse,
@@ -47,13 +51,13 @@ def test_a_paired_difference_is_that_of_the_same_two_models_in_one_run(cv, tmp_p
     quick(model=MatchedConnectivity(), cv=cv, seed=3).save(tmp_path, figures=False)
     row = compare(tmp_path, quick(model=PosteriorConnectivity(), cv=cv, seed=3)).iloc[1]
     assert (row["paired_with"], row["note"]) == ("simulated matched", "")
-    for ours, theirs in (
+    for column, metric in (
         ("delta_r2_test", "delta_versus"),
         ("delta_r2_test_anchored", "delta_versus_anchored"),
         ("delta_r2_responses", "delta_responses_versus"),
     ):
-        expected = [both.metrics[theirs + end] for end in ENDS]
-        assert [row[ours + end] for end in ENDS] == pytest.approx(expected, rel=1e-9)
+        expected = [both.metrics[metric + end] for end in ENDS]
+        assert [row[column + end] for end in ENDS] == pytest.approx(expected, rel=1e-9)
 
 
 def test_the_table_has_the_settings_that_differ_and_no_others(free, diagonal):
@@ -95,6 +99,58 @@ def test_results_folders_and_folders_of_runs_give_the_same_table(free, diagonal,
     expected = compare(free, diagonal)
     pd.testing.assert_frame_equal(compare(str(tmp_path)), expected)
     pd.testing.assert_frame_equal(compare([tmp_path / "2"], tmp_path), expected)
+
+
+def ranked(data, ranks, **options):
+    models = [LowRankConnectivity(n_components=rank) for rank in ranks]
+    return [quick(data, model=model, preprocess="rms", **options) for model in models]
+
+
+def test_each_rank_is_tested_against_the_next_lower_one_with_its_seed():
+    rng = np.random.default_rng(0)
+    X, modes = rng.normal(size=(40, 12)), np.linalg.qr(rng.normal(size=(12, 2)))[0]
+    data = Dataset(X, X + 1.5 * X @ modes @ modes.T + 0.3 * rng.normal(size=X.shape))
+    table = compare(ranked(data, [3, 1, 2]), ranked(data, [1, 3], seed=1))
+    assert table["rank_below"].tolist() == pytest.approx([2, np.nan, 1, np.nan, 1], nan_ok=True)
+    both = quick(
+        data,
+        model=LowRankConnectivity(n_components=2),
+        versus=LowRankConnectivity(n_components=1),
+        preprocess="rms",
+    )
+    expected = [both.metrics["delta_versus" + end] for end in ENDS]
+    assert [table["delta_rank" + end][2] for end in ENDS] == pytest.approx(expected, rel=1e-6)
+    # Two modes were planted.
+    assert "Rank 2 is shown to predict better than rank 1" in table.attrs["conclusion"]
+    assert "Rank 3 is not shown to predict better than rank 2" in table.attrs["conclusion"]
+
+
+def test_a_model_to_which_the_rank_means_nothing_has_no_steps():
+    table = compare(quick(model=DiagonalConnectivity(), n_components=rank) for rank in (1, 2))
+    assert "delta_rank" not in table
+    assert "every setting has the same held-out R²" in table.attrs["conclusion"]
+
+
+def test_the_conclusion_claims_a_lead_only_where_its_interval_does():
+    data = simulate(8, 40, noise=0.05)
+    table = compare(quick(data, model=DiagonalConnectivity()), quick(data))
+    assert table["delta_r2_test_low"][1] > 0
+    assert f"model=free has the highest held-out R², {table['r2_test'][1]:.3f}" in (
+        words := table.attrs["conclusion"]
+    )
+    assert "It is shown to predict better than model=diagonal." in words
+    assert f'"{table["outcome"][0]}"' in words
+
+    X, y = np.random.default_rng(0).gamma(2, size=(2, 20, 8))
+    noise = [quick(Dataset(X, y), model=model) for model in (None, DiagonalConnectivity())]
+    assert "is shown" not in compare(noise).attrs["conclusion"]
+
+
+def test_scores_on_different_data_are_not_ranked_against_each_other(free):
+    other = quick(simulate(6, 12, seed=1).replace(name="other"))
+    first, second = compare(free, other).attrs["conclusion"].splitlines()
+    assert f"{free.metrics['r2_test']:.3f}" in first and second.startswith("On other")
+    assert "highest" not in first + second
 
 
 def test_too_few_stimuli_give_a_difference_without_an_interval():

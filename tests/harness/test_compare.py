@@ -1,3 +1,6 @@
+"""``connfit compare`` and the named studies."""
+
+import json
 import re
 import shlex
 import shutil
@@ -11,11 +14,9 @@ from matplotlib.collections import LineCollection
 from omegaconf import OmegaConf
 
 from connfit import InputError, PosteriorConnectivity, analyse, simulate
-from connfit.harness.compare import compare
+from connfit.harness.compare import compare, conclude_study, print_table
 from connfit.harness.folder import read_result
 from connfit.harness.run import run
-from connfit.harness.studies import conclude_study
-from connfit.harness.tables import print_table
 from connfit.report import drawing
 from tests.running import TINY, config, connfit, shell
 
@@ -86,7 +87,10 @@ def test_seeds_are_aggregated_and_each_seeds_runs_are_paired(sweep, tmp_path, ca
     ends = pairs[["delta_r2_test_low", "delta_r2_test_high"]].to_numpy().tolist()
     ends += [[x.metrics["r2_test_low"], x.metrics["r2_test_high"]] for x in results.values()]
     assert all(pytest.approx(interval) in plotted.intervals for interval in ends)
-    assert max(map(len, said.split("Wrote")[0].splitlines())) <= 80
+    tables, conclusion = said.split("Wrote")
+    assert max(map(len, tables.splitlines())) <= 80
+    best = table.loc[table["r2_test"].idxmax()]
+    assert f"model={best['model']} has the highest held-out R², {best['r2_test']:.3f}" in conclusion
     compare([folder / "free0", folder / "posterior1"], None, tmp_path)
     assert "different folds" in capsys.readouterr().out
     assert pd.read_csv(tmp_path / "compare_paired.csv").empty
@@ -133,7 +137,7 @@ def test_old_folders_and_runs_from_python_can_be_mixed_with_a_commands(sweep, tm
 def test_a_wide_table_is_split_to_fit_and_loses_nothing(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "50")
     values = {f"metric_{i}": [i + 0.125, -1e-20] for i in range(1, 9)}
-    print_table(pd.DataFrame({"run": ["first", "second"]} | values))
+    print_table(pd.DataFrame({"run": ["first", "second"]} | values).set_index("run"))
     said = capsys.readouterr().out
     assert max(map(len, said.splitlines())) <= 50
     assert all(f"{i}.125" in said for i in range(1, 9))
@@ -158,6 +162,56 @@ def test_the_hint_after_a_sweep_opens_that_sweep(tmp_path):
     assert shlex.split(to_browse) == ["connfit", "ui", "--output-dir", "my runs"]
 
 
+def test_the_last_sweep_is_the_one_that_ran_last_whatever_its_name(tmp_path):
+    job = json.loads((STORED / "free" / "job.json").read_bytes())
+    for name, model, started in (("zebra", "free", 1000), ("aardvark", "diagonal", 2000)):
+        folder = shutil.copytree(STORED / model, tmp_path / "outputs" / "sweeps" / name / "0")
+        (folder / "job.json").write_text(json.dumps(job | {"started": started}))
+    assert "in outputs/sweeps/aardvark." in connfit(tmp_path, "compare")
+
+
+@pytest.mark.parametrize("name", ["compare.csv", "compare_paired.csv", "compare.png"])
+def test_a_file_of_the_user_s_is_refused_before_any_work(name, sweep, tmp_path, capsys):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=f"{name}.*--out"):
+        compare([sweep[0]], None, tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    assert (tmp_path / name).read_text() == "mine"
+    assert capsys.readouterr().out == ""
+
+
+def test_connfit_s_own_table_is_replaced_until_the_user_edits_it(sweep, tmp_path):
+    compare([sweep[0] / "free0"], None, tmp_path)
+    compare([sweep[0]], None, tmp_path)
+    assert len(pd.read_csv(tmp_path / "compare.csv")) == 2
+    with (tmp_path / "compare.csv").open("a") as table:
+        table.write("my note")
+    with pytest.raises(InputError, match=r"compare\.csv"):
+        compare([sweep[0]], None, tmp_path)
+
+
+def test_a_study_that_would_replace_a_file_of_the_user_s_does_not_start(tmp_path):
+    (tmp_path / "here").mkdir()
+    (tmp_path / "here" / "models.csv").write_text("mine")
+    study = ["study=models", "hydra.sweep.dir=here", "tracking=none"]
+    assert "models.csv" in connfit(tmp_path, "-m", *TINY, *study, code=1)
+    assert (tmp_path / "here" / "models.csv").read_text() == "mine"
+    assert not list(tmp_path.rglob("job.json"))
+
+
+def test_a_sweep_over_ranks_ends_with_each_against_the_one_below(saved, tmp_path, capsys, plotted):
+    scores = [
+        saved(tmp_path / str(rank), "lowrank", f"n_components={rank}").metrics["r2_test"]
+        for rank in (1, 2, 3)
+    ]
+    compare([tmp_path], None, None)
+    pairs = pd.read_csv(tmp_path / "compare_paired.csv")
+    assert pairs["rank_below"].tolist() == [1, 2]
+    assert pairs["delta_rank"].tolist() == pytest.approx(np.diff(scores))
+    assert re.search(r"Rank 3 is .* than rank 2 \(ΔR²", capsys.readouterr().out)
+    assert "Minus the rank below" in plotted.texts
+
+
 def concluded(study, folder):
     conclude_study(study, folder)
     assert (folder / f"{study}.png").read_bytes()[1:4] == b"PNG"
@@ -173,15 +227,8 @@ def test_the_post_and_models_studies_give_verdicts_chance_and_baselines(sweep, t
     chance = result.tables["claims"]["chance"].dropna().tolist()
     assert chance and claims["chance"].dropna().tolist() == pytest.approx(chance)
     table = concluded("models", tmp_path).set_index("model")
-    assert list(table.index) == [
-        "identity",
-        "input-blind",
-        "strength-only",
-        "ridge",
-        "free",
-        "posterior",
-    ]
-    assert table.loc["ridge", "r2_test"] == pytest.approx(result.metrics["r2_ridge"])
+    assert list(table.index) == ["free", "posterior"]
+    assert table["r2_ridge"].tolist() == pytest.approx([result.metrics["r2_ridge"]] * 2)
     for name in ("r2_test_anchored", "delta_strength_low"):
         assert table.loc["posterior", name] == pytest.approx(result.metrics[name])
     assert f"{result.metrics['delta_ridge_anchored']:+.3f} (" in capsys.readouterr().out
@@ -197,14 +244,14 @@ def test_the_validity_study_has_a_row_for_each_lam(model, rows, saved, tmp_path)
 
 
 def test_the_recovery_study_averages_over_seeds(saved, tmp_path):
-    found = {
+    cosines = {
         (noise, seed): saved(
             tmp_path / f"{noise}{seed}", "posterior", f"data.noise={noise}", f"data.seed={seed}"
         ).metrics["planted_cos_mean"]
         for noise in (0, 1)
         for seed in (0, 1)
     }
-    means = [(found[noise, 0] + found[noise, 1]) / 2 for noise in (0, 1)]
+    means = [(cosines[noise, 0] + cosines[noise, 1]) / 2 for noise in (0, 1)]
     assert concluded("recovery", tmp_path)["planted_cos_mean"].tolist() == pytest.approx(means)
 
 

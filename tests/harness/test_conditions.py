@@ -8,9 +8,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from connfit import InputError, load_files
-from connfit.comparison.conditions import compare_conditions
-from connfit.harness import commands
+from connfit import compare_conditions, load_files
 from tests.running import TINY, client, connfit, tracked
 
 OUTPUTS = ("before.csv", "again.csv", "after.csv")
@@ -39,14 +37,18 @@ def copy(swept, tmp_path, monkeypatch):
 def test_the_last_sweep_gives_the_library_s_table_a_figure_and_an_mlflow_run(copy):
     said = connfit(Path.cwd(), "conditions")
     table = pd.read_csv(copy / "conditions.csv")
-    expected = compare_conditions({name: load_files("in.csv", name) for name in OUTPUTS})
+    datasets = [load_files("in.csv", name) for name in OUTPUTS]
+    expected = compare_conditions({data.name: data for data in datasets})
     for column in ("agreement", "p_differ", "delta_transfer"):
         assert table[column].tolist() == pytest.approx(expected[column].tolist())
     assert "before" in table["first"][0] and "after" in table["second"][1]
     assert table["p_differ"][1] <= 0.05 < table["p_differ"][0]
     assert f"{table['agreement'][1]:.3f} (" in said
 
+    assert said.endswith(expected.attrs["conclusion"].splitlines()[-1] + "\n")
+
     (run,) = tracked(Path.cwd())
+    assert "before" in run.data.tags["mlflow.note.content"]
     assert run.info.status == "FINISHED"
     assert run.data.params["condition_3"] == table["second"][1]
     assert run.data.metrics["agreement_1_3"] == pytest.approx(table["agreement"][1])
@@ -55,11 +57,17 @@ def test_the_last_sweep_gives_the_library_s_table_a_figure_and_an_mlflow_run(cop
 
 
 def test_changed_data_and_a_single_data_set_are_refused(copy):
-    with pytest.raises(InputError, match="all on one data set"):
-        commands.main(["conditions", str(copy / "0")])
+    assert "all on one data set" in connfit(Path.cwd(), "conditions", copy / "0", code=1)
     shutil.copy("again.csv", "after.csv")
-    with pytest.raises(InputError, match=r"2 have changed"):
-        commands.main(["conditions"])
+    assert "2 have changed" in connfit(Path.cwd(), "conditions", code=1)
+
+
+def test_the_user_s_own_table_is_refused_before_the_data_are_loaded(copy):
+    Path("conditions.csv").write_text("mouse,condition")
+    Path("in.csv").unlink()
+    said = connfit(Path.cwd(), "conditions", "--out", ".", code=1)
+    assert "conditions.csv" in said and "--out" in said
+    assert Path("conditions.csv").read_text() == "mouse,condition"
 
 
 @pytest.mark.parametrize("nested", [False, True])
@@ -68,14 +76,13 @@ def test_a_stored_config_calls_no_other_code_unless_it_is_trusted(copy, nested, 
     Path(f"{module}.py").write_text(
         "from connfit import load_files\nopen('called', 'w').close()\nname = lambda: 'in.csv'"
     )
-    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
     config = yaml.safe_load((copy / "0" / "config.yaml").read_bytes())
     target = f"{module}.name" if nested else f"{module}.load_files"
     config["data"] |= {"input": {"_target_": target}} if nested else {"_target_": target}
     (copy / "0" / "config.yaml").write_text(yaml.safe_dump(config))
-    with pytest.raises(InputError, match="--trust"):
-        commands.main(["conditions"])
+    assert "--trust" in connfit(Path.cwd(), "conditions", code=1)
     assert not Path("called").exists()
-    commands.main(["conditions", "--trust", target, "--no-tracking"])
+    connfit(Path.cwd(), "conditions", "--trust", target, "--no-tracking")
     assert Path("called").exists() and (copy / "conditions.csv").exists()
     assert not Path("outputs/mlflow.db").exists()
