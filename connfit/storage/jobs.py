@@ -58,6 +58,8 @@ class Job:
     modules: dict[str, str] = field(default_factory=dict)
     files: dict[str, int] = field(default_factory=dict)
     swept: list[str] = field(default_factory=list)
+    label: str = ""
+    all_metrics: bool = False
 
     @property
     def done(self) -> bool:

@@ -4,9 +4,8 @@ The folder is written here and not by MLflow, which takes seconds to import. ``m
 ``mlflow.pyfunc`` load it like one of their own.
 """
 
-import os
+import json
 import platform
-import shutil
 import uuid
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -16,37 +15,32 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 from sklearn.base import BaseEstimator
 
 from connfit._stored import MODEL_FORMAT
 from connfit._version import __version__
 from connfit.errors import InputError
+from connfit.storage.records import whole_run
 
 _MODEL_FILE = "model.skops"
 
 
 def save_model(pipeline: Any, folder: str | Path) -> None:
-    """Write the model folder whole, in place of any earlier one, or leave it as it was.
+    """Write a model into a new folder, as a part of a run that is being staged.
 
     Raises:
-        InputError: if the model holds something that skops cannot store.
-        OSError: if the disk does not take it.
+        InputError: if the model holds something that skops cannot store. Nothing is written then.
+        FileExistsError: if the folder exists.
     """
     content, types = _serialised(pipeline)
+    descriptions = _descriptions(pipeline, types, len(content))
     folder = Path(folder)
-    new, old = (folder.with_name(f".{folder.name}.{os.urandom(4).hex()}.partial") for _ in range(2))
-    try:
-        new.mkdir(parents=True)
-        (new / _MODEL_FILE).write_bytes(content)
-        for name, text in _descriptions(pipeline, types, len(content)).items():
-            (new / name).write_text(text, encoding="utf-8")
-        if folder.exists():
-            folder.rename(old)
-        new.rename(folder)
-    finally:
-        for leftover in (new, old):
-            shutil.rmtree(leftover, ignore_errors=True)
+    folder.mkdir(parents=True)
+    (folder / _MODEL_FILE).write_bytes(content)
+    for name, text in descriptions.items():
+        (folder / name).write_text(text, encoding="utf-8")
 
 
 def load_model(folder: str | Path, trusted: Iterable[str | type] = ()) -> Any:
@@ -60,11 +54,12 @@ def load_model(folder: str | Path, trusted: Iterable[str | type] = ()) -> Any:
     """
     import skops.io
 
-    path = _model_file(Path(folder).expanduser())
+    path = _model_file(whole_run(Path(folder).expanduser()))
     content = path.read_bytes()
+    if isinstance(trusted, str | type):
+        trusted = [trusted]
     allowed = {
-        item if isinstance(item, str) else f"{item.__module__}.{item.__name__}"
-        for item in ([trusted] if isinstance(trusted, str | type) else trusted)
+        item if isinstance(item, str) else f"{item.__module__}.{item.__name__}" for item in trusted
     }
     try:
         types = skops.io.get_untrusted_types(data=content)
@@ -103,13 +98,13 @@ def _is_own(name: str) -> bool:
     if not module.startswith("connfit.") or module.startswith("connfit.harness"):
         return False
     try:
-        found = getattr(import_module(module), attribute, None)
+        named = getattr(import_module(module), attribute, None)
     except ImportError:
         return False
     return (
-        isinstance(found, type)
-        and issubclass(found, BaseEstimator)
-        and found.__module__.startswith("connfit.")
+        isinstance(named, type)
+        and issubclass(named, BaseEstimator)
+        and named.__module__.startswith("connfit.")
     )
 
 
@@ -154,7 +149,18 @@ def _descriptions(pipeline: Any, types: list[str], size: int) -> dict[str, str]:
             "skops_trusted_types": types,
         }
     }
-    if hasattr(pipeline, "predict"):
+    model = {
+        "flavors": flavors,
+        "metadata": {"connfit_model_format": MODEL_FORMAT, "connfit_version": __version__},
+        "mlflow_version": _version("mlflow"),
+        "model_id": None,
+        "model_size_bytes": size,
+        "model_uuid": uuid.uuid4().hex,
+        "prompts": None,
+        "utc_time_created": str(datetime.now(UTC).replace(tzinfo=None)),
+    }
+    if signature := _signature(pipeline):
+        model["signature"] = signature
         flavors["python_function"] = {
             "env": {"conda": "conda.yaml", "virtualenv": "python_env.yaml"},
             "loader_module": "mlflow.sklearn",
@@ -163,16 +169,7 @@ def _descriptions(pipeline: Any, types: list[str], size: int) -> dict[str, str]:
             "python_version": python,
         }
     files = {
-        "MLmodel": {
-            "flavors": flavors,
-            "metadata": {"connfit_model_format": MODEL_FORMAT, "connfit_version": __version__},
-            "mlflow_version": _version("mlflow"),
-            "model_id": None,
-            "model_size_bytes": size,
-            "model_uuid": uuid.uuid4().hex,
-            "prompts": None,
-            "utc_time_created": str(datetime.now(UTC).replace(tzinfo=None)),
-        },
+        "MLmodel": model,
         "conda.yaml": {
             "channels": ["conda-forge"],
             "dependencies": [f"python={python}", "pip", {"pip": requirements}],
@@ -186,3 +183,28 @@ def _descriptions(pipeline: Any, types: list[str], size: int) -> dict[str, str]:
     }
     texts = {name: yaml.safe_dump(content) for name, content in files.items()}
     return texts | {"requirements.txt": "\n".join(requirements)}
+
+
+def _signature(pipeline: Any) -> dict[str, str | None] | None:
+    """MLflow's record of what ``predict`` takes and gives, or None if the model cannot predict.
+
+    It takes an array of shape (n_stimuli, n_inputs), and gives one of (n_stimuli, n_outputs).
+    """
+    if not hasattr(pipeline, "predict"):
+        return None
+    n_inputs = pipeline.n_features_in_
+    n_outputs = np.shape(pipeline.predict(np.ones((1, n_inputs))))[-1]
+    inputs = _array_schema(n_inputs)
+    if getattr(pipeline[0], "channels_", None):
+        # MLflow would turn a DataFrame into that array, and lose the names by which the model
+        # takes its columns. Declared as columns, both arrays and DataFrames reach the model.
+        inputs = [{"type": "double"}] * n_inputs
+    return {
+        "inputs": json.dumps(inputs),
+        "outputs": json.dumps(_array_schema(n_outputs)),
+        "params": None,
+    }
+
+
+def _array_schema(n_columns: int) -> list[dict[str, Any]]:
+    return [{"type": "tensor", "tensor-spec": {"dtype": "float64", "shape": [-1, int(n_columns)]}}]

@@ -11,7 +11,7 @@ import pytest
 
 from connfit.harness.folder import read_result
 from connfit.harness.passwords import without_passwords
-from connfit.harness.tracking.description import description
+from connfit.harness.tracking.display import description
 from connfit.storage.jobs import Job
 from tests.running import TINY, connfit, shell, tracked
 

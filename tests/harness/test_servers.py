@@ -39,7 +39,7 @@ def server(tmp_path_factory, empty_store):
     """The port of a server that allows the hosts which the manual's recipe for Slurm allows."""
     folder, port = tmp_path_factory.mktemp("server"), free_port()
     (folder / "server.db").write_bytes(empty_store.read_bytes())
-    manual = (Path(__file__).parents[2] / "docs" / "sweeps.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "mlflow.md").read_text("utf-8")
     recipe = shlex.split(re.search("`(mlflow server .*?)`", manual)[1])
     hosts = recipe[recipe.index("--allowed-hosts") + 1]
     command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", "--port", port]

@@ -1,6 +1,5 @@
-"""The stored model: who can load it, what is trusted, and what a failed write leaves."""
+"""The stored model: who can load it, what is trusted, and what is never replaced."""
 
-import errno
 import io
 import json
 import subprocess
@@ -9,10 +8,11 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
-from connfit import FreeConnectivity, InputError, Preprocessor
+from connfit import FreeConnectivity, InputError, Preprocessor, analyse
 from connfit.estimators.pipeline import CircuitPipeline
 from connfit.storage.model import load_model, save_model
 from connfit.storage.records import read_versioned, write_json
@@ -34,20 +34,18 @@ def test_connfit_and_mlflow_load_it_and_it_is_laid_out_as_mlflow_s_own(tmp_path)
     import mlflow.sklearn
 
     model, folder = fitted(), tmp_path / "model"
-    save_model(fitted(Mine), folder)
     save_model(model, folder)
-    assert [path.name for path in tmp_path.iterdir()] == ["model"]
     for loaded in (
         load_model(folder),
         load_model(tmp_path),
         mlflow.sklearn.load_model(str(folder)),
         mlflow.pyfunc.load_model(str(folder)),
     ):
-        assert np.array_equal(loaded.predict(X), model.transform(X))
-    theirs = STORED / "free" / "model"
-    assert {path.name for path in folder.iterdir()} == {path.name for path in theirs.iterdir()}
-    new, old = (yaml.safe_load((path / "MLmodel").read_bytes()) for path in (folder, theirs))
-    assert new.keys() == old.keys()
+        assert np.array_equal(loaded.predict(X), model.predict(X))
+    mlflow_s = STORED / "free" / "model"
+    assert {path.name for path in folder.iterdir()} == {path.name for path in mlflow_s.iterdir()}
+    new, old = (yaml.safe_load((path / "MLmodel").read_bytes()) for path in (folder, mlflow_s))
+    assert new.keys() == {*old, "signature"}
     for flavor, entries in old["flavors"].items():
         assert new["flavors"][flavor].keys() == entries.keys()
 
@@ -87,16 +85,29 @@ def test_a_name_inside_connfit_is_not_trusted_unless_it_is_an_estimator(name, tm
         load_model(tmp_path)
 
 
-def test_a_full_disk_is_raised_and_leaves_the_earlier_model(tmp_path, monkeypatch):
-    def full(*_, **__):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_no_folder_is_replaced(tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "MLmodel").write_text("mine")
+    with pytest.raises(FileExistsError):
+        save_model(fitted(), tmp_path / "model")
+    assert [path.read_text() for path in (tmp_path / "model").iterdir()] == ["mine"]
 
-    save_model(fitted(), tmp_path / "model")
-    monkeypatch.setattr(Path, "write_text", full)
-    with pytest.raises(OSError, match="No space"):
-        save_model(fitted(Mine), tmp_path / "model")
-    assert [path.name for path in tmp_path.iterdir()] == ["model"]
-    assert type(load_model(tmp_path)[-1]) is FreeConnectivity
+
+@pytest.mark.parametrize("named", [False, True])
+def test_pyfunc_has_a_signature_and_takes_named_columns_by_name(named, tmp_path):
+    import mlflow.pyfunc
+
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    output = np.column_stack([Y, X[:, :2]])
+    result = analyse(frame if named else X, output, lam_grid="fixed", shuffles=0, boxed=False)
+    save_model(result.model, tmp_path / "model")
+    pyfunc = mlflow.pyfunc.load_model(str(tmp_path / "model"))
+    expected = result.model.predict(X)
+    assert pyfunc.metadata.signature.outputs.inputs[0].shape == (-1, expected.shape[1])
+    assert pyfunc.predict(X) == pytest.approx(expected)
+    assert pyfunc.predict(frame[list("edcba")] if named else frame) == pytest.approx(expected)
+    with pytest.raises(mlflow.MlflowException, match="5"):
+        pyfunc.predict(X[:, :4])
 
 
 def test_what_cannot_be_stored_or_loaded_is_said(tmp_path):

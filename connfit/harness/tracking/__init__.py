@@ -11,8 +11,6 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from connfit.harness.startup import importing
-
 if TYPE_CHECKING:
     from connfit.harness.tracking.recorder import Recorder
 
@@ -41,8 +39,7 @@ _BETWEEN_WORDS = re.compile(r"[/\\]+|[-_. ]+(?![-_. \d])")
 @cache
 def recorder_for(output_dir: Path, uri: str | None, experiment: str) -> "Recorder":
     """This process's one recorder for an experiment of a store. See ``store.tracking_uri``."""
-    with importing():
-        from connfit.harness.tracking.recorder import Recorder
+    from connfit.harness.tracking.recorder import Recorder
 
     # The store logs a long traceback for each error that it also raises.
     logging.getLogger("mlflow.store").setLevel(logging.CRITICAL)

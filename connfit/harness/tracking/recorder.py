@@ -1,9 +1,12 @@
-"""Copy a job's folder into MLflow. Everything comes from the folder, so it can be done later."""
+"""Copy a job's folder into MLflow. Everything comes from the folder, so it can be done later.
+
+Every text passes through ``redacted`` on its way into the store.
+"""
 
 import json
-import math
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,48 +14,54 @@ from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag, ViewType
-from mlflow.entities import Run as Tracked
+from mlflow.entities import Run as TrackedRun
 
 from connfit._flat import flattened
-from connfit.harness.endings import describe
-from connfit.harness.passwords import without_passwords
-from connfit.harness.processes import DIED, host, identity, is_dead
-from connfit.harness.tracking import models
-from connfit.harness.tracking.description import DESCRIPTION_TAG, description, with_reason
-from connfit.harness.tracking.store import open_experiment, tracking_uri
-from connfit.harness.tracking.view import save_view
-from connfit.storage.jobs import Job, now, result_files
-from connfit.storage.runs import Run
+from connfit._secrets import redacted
+from connfit.harness.processes import DIED, describe, host, identity, is_dead
+from connfit.harness.tracking import display, models
+from connfit.harness.tracking.display import DESCRIPTION_TAG
+from connfit.harness.tracking.store import all_pages, open_experiment, share_file, tracking_uri
+from connfit.storage.jobs import Job, now
+from connfit.storage.runs import EARLIER_METHOD, Run
+from connfit.storage.writing import files_below, is_inside
 
+# In format 1, the tag outcome may be from an earlier method without saying so.
+_FORMAT_TAG, _FORMAT = "connfit.format", "2"
+# The name that connfit last gave a run. If the run has another, the user chose that.
+_NAME_TAG = "connfit.name"
+_WORK_TAG = "connfit.fingerprint"
 _LONGEST_VALUE = 5000
+_MOST_SWEEPS_LISTED = 50
 
 
 class Recorder:
-    """One experiment of one store."""
+    """One experiment of one store.
+
+    A job calls ``start``, and then ``finish`` or ``end``. One that reuses work calls ``ensure``.
+    """
 
     def __init__(self, output_dir: Path, uri: str | None, experiment: str) -> None:
         address = tracking_uri(output_dir, uri)
+        is_default_store = not uri and not os.environ.get("MLFLOW_TRACKING_URI")
+        self._store_folder = output_dir.resolve() if is_default_store else None
         self.client = MlflowClient(address, address)
         self.experiment_id = open_experiment(self.client, experiment).experiment_id
-        self._close_abandoned()
+        close_abandoned(self.client, [self.experiment_id])
 
-    def tidy(self) -> None:
-        """For a process whose jobs have all ended: close what they left open, and save the view."""
-        self._close_abandoned(own=True)
-        save_view(self.client, self.experiment_id)
-
-    def start(self, job: Job, config: dict[str, Any]) -> Tracked:
-        tags = _process_tags() | _sweep_tags(job, job.sweep or "")
+    def start(self, job: Job, config: dict[str, Any]) -> TrackedRun:
+        """Open a run, with the job's settings."""
+        tags = _process_tags() | _name_tags(job) | _sweep_tags(job, job.sweep or "")
         tags |= {
-            "connfit.fingerprint": job.work,
+            _WORK_TAG: job.work,
             "overrides": " ".join(job.overrides),
-            DESCRIPTION_TAG: description(job.command),
+            DESCRIPTION_TAG: display.description(job.command),
         }
-        tracked = self.client.create_run(self.experiment_id, job.started, _texts(tags))
+        tracked = self.client.create_run(self.experiment_id, job.started, _as_texts(tags))
         self._log_settings(tracked, job, config)
         return tracked
 
-    def finish(self, tracked: Tracked, job: Job, folder: Path) -> str | None:
+    def finish(self, tracked: TrackedRun, job: Job, folder: Path) -> str | None:
         """Log the result. Return the model's address in the registry, if that was asked for."""
         try:
             self._log_result(tracked, job, Run.read(folder))
@@ -61,134 +70,217 @@ class Recorder:
                 reason = f"MLflow did not take the whole result ({describe(error)})."
                 self.end(tracked, "FAILED", f"{reason} Run `connfit upload`.")
             raise
-        return models.register(self.client, tracked.info.run_id, job.register, folder)
+        return self._register(tracked, job, folder)
 
-    def end(self, tracked: Tracked, status: str, reason: str, trace: str = "") -> None:
+    def end(self, tracked: TrackedRun, status: str, reason: str, trace: str = "") -> None:
         """Close a run that has no result, with the reason in view."""
-        run_id = tracked.info.run_id
-        if (current := self.client.get_run(run_id)).info.status != "RUNNING":
-            return
-        self.client.set_terminated(run_id, status)
-        text = with_reason(status, reason, current.data.tags.get(DESCRIPTION_TAG, ""))
-        self._tag(tracked, {"error": reason, DESCRIPTION_TAG: text})
-        if trace:
-            self.client.log_text(run_id, trace, "traceback.txt")
+        _close(self.client, tracked.info.run_id, status, reason, trace)
 
     def ensure(self, job: Job, folder: Path, deleted_counts: bool = False) -> bool:
-        """Record the finished result in ``folder`` for this job. False if the store had it."""
+        """Record the finished result in ``folder`` for this job. False if the store had it.
+
+        Args:
+            deleted_counts: whether a run that the user has deleted counts as being in the store.
+        """
         holder = Job.read(folder)
-        condition = f"tags.`connfit.fingerprint` = '{holder.work}' and status = 'FINISHED'"
+        condition = f"tags.`{_WORK_TAG}` = '{holder.work}' and status = 'FINISHED'"
         view = ViewType.ALL if deleted_counts else ViewType.ACTIVE_ONLY
-        found = self.client.search_runs([self.experiment_id], condition, view, max_results=1)
-        tracked = found[0] if found else self._resume(holder, Run.read(folder).config)
-        if found:
-            models.register(self.client, tracked.info.run_id, job.register, folder)
+        recorded = self.client.search_runs([self.experiment_id], condition, view, max_results=1)
+        if recorded and recorded[0].info.lifecycle_stage != "active":
+            return False
+        if recorded:
+            tracked = recorded[0]
+            self._register(tracked, job, folder)
+            if job.all_metrics:
+                self._log_other_metrics(tracked, Run.read(folder))
         else:
-            self.finish(tracked, replace(holder, register=job.register), folder)
-        tags = tracked.data.tags
-        if job.sweep and job.launch > tags.get("connfit.launch", ""):
-            sweeps = dict.fromkeys([*tags.get("sweeps", "").split(" | ")[-50:], job.sweep])
-            self._tag(tracked, _sweep_tags(job, " | ".join(filter(None, sweeps))))
-        return not found
+            tracked = self._resume(holder, Run.read(folder).config)
+            wishes = {"register": job.register, "all_metrics": job.all_metrics}
+            self.finish(tracked, replace(holder, **wishes), folder)
+        if job.sweep and job.launch > tracked.data.tags.get("connfit.launch", ""):
+            self._move_to_sweep(tracked, job)
+        return not recorded
 
     def log_summary(
-        self, name: str, params: Mapping[str, str], metrics: Mapping[str, float], files: list[Path]
+        self,
+        name: str,
+        conclusion: str,
+        params: Mapping[str, str],
+        metrics: Mapping[str, float],
+        files: Sequence[Path],
     ) -> None:
         """Record what was found over several runs, as a run of its own."""
-        tags = _process_tags() | {"mlflow.runName": name}
-        run_id = self.client.create_run(self.experiment_id, tags=tags).info.run_id
-        values = [Metric(key, value, now(), 0) for key, value in metrics.items()]
-        self.client.log_batch(run_id, values, [Param(*item) for item in params.items()])
-        self._log_files(run_id, files[0].parent, [path.name for path in files])
-        self.client.set_terminated(run_id)
+        text = "\n\n".join(map(display.paragraph, conclusion.splitlines()))
+        tags = _process_tags() | {"mlflow.runName": name, DESCRIPTION_TAG: text}
+        tracked = self.client.create_run(self.experiment_id, tags=_as_texts(tags))
+        self.client.log_batch(
+            tracked.info.run_id,
+            [Metric(key, display.legible(value), now(), 0) for key, value in metrics.items()],
+            [Param(key, value) for key, value in _as_texts(params).items()],
+        )
+        self._log_files(tracked, files[0].parent, [path.name for path in files])
+        self.client.set_terminated(tracked.info.run_id)
 
-    def _close_abandoned(self, own: bool = False) -> None:
-        """Those left RUNNING by a dead process of this machine, or by this one."""
-        for tracked in self.client.search_runs([self.experiment_id], "status = 'RUNNING'"):
-            process = [tracked.data.tags.get(f"connfit.{key}", "") for key in ("host", "process")]
-            if is_dead(*process):
-                self.end(tracked, "KILLED", DIED)
-            elif own and process == [host(), identity()]:
-                self.end(tracked, "KILLED", "Its sweep stopped.")
+    def tidy(self) -> None:
+        """For a process whose jobs have all ended: bring the experiment and its view up to date."""
+        close_abandoned(self.client, [self.experiment_id], own=True)
+        models.update_marks(self.client, [self.experiment_id])
+        self._mark_earlier_verdicts()
+        display.save_view(self.client, self.experiment_id)
 
-    def _resume(self, job: Job, config: dict[str, Any]) -> Tracked:
+    def _mark_earlier_verdicts(self) -> None:
+        """The verdicts that earlier releases recorded share a column with today's."""
+        condition = f"tags.`{_FORMAT_TAG}` = '1' and tags.outcome != ''"
+        for tracked in list(all_pages(self.client.search_runs, [self.experiment_id], condition)):
+            outcome = tracked.data.tags["outcome"].removeprefix(f"{EARLIER_METHOD}: ")
+            tags = {"outcome": f"{EARLIER_METHOD}: {outcome}", _FORMAT_TAG: _FORMAT}
+            _set_tags(self.client, tracked.info.run_id, tags)
+
+    def _resume(self, job: Job, config: dict[str, Any]) -> TrackedRun:
         """The run that this job began, if its recording was cut short, and else a new one."""
         condition = f"attributes.start_time = {job.started} and status != 'FINISHED'"
-        for found in self.client.search_runs([self.experiment_id], condition):
-            tags, run_id = found.data.tags, found.info.run_id
-            if job.work == tags.get("connfit.fingerprint") or (
-                job.process == tags.get("connfit.process")
-            ):
+        for tracked in self.client.search_runs([self.experiment_id], condition):
+            tags, run_id = tracked.data.tags, tracked.info.run_id
+            if job.work == tags.get(_WORK_TAG) or job.process == tags.get("connfit.process"):
                 if "error" in tags:
                     self.client.delete_tag(run_id, "error")
+                # From now on the run is this process's, or it would be closed as abandoned.
+                _set_tags(self.client, run_id, _process_tags())
                 self.client.update_run(run_id, "RUNNING")
-                self._log_settings(found, job, config)
-                return found
+                self._log_settings(tracked, job, config)
+                return tracked
         return self.start(job, config)
 
-    def _log_settings(self, tracked: Tracked, job: Job, config: dict[str, Any]) -> None:
-        params = _params(job, config).items()
-        new = [Param(key, value) for key, value in params if key not in tracked.data.params]
-        self.client.log_batch(tracked.info.run_id, params=new)
+    def _move_to_sweep(self, tracked: TrackedRun, job: Job) -> None:
+        """Show a reused run among those of the newer sweep. A name that the user gave it stays."""
+        tags = tracked.data.tags
+        earlier = tags.get("sweeps", "").split(" | ")[-_MOST_SWEEPS_LISTED:]
+        sweeps = [name for name in dict.fromkeys([*earlier, job.sweep]) if name]
+        new_tags = _sweep_tags(job, " | ".join(sweeps))
+        if tracked.info.run_name == tags.get(_NAME_TAG):
+            new_tags |= _name_tags(job)
+        _set_tags(self.client, tracked.info.run_id, new_tags)
 
-    def _log_result(self, tracked: Tracked, job: Job, run: Run) -> None:
+    def _log_settings(self, tracked: TrackedRun, job: Job, config: dict[str, Any]) -> None:
+        params = _params(job, config).items()
+        missing = [Param(key, value) for key, value in params if key not in tracked.data.params]
+        self.client.log_batch(tracked.info.run_id, params=missing)
+
+    def _log_result(self, tracked: TrackedRun, job: Job, run: Run) -> None:
         client, run_id, folder = self.client, tracked.info.run_id, run.source
-        model_id = models.create_entry(
-            client, tracked, _name(job), _params(job, run.config), folder
-        )
-        # MLflow takes a run's metrics a second time, but not a model's.
-        described = model_id and client.get_logged_model(model_id).metrics
+        entry, loading = None, ""
+        if models.has_model(folder):
+            name = redacted(display.run_name(job))
+            entry = models.open_entry(client, tracked, name, _params(job, run.config))
+            loading = display.loading_code(run_id, self._store_folder)
+
+        # The metrics describe the model too. MLflow takes a run's again, but not a model's.
+        model_id = entry.model_id if entry and not entry.metrics else None
         time = job.ended or job.started
-        client.log_batch(run_id, _metrics(run, time, None if described else model_id))
+        values = display.shown_metrics(run.metrics, job.all_metrics)
+        metrics = [Metric(key, value, time, 0, model_id=model_id) for key, value in values.items()]
+        metrics += [Metric(key, value, time, step) for key, value, step in display.lam_curve(run)]
+        client.log_batch(run_id, metrics)
+
         command = job.command or run.record.get("command")
-        self._tag(
-            tracked,
-            {name: run.record[name] for name in ("data_digest", "folds_digest", "simulated")}
-            | {f"version.{name}": value for name, value in job.versions.items()}
-            # The view shows outcome, which no run that an earlier release recorded has.
-            | dict.fromkeys(("evidence", "outcome"), run.outcome)
-            | {"connfit.fingerprint": job.work, "warnings": " ".join(run.record["warnings"])}
-            | {DESCRIPTION_TAG: description(command, run)},
-        )
-        self._log_files(run_id, folder, job.files or result_files(folder))
+        tags = {
+            "outcome": run.outcome,
+            "warnings": " ".join(run.record["warnings"]),
+            "simulated": run.simulated,
+            "data_digest": run.data_digest,
+            "folds_digest": run.folds_digest,
+            _WORK_TAG: job.work,
+            DESCRIPTION_TAG: display.description(command, run, loading),
+        }
+        tags |= {f"version.{package}": version for package, version in job.versions.items()}
+        _set_tags(client, run_id, tags)
+
+        # A job of format 1 does not list its files.
+        names = job.files or set(files_below(folder)) - {"job.json", "traceback.txt"}
+        self._log_files(tracked, folder, names)
         if command:
             # MLflow has no preview for rerun.sh.
-            client.log_text(run_id, command + "\n", "rerun.txt")
-        if model_id:
-            models.complete_entry(client, tracked, model_id, folder)
+            client.log_text(run_id, redacted(command) + "\n", "rerun.txt")
+        if entry:
+            models.complete_entry(client, tracked, entry, folder / "model")
         client.set_terminated(run_id, "FINISHED", job.ended)
 
-    def _log_files(self, run_id: str, folder: Path, names: Iterable[str]) -> None:
+    def _log_other_metrics(self, tracked: TrackedRun, run: Run) -> None:
+        values = display.shown_metrics(run.metrics, all_metrics=True)
+        missing = [key for key in values if key not in tracked.data.metrics]
+        metrics = [Metric(key, values[key], now(), 0) for key in missing]
+        self.client.log_batch(tracked.info.run_id, metrics)
+
+    def _log_files(self, tracked: TrackedRun, folder: Path, names: Iterable[str]) -> None:
         for name in names:
-            if (folder / name).is_file():
-                self.client.log_artifact(
-                    run_id, str(folder / name), name.rpartition("/")[0] or None
-                )
+            path = folder / name
+            if not is_inside(name) or not path.is_file():
+                continue
+            if not share_file(path, tracked.info.artifact_uri, name):
+                subfolder = name.rpartition("/")[0] or None
+                self.client.log_artifact(tracked.info.run_id, str(path), subfolder)
 
-    def _tag(self, tracked: Tracked, tags: Mapping[str, Any]) -> None:
-        labels = [RunTag(*item) for item in _texts(tags).items()]
-        self.client.log_batch(tracked.info.run_id, tags=labels)
+    def _register(self, tracked: TrackedRun, job: Job, folder: Path) -> str | None:
+        if job.register is None or not models.has_model(folder):
+            return None
+        return models.register(self.client, tracked.info.run_id, job.register)
 
 
-def _texts(tags: Mapping[str, Any]) -> dict[str, str]:
-    return {name: str(value)[:_LONGEST_VALUE] for name, value in tags.items() if value != ""}
+def close_abandoned(client: MlflowClient, experiment_ids: Sequence[str], own: bool = False) -> None:
+    """Close the runs that a dead process of this machine left running.
+
+    Args:
+        own: close those of this process too.
+    """
+    for tracked in list(all_pages(client.search_runs, experiment_ids, "status = 'RUNNING'")):
+        its_host = tracked.data.tags.get("connfit.host", "")
+        its_process = tracked.data.tags.get("connfit.process", "")
+        if is_dead(its_host, its_process):
+            _close(client, tracked.info.run_id, "KILLED", DIED)
+        elif own and (its_host, its_process) == (host(), identity()):
+            _close(client, tracked.info.run_id, "KILLED", "Its sweep stopped.")
 
 
-def _name(job: Job) -> str:
-    """The swept keys come first, since MLflow cuts a name short."""
-    swept = job.swept_values
-    return " ".join([*swept, *(word for word in job.name.split() if word not in swept)])[:250]
+def _close(client: MlflowClient, run_id: str, status: str, reason: str, trace: str = "") -> None:
+    current = client.get_run(run_id)
+    if current.info.status != "RUNNING":
+        return
+    client.set_terminated(run_id, status)
+    # Markdown's escapes would hide a secret from the later search for it.
+    reason = redacted(reason)
+    text = display.with_reason(status, reason, current.data.tags.get(DESCRIPTION_TAG, ""))
+    _set_tags(client, run_id, {"error": reason, DESCRIPTION_TAG: text})
+    if trace:
+        client.log_text(run_id, redacted(trace), "traceback.txt")
+
+
+def _set_tags(client: MlflowClient, run_id: str, tags: Mapping[str, Any]) -> None:
+    client.log_batch(run_id, tags=[RunTag(key, text) for key, text in _as_texts(tags).items()])
+
+
+def _as_texts(values: Mapping[str, Any]) -> dict[str, str]:
+    """Tags or parameters as MLflow stores them, without the empty ones and without secrets."""
+    return {
+        key: redacted(str(value))[:_LONGEST_VALUE] for key, value in values.items() if value != ""
+    }
 
 
 def _process_tags() -> dict[str, str]:
     """What tells, later, whether the process that records a run is still alive."""
-    own = {"connfit.format": "1", "connfit.host": host(), "connfit.process": identity()}
-    return own | {"mlflow.source.name": "connfit"}
+    return {
+        _FORMAT_TAG: _FORMAT,
+        "connfit.host": host(),
+        "connfit.process": identity(),
+        "mlflow.source.name": "connfit",
+    }
+
+
+def _name_tags(job: Job) -> dict[str, str]:
+    return dict.fromkeys(["mlflow.runName", _NAME_TAG], display.run_name(job))
 
 
 def _sweep_tags(job: Job, sweeps: str) -> dict[str, str]:
     return {
-        "mlflow.runName": _name(job),
         "connfit.launch": job.launch,
         "connfit.swept": json.dumps(job.swept),
         "sweep": job.sweep or "",
@@ -197,26 +289,12 @@ def _sweep_tags(job: Job, sweeps: str) -> dict[str, str]:
 
 
 def _params(job: Job, config: dict[str, Any]) -> dict[str, str]:
-    settings = flattened(config) | ({"data": job.data_name} if job.data_name else {})
+    """The settings that have a value, and a key that MLflow takes."""
+    settings = flattened(config)
+    if job.data_name:
+        settings["data"] = job.data_name
     params = {}
     for key, value in settings.items():
         if value is not None and re.fullmatch(r"[\w.]{1,250}", key):
-            text = value if isinstance(value, str) else json.dumps(value)
-            params[key] = without_passwords(f"{key}={text}").partition("=")[2][:_LONGEST_VALUE]
-    return params
-
-
-def _metrics(run: Run, time: int, model_id: str | None) -> list[Metric]:
-    """The scalars, which also describe the model, and the λ curve. The curve's step is
-    100·log₁₀ λ, so that different grids line up."""
-    scalars, curve = run.metrics, run.record["curve"]
-    # A run's page lists its metrics in the order of their arrival.
-    names = sorted(scalars, key=lambda x: (x not in ("agreement", "r2_test"), x[:3] != "r2_"))
-    metrics = [Metric(name, scalars[name], time, 0, model_id=model_id) for name in names]
-    for lam, score in zip(curve["lam"], curve["cv_r2"], strict=True):
-        if score is not None:
-            values = {"cv_r2": score, "cv_log10_lam": math.log10(lam)}
-            metrics += [Metric(*x, time, round(100 * math.log10(lam))) for x in values.items()]
-            if math.isclose(lam, scalars.get("lam", 0)):
-                metrics.append(Metric("cv_r2_chosen", score, time, 0))
-    return metrics
+            params[key] = value if isinstance(value, str) else json.dumps(value)
+    return _as_texts(params)

@@ -1,19 +1,27 @@
-"""Open the MLflow store: create it so that no race or kill can break it, and follow its moves."""
+"""The MLflow store: its address, its experiments, its pages of results, and its files.
+
+A SQLite store is created so that no race or kill can break it, and is followed when it moves.
+"""
 
 import os
 import shlex
 import sqlite3
+import stat
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import quote, unquote
+from typing import Any
+from urllib.parse import quote, unquote, urlparse
 
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, ExperimentTag
 from mlflow.exceptions import MlflowException
+from mlflow.utils.file_utils import local_file_uri_to_path
 
+from connfit._secrets import redacted
 from connfit.errors import InputError
-from connfit.harness.passwords import without_passwords
+from connfit.storage.writing import link_or_copy
 
 STORE_FORMAT = "1"
 _FORMAT_TAG = "connfit.store_format"
@@ -23,6 +31,7 @@ _EXPERIMENT_TAGS = {
     "mlflow.experimentKind": "custom_model_development",
 }
 _SQLITE = "sqlite:///"
+# Where MLflow's database holds the absolute paths of files.
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -30,6 +39,8 @@ _PATH_COLUMNS = (
     ("model_versions", "storage_location"),
     ("model_versions", "source"),
 )
+# A smaller file costs little to copy, and is the kind that people edit.
+_SMALLEST_SHARED = 16_000
 
 
 def tracking_uri(output_dir: str | Path = "outputs", uri: str | None = None) -> str:
@@ -41,8 +52,7 @@ def tracking_uri(output_dir: str | Path = "outputs", uri: str | None = None) -> 
     uri = uri or os.environ.get("MLFLOW_TRACKING_URI")
     if uri and not uri.startswith(_SQLITE):
         return uri
-    path = Path(unquote(uri.removeprefix(_SQLITE))) if uri else Path(output_dir) / "mlflow.db"
-    path = path.resolve()
+    path = (_database_of(uri) if uri else Path(output_dir) / "mlflow.db").resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):
         if not path.exists():
@@ -53,6 +63,10 @@ def tracking_uri(output_dir: str | Path = "outputs", uri: str | None = None) -> 
 
 def _address(path: Path) -> str:
     return _SQLITE + quote(path.as_posix(), safe="/:")
+
+
+def _database_of(address: str) -> Path:
+    return Path(unquote(address.removeprefix(_SQLITE)))
 
 
 def _create(path: Path) -> None:
@@ -69,37 +83,43 @@ def _create(path: Path) -> None:
     spare.replace(path)
 
 
+def _relocate(path: Path) -> None:
+    """Point the store's paths at the artifacts beside it, if they were elsewhere."""
+    new_root = (path.parent / "artifacts").as_uri() + "/"
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as database, database:
+            old_root = _artifact_root(database)
+            if old_root in (None, new_root):
+                return
+            for table, column in _PATH_COLUMNS:
+                database.execute(
+                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                    f"WHERE substr({column}, 1, length(:old)) = :old",
+                    {"new": new_root, "old": old_root},
+                )
+    except sqlite3.DatabaseError as error:
+        raise InputError(
+            f"{path} cannot be opened as an MLflow store ({error}), and was left as it is. Move it "
+            "away, and `connfit upload` will make a store from the runs' folders."
+        ) from error
+
+
 def _artifact_root(database: sqlite3.Connection) -> str | None:
-    """Where a store made by connfit believes its artifacts to be: above the first experiment's."""
-    found = database.execute(
+    """Where the store believes its artifacts to be, or None if connfit did not make it."""
+    row = database.execute(
         "SELECT artifact_location, value FROM experiments JOIN experiment_tags "
         "USING (experiment_id) WHERE experiment_id = 0 AND key = ?",
         [_FORMAT_TAG],
     ).fetchone()
-    if found and found[1] != STORE_FORMAT:
+    if row is None:
+        return None
+    first_experiment_location, store_format = row
+    if store_format != STORE_FORMAT:
         raise InputError(
-            f"The store is in format {found[1]}, and this release reads format {STORE_FORMAT}. "
-            "Upgrade connfit."
+            f"The store is in format {store_format}, and this release reads format "
+            f"{STORE_FORMAT}. Upgrade connfit."
         )
-    return found[0].removesuffix("0") if found else None
-
-
-def _relocate(path: Path) -> None:
-    new = (path.parent / "artifacts").as_uri() + "/"
-    try:
-        with closing(sqlite3.connect(path, timeout=60)) as database, database:
-            old = _artifact_root(database)
-            for table, column in _PATH_COLUMNS if old not in (None, new) else ():
-                database.execute(
-                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                    f"WHERE substr({column}, 1, length(:old)) = :old",
-                    {"new": new, "old": old},
-                )
-    except sqlite3.DatabaseError as error:
-        raise InputError(
-            f"{path} cannot be opened as an MLflow store ({error}). If it is damaged, move it "
-            "away, and `connfit upload` will rebuild it from the runs' folders."
-        ) from error
+    return first_experiment_location.removesuffix("0")
 
 
 def open_experiment(client: MlflowClient, name: str) -> Experiment:
@@ -114,7 +134,7 @@ def open_experiment(client: MlflowClient, name: str) -> Experiment:
         experiment = client.get_experiment_by_name(name)
     assert experiment is not None
     if experiment.lifecycle_stage != "active":
-        address = shlex.quote(without_passwords(client.tracking_uri))
+        address = shlex.quote(redacted(client.tracking_uri))
         raise InputError(
             f"The MLflow experiment {name!r} has been deleted. Restore it with "
             f"`MLFLOW_TRACKING_URI={address} mlflow experiments restore -x "
@@ -127,5 +147,40 @@ def _location(client: MlflowClient) -> str | None:
     """Beside a SQLite store, where MLflow would take the working directory. A server decides."""
     if not client.tracking_uri.startswith(_SQLITE):
         return None
-    folder = Path(unquote(client.tracking_uri.removeprefix(_SQLITE))).parent
+    folder = _database_of(client.tracking_uri).parent
     return (folder / "artifacts" / os.urandom(4).hex()).as_uri()
+
+
+def all_pages(search: Callable[..., Any], *arguments: Any, **options: Any) -> Iterator[Any]:
+    """Every result of one of a client's searches, which gives them a page at a time."""
+    token = None
+    while True:
+        page = search(*arguments, **options, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def share_file(source: Path, location: str, name: str) -> bool:
+    """Make a run's file an artifact without storing it twice, or return False.
+
+    The artifact is a hard link: a second name for the same bytes, which outlives the first. It is
+    made read-only, since a change under either name would show under both.
+
+    Args:
+        location: the address of the artifacts of a run or a model.
+        name: the file's path among them.
+    """
+    # Windows refuses to delete a file that is read-only.
+    if os.name != "posix" or urlparse(location).scheme not in ("", "file"):
+        return False
+    status = source.lstat()
+    if status.st_size < _SMALLEST_SHARED or status.st_uid != os.getuid():
+        return False
+    target = Path(local_file_uri_to_path(location), name)
+    if target.exists() and target.samefile(source):
+        return True
+    link_or_copy(source, target)
+    if target.samefile(source):
+        target.chmod(status.st_mode & ~(stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH))
+    return True
