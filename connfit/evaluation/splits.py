@@ -122,8 +122,16 @@ def outer_splits(arrays: LayerArrays, cv: CvSettings, seed: int) -> Iterator[Raw
     """The splits that score a model: those of each repeat in turn."""
     check_splittable(arrays, cv)
     for repeat in range(cv.n_repeats):
-        rng = np.random.default_rng([seed, 0, repeat])
-        yield from _splits(arrays, cv, count_folds(arrays, cv), rng)
+        yield from _splits(arrays, cv, count_folds(arrays, cv), _outer_rng(seed, repeat))
+
+
+def outer_folds(labels: Index, n_folds: int, seed: int) -> Index:
+    """The fold of each item in a run's first repeat. Items that share a label share a fold."""
+    return _deal(labels, n_folds, True, _outer_rng(seed, 0))
+
+
+def _outer_rng(seed: int, repeat: int) -> np.random.Generator:
+    return np.random.default_rng([seed, 0, repeat])
 
 
 def inner_splits(train: LayerArrays, cv: CvSettings, seed: int, number: int) -> Iterator[RawSplit]:

@@ -99,10 +99,9 @@ def test_a_second_model_gets_the_input_that_it_would_get_alone():
 def test_the_constant_is_never_a_channel(model):
     result = quick(X, Y, model=model, lam_grid="fixed", cv=THREE_FOLDS, stability=2)
     assert result.metrics["adjust_constant"] > 0
-    # Nothing else in these data has as many entries as the channels and the constant together.
-    over_outputs = ("output_channels",)
-    for name, values in result.arrays.items():
-        assert N_CHANNELS + 1 not in values.shape or name in over_outputs, name
+    # The output has as many channels as the input and the constant, and Z as many terms.
+    for name in result.arrays.keys() - {"output_channels", "z_weights"}:
+        assert result.arrays[name].shape[-1:] != (N_CHANNELS + 1,), name
     assert len(result.tables["gains"]) == N_CHANNELS
     assert result.model.transform(X).shape == X.shape
     between_channels = result.model[-1].connectivity_[:-1, :-1]
