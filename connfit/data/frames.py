@@ -1,5 +1,6 @@
 """DataFrames as labelled layers: their labels become names, and match their rows."""
 
+from dataclasses import replace
 from typing import Any
 
 from connfit._validation import both_name_columns, has_labels
@@ -13,6 +14,7 @@ _REMEDY = (
 
 
 def is_frame(values: Any) -> bool:
+    """Whether the values are a pandas DataFrame or Series."""
     return hasattr(values, "iloc")
 
 
@@ -27,23 +29,30 @@ def labelled_layers(
     """
     columns_are_names = both_name_columns(first.values, second.values)
     two_frames = is_frame(first.values) and is_frame(second.values)
-    first, second = (_unpacked(layer, columns_are_names) for layer in (first, second))
-    n_labelled = sum(bool(layer.stimuli) and not layer.numbered for layer in (first, second))
-    rows: list[int] | None = None
-    notes: list[str] = []
-    if two_frames and n_labelled and first.stimuli != second.stimuli:
-        rows, others, notes = align(first, second, _REMEDY)
-        if n_labelled == 1 and len(rows) < max(len(first.stimuli), len(second.stimuli)):
-            raise InputError(
-                "The layers' row labels do not match, and one has only the default 0, 1, 2, …, "
-                f"which are not names. {_REMEDY}"
-            )
-        first, second = first.with_stimuli(rows), second.with_stimuli(others)
-    else:
-        for layer in (first, second):
-            if layer.numbered:
-                layer.stimuli = None
-    return first, second, rows, notes
+    first_is_labelled, second_is_labelled = _labels_rows(first), _labels_rows(second)
+    first, second = _unpacked(first, columns_are_names), _unpacked(second, columns_are_names)
+    any_is_labelled = first_is_labelled or second_is_labelled
+    if not (two_frames and any_is_labelled and first.stimuli != second.stimuli):
+        if not first_is_labelled:
+            first.stimuli = ()
+        if not second_is_labelled:
+            second.stimuli = ()
+        return first, second, None, []
+
+    first_rows, second_rows, notes = align(first, second, _REMEDY)
+    all_matched = len(first_rows) == len(first.stimuli) == len(second.stimuli)
+    if not (all_matched or (first_is_labelled and second_is_labelled)):
+        raise InputError(
+            "The layers' row labels do not match, and one has only the default 0, 1, 2, …, "
+            f"which are not names. {_REMEDY}"
+        )
+    return first.with_stimuli(first_rows), second.with_stimuli(second_rows), first_rows, notes
+
+
+def _labels_rows(layer: Layer) -> bool:
+    """Whether a layer is a DataFrame whose rows have labels, and not the default 0, 1, 2, …"""
+    frame: Any = layer.values
+    return is_frame(frame) and has_labels(frame.index)
 
 
 def _unpacked(layer: Layer, columns_are_names: bool) -> Layer:
@@ -69,14 +78,16 @@ def _unpacked(layer: Layer, columns_are_names: bool) -> Layer:
             f"{subject} {layer.kind} matrix is {len(rows)} × {len(columns)}, not square. Give one "
             "row and one column per stimulus, or give responses."
         )
-    unpacked = Layer(layer.source, values[None], rows, columns, kind=layer.kind)
-    unpacked.numbered = not has_labels(frame.index)
-    if layer.is_matrix and len(same := names.match(columns, rows)) == len(rows):
-        unpacked = unpacked.with_channels([columns.index(same[name]) for name in rows])
+    unpacked = replace(layer, values=values[None], stimuli=rows, channels=columns)
+    if layer.is_matrix:
+        column_of = names.match(columns, rows)
+        if len(column_of) == len(rows):
+            unpacked = unpacked.with_channels([columns.index(column_of[name]) for name in rows])
     if len(layer.channels) or not (columns_are_names or has_labels(frame.columns)):
         unpacked.channels = list(layer.channels)
     return unpacked
 
 
 def _labels(index: Any) -> list[str]:
-    return ["/".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in index]
+    """A pandas index as names. The levels of a MultiIndex are joined by slashes."""
+    return ["/".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in index]

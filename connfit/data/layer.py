@@ -29,35 +29,28 @@ class Layer:
         source: what a message calls the layer, such as its file's name or ``the input``.
         values: trials × stimuli × channels, with NaN where a value is missing. A matrix is
             repeats × stimuli × stimuli.
-        stimuli, channels: names. A reader leaves them None if the file gives none, and a
+        stimuli, channels: names. A reader leaves them empty if the file gives none, and a
             ``Dataset`` then numbers them.
-        stimulus_groups: the group of each named stimulus.
         groups: the animal or field of view of each channel.
         identities: each channel's name without its group, such as ``DM1`` for ``fly3/DM1``.
         kind: ``responses``, ``similarity`` (inner products) or ``dissimilarity`` (squared
             Euclidean distances).
+        measure: for dissimilarities, what the values are: ``sqeuclidean``, or ``correlation`` or
+            ``cosine``, which are squared distances between normalised patterns.
         notes: what reading did to the data.
         warnings: doubts that did not stop the reading.
-        oriented: false if rows were taken for stimuli only because nothing said otherwise.
-        numbered: true if the stimuli's names may be no more than the numbers of their rows.
-        ignored: the entries of the ``ignore`` option that matched something.
-        terms: what a message calls a stimulus and a channel, such as ``row`` and ``column``.
     """
 
     source: str
     values: Array
-    stimuli: Any = None
-    channels: Any = None
-    stimulus_groups: dict[str, str] | None = None
-    groups: Any = None
-    identities: Any = None
+    stimuli: Sequence[str] = ()
+    channels: Sequence[str] = ()
+    groups: Sequence[str] | None = None
+    identities: Sequence[str] | None = None
     kind: str = "responses"
+    measure: str | None = None
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    oriented: bool = True
-    numbered: bool = False
-    ignored: set[str] = field(default_factory=set)
-    terms: tuple[str, str] = ("stimulus", "channel")
 
     @property
     def is_matrix(self) -> bool:
@@ -83,7 +76,7 @@ class Layer:
     def matching_names(self) -> Sequence[str] | None:
         """The names by which channels are matched across animals and layers, if they have any."""
         given = self.identities or self.channels
-        return None if isinstance(given, Positions) else given
+        return given if given and not isinstance(given, Positions) else None
 
     def with_stimuli(self, rows: Sequence[int]) -> Self:
         """The stimuli at these positions, in this order."""
@@ -126,39 +119,50 @@ def align(
         remedy: what to advise if the layers share too few names.
         exact: whether names must agree in letter case and leading zeros too.
     """
-    ours, theirs = (
-        [names.canonical(names.clean(name)) for name in layer.stimuli or ()]
-        for layer in (first, second)
-    )
-    for layer, own in ((first, ours), (second, theirs)):
-        if twice := names.duplicates(own):
-            raise InputError(
-                f"{layer.source} has several rows labelled {twice[0]!r}, so the layers cannot be "
-                "matched by name. Average the repeats, or give trials × stimuli × channels."
-            )
-    same = {name: name for name in {*ours} & {*theirs}} if exact else names.match(ours, theirs)
-    if len(same) < min(3, max(len(ours), len(theirs))):
+    first_names, second_names = _distinct_names(first), _distinct_names(second)
+    if exact:
+        first_name_of = {name: name for name in set(first_names) & set(second_names)}
+    else:
+        first_name_of = names.match(first_names, second_names)
+    if len(first_name_of) < min(3, max(len(first_names), len(second_names))):
         raise InputError(
-            f"The layers' row labels do not match: they share {len(same)} stimulus names. "
-            f"{first.source} has {names.listed(ours, 3)}, and {second.source} has "
-            f"{names.listed(theirs, 3)}. {remedy}"
+            f"The layers' row labels do not match: they share {len(first_name_of)} stimulus "
+            f"names. {first.source} has {names.listed(first_names, 3)}, and {second.source} has "
+            f"{names.listed(second_names, 3)}. {remedy}"
         )
-    partner = {same[name]: row for row, name in enumerate(theirs) if name in same}
-    rows = [row for row, name in enumerate(ours) if name in partner]
-    alone = [x for x in ours if x not in partner], [x for x in theirs if x not in same]
+    second_row_of = {
+        first_name_of[name]: row for row, name in enumerate(second_names) if name in first_name_of
+    }
+    first_rows = [row for row, name in enumerate(first_names) if name in second_row_of]
+    second_rows = [second_row_of[first_names[row]] for row in first_rows]
+
+    only_first = [name for name in first_names if name not in second_row_of]
+    only_second = [name for name in second_names if name not in first_name_of]
     notes = [
-        f"Dropped {len(dropped)} stimuli that only the {side} has: {names.listed(dropped, 100)}."
-        for side, dropped in zip(("input", "output"), alone, strict=True)
+        f"Dropped {len(dropped)} stimuli that only the {role} has: {names.listed(dropped, 100)}."
+        for role, dropped in (("input", only_first), ("output", only_second))
         if dropped
     ]
-    if close := names.near_misses(*alone):
+    if close := names.near_misses(only_first, only_second):
         notes.append(
             f"Some dropped names are nearly alike: {names.listed(close)}. If they are the same "
             "stimuli, spell them alike or, for files, list them in data.aliases."
         )
-    if folded := sorted(f"{name} = {other}" for other, name in same.items() if name != other):
+    respelt = sorted(f"{name} = {other}" for other, name in first_name_of.items() if name != other)
+    if respelt:
         notes.append(
-            f"Matched {len(folded)} stimuli regardless of letter case or leading zeros: "
-            f"{names.listed(folded, 4)}."
+            f"Matched {len(respelt)} stimuli regardless of letter case or leading zeros: "
+            f"{names.listed(respelt, 4)}."
         )
-    return rows, [partner[ours[row]] for row in rows], notes
+    return first_rows, second_rows, notes
+
+
+def _distinct_names(layer: Layer) -> list[str]:
+    """The names of a layer's stimuli in the form in which they are compared."""
+    stimuli = [names.canonical(names.clean(name)) for name in layer.stimuli]
+    if repeated := names.duplicates(stimuli):
+        raise InputError(
+            f"{layer.source} has several rows labelled {repeated[0]!r}, so the layers cannot be "
+            "matched by name. Average the repeats, or give trials × stimuli × channels."
+        )
+    return stimuli

@@ -4,13 +4,15 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from connfit.errors import InputError
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _SMILES = re.compile(r"(\[[^\]]+\]|Br|Cl|[BCNOPSFIbcnops]|[\d%=#()/\\.@+-])+")
+_MOST_COMPARED = 500  # names, each of which is compared with all the others
 
+# The words that are typical of each kind of heading.
 _WORDS = {
     "stimulus": "stimulus stimuli stim odor odors odour odours odorant odorants smiles cid cas "
     "condition conditions image images chemical compound molecule angle orientation direction",
@@ -35,6 +37,7 @@ _WORDS = {
     "onset": "onset onsets start time times frame frames sample samples",
     "summary": "total totals mean average avg sum sd std stdev sem median",
 }
+_WORD_SETS = {kind: frozenset(text.split()) for kind, text in _WORDS.items()}
 
 
 def clean(name: object) -> str:
@@ -62,6 +65,7 @@ def value_key(value: str) -> str:
 
 
 def words(name: str) -> list[str]:
+    """The words in a name, in lower case: stimulus and id in ``stimulusID_2``."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z]{2})", " ", name)
     return re.findall(r"[^\W\d_]+", spaced.lower())
 
@@ -71,32 +75,37 @@ def is_plain(name: str) -> bool:
     return not any(map(str.isdigit, name)) or name.startswith("Unnamed")
 
 
-def count_start(names: Sequence[str] | None) -> int | None:
+def count_start(names: Sequence[str]) -> int | None:
     """0 or 1, if the names are all the whole numbers from there up, in any order."""
     if not names or not all(name.isdecimal() for name in names):
         return None
     numbers = sorted(map(int, names))
     first = numbers[0]
-    return first if first < 2 and numbers == list(range(first, first + len(names))) else None
+    if first in (0, 1) and numbers == list(range(first, first + len(names))):
+        return first
+    return None
 
 
-def are_row_numbers(names: Sequence[str] | None) -> bool:
-    return count_start(names) is not None and list(names or ()) == sorted(names or (), key=int)
+def are_row_numbers(names: Sequence[str]) -> bool:
+    """Whether the names count up from 0 or 1, in order."""
+    return count_start(names) is not None and list(names) == sorted(names, key=int)
 
 
 def are_serial(names: Iterable[str]) -> bool:
     """Whether names differ only by a small number, as fly1 and fly2 do, unlike M0417 and M0533."""
-    forms = {re.sub(r"(?<!\d)\d\d?(?!\d)", "\0", name) for name in names}
-    return len(forms) == 1 and forms.pop().count("\0") == 1
+    small_number = re.compile(r"(?<!\d)\d\d?(?!\d)")
+    around_numbers = {tuple(small_number.split(name)) for name in names}
+    return len(around_numbers) == 1 and len(around_numbers.pop()) == 2
 
 
 def suggests(name: str, *kinds: str) -> bool:
     """Whether a name holds a word typical of one of these kinds of column."""
-    return any(word in _WORDS[kind].split() for word in words(name) for kind in kinds)
+    return any(word in _WORD_SETS[kind] for word in words(name) for kind in kinds)
 
 
 def is_summary(name: str) -> bool:
-    return name.lower().strip(":.").removeprefix("grand ") in _WORDS["summary"].split()
+    """Whether a name is one like Total or SD."""
+    return name.lower().strip(":.").removeprefix("grand ") in _WORD_SETS["summary"]
 
 
 def natural(name: str) -> tuple[object, ...]:
@@ -104,17 +113,20 @@ def natural(name: str) -> tuple[object, ...]:
     name = clean(name)
     if NUMBER.fullmatch(name):
         return 0, float(name), name
+    # The parts are text and digits by turns.
     parts = re.split(r"([0-9]+)", name.casefold())
     return 1, [int(part) if i % 2 else part for i, part in enumerate(parts)], name
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:
+    """The first few names in quotes, for a message."""
     names = list(names)
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(repr(str(name)) for name in names[:most]) + more
 
 
 def duplicates(names: Iterable[str]) -> list[str]:
+    """The names that occur more than once."""
     return [name for name, count in Counter(names).items() if count > 1]
 
 
@@ -128,30 +140,37 @@ def _is_smiles(name: str) -> bool:
     return closed and len(re.findall("[A-Za-z]", bare)) >= 3
 
 
-def match(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
-    """Our name for each of theirs that we share.
+def match(names: Sequence[str], others: Sequence[str]) -> dict[str, str]:
+    """For each of the others that is among the names, how it is spelt there.
 
     Equal names match. The rest match regardless of letter case, and then of padding zeros, unless
     they are SMILES, or either list itself tells such names apart.
     """
-    matched = {name: name for name in set(ours) & set(theirs)}
+    name_of = {name: name for name in set(names) & set(others)}
     for fold in (str.casefold, lambda name: unpadded(name.casefold())):
-        taken = set(matched.values())
-        spellings: dict[str, tuple[list[str], list[str]]] = {}
-        for side, names in enumerate((ours, theirs)):
-            for name in names:
-                spellings.setdefault(fold(name), ([], []))[side].append(name)
-        for left, right in spellings.values():
-            if set(left) <= taken or set(right) <= matched.keys() or _is_smiles(left[0]):
+        taken = set(name_of.values())
+        other_spellings = _grouped(others, fold)
+        for key, spellings in _grouped(names, fold).items():
+            candidates = other_spellings.get(key, [])
+            if set(spellings) <= taken or set(candidates) <= name_of.keys():
                 continue
-            if len(left) > 1 or len(right) > 1:
+            if _is_smiles(spellings[0]):
+                continue
+            if len(spellings) > 1 or len(candidates) > 1:
                 raise InputError(
-                    f"It is unclear which of {listed(left)} is which of {listed(right)}: they "
-                    "differ only by letter case or leading zeros. Spell them alike in both layers "
-                    "or, for files, set data.match=exact."
+                    f"It is unclear which of {listed(spellings)} is which of {listed(candidates)}: "
+                    "they differ only by letter case or leading zeros. Spell them alike in both "
+                    "layers or, for files, set data.match=exact."
                 )
-            matched[right[0]] = left[0]
-    return matched
+            name_of[candidates[0]] = spellings[0]
+    return name_of
+
+
+def _grouped(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault(key(name), []).append(name)
+    return groups
 
 
 def lookalikes(names: Iterable[str]) -> list[str]:
@@ -161,14 +180,15 @@ def lookalikes(names: Iterable[str]) -> list[str]:
     return [name for name, key in keys.items() if key in twins and not _is_smiles(name)]
 
 
-def near_misses(ours: Iterable[str], theirs: Iterable[str]) -> list[str]:
+def near_misses(names: Iterable[str], others: Iterable[str]) -> list[str]:
     """Pairs among names that did not match which may be one name, misspelt."""
-    others = {name.casefold(): name for name in list(theirs)[:500]}
-    return [
-        f"{name} ~ {others[close]}"
-        for name in list(ours)[:500]
-        for close in difflib.get_close_matches(name.casefold(), others, 1, 0.8)
-        # Names that differ in their numbers alone, such as roi11 and roi12, are not misspelt.
-        if re.sub(r"\d", "", close) != re.sub(r"\d", "", name.casefold())
-        or close == name.casefold()
-    ]
+    other_of = {other.casefold(): other for other in list(others)[:_MOST_COMPARED]}
+    pairs = []
+    for name in list(names)[:_MOST_COMPARED]:
+        folded = name.casefold()
+        for close in difflib.get_close_matches(folded, other_of, n=1, cutoff=0.8):
+            # Names that differ in their numbers alone, such as roi11 and roi12, are not misspelt.
+            same_letters = re.sub(r"\d", "", close) == re.sub(r"\d", "", folded)
+            if close == folded or not same_letters:
+                pairs.append(f"{name} ~ {other_of[close]}")
+    return pairs

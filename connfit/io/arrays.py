@@ -1,74 +1,106 @@
-"""A layer from a variable of a NumPy, MATLAB or HDF5 file."""
+"""A layer from one variable in a file of arrays, with the lists beside it as its labels.
+
+The options say which variable it is, what its axes are, and which lists name them. Nothing here
+guesses; ``guess_arrays`` does.
+"""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from connfit._arrays import Array
-from connfit.data.layer import Layer
-from connfit.data.names import listed, suggests
+from connfit.data.names import canonical, clean, duplicates, listed, suggests, words
 from connfit.errors import InputError
-from connfit.io import lists, matrices
-from connfit.io.lists import Content, descriptor
+from connfit.io import assembly, matrices, rsatoolbox
+from connfit.io.assembly import FileLayer
 from connfit.io.options import TIMING, Options, check_size
-from connfit.io.recordings.windows import Clock, trial_responses
-from connfit.io.variable import Variable
+from connfit.io.table import Table, as_text
+from connfit.io.variable import Content, Variable
+from connfit.io.windows import Clock, trial_responses
+
+# The heading of the names in a table of channels.
+NAME = "channel name"
+
+_LAYER_AXES = ("trial", "stimulus", "channel")
+# Words in the name of a label that tells matrices apart which are no repeats, or which are.
+_OF_AREAS = {"roi", "rois", "area", "areas", "region", "regions", "layer", "mask", "parcel", "time"}
+_OF_REPEATS = {"subj", "subject", "subjects", "sub", "sess", "index", "position"}
 
 
-def read_array(path: Path, content: Content, options: Options, kind: str) -> Layer:
-    options.refuse(("sheet", "value", "columns"), f"a {path.suffix} file")
-    name = chosen(path, content, options, kind)
-    source, variable = described(path, content, name), content[name]
-    if is_condensed(name, content, kind) and not options.axes:
-        if kind != "dissimilarity":
-            setting = matrices.kind_option(options)
-            raise InputError(f"{source} lists distances. Set {setting}=dissimilarity.")
-        variable = matrices.from_condensed(source, variable)
-        options = replace(options, axes=("trial", "stimulus", "stimulus"))
-    axes = options.axes or implied_axes(name, content, options, kind)
-    layer = Layer(source, np.empty(0), oriented=bool(axes), kind=kind)
-    axes, order = _with_roles(axes or ("stimulus", "channel")), ("trial", "stimulus", "channel")
+def read_array(path: Path, content: Content, options: Options, kind: str) -> FileLayer:
+    """The layer in the variable that the options name. Without ``axes``, rows are stimuli."""
+    assert options.variable is not None
+    source, prefix = described(path, content, options.variable), options.prefix
+    variable, axes = with_roles(source, content[options.variable], options)
+    layer = FileLayer(source, np.empty(0), kind=kind, oriented=bool(options.axes))
     if "time" in axes:
-        read = sliced(source, variable, axes, ("time", *order), options)
+        read = sliced(source, variable, axes, ("time", *_LAYER_AXES), options)
         clock = clock_of(source, variable.shape[axes.index("time")], content, options)
         layer.values = trial_responses(read, clock, options, layer.notes)
     else:
-        options.refuse(TIMING, f"an array without time among its {options.prefix}axes, or onsets")
-        whole = sliced(source, replace(variable, on_disk=None), axes, order, options)
-        layer.values = whole(slice(None))
-    if kind == "dissimilarity" and not options.measure and "dissimilarity_measure" in content:
-        matrices.square_distances(layer, _measure(content), options.prefix)
-    layer = lists.labelled(layer, content, options)
-    if "trial" in options.axes and "stimulus" not in options.axes and not layer.stimuli:
+        options.refuse(TIMING, f"an array without time among its {prefix}axes, or onsets")
+        read = sliced(source, replace(variable, on_disk=None), axes, _LAYER_AXES, options)
+        layer.values = read(slice(None))
+    _apply_lists(layer, content, options)
+    has_stimulus_axis = not options.axes or {"stimulus", "pair"} & set(options.axes)
+    if not (has_stimulus_axis or layer.stimuli):
         raise InputError(
-            f"{source} has trials but no stimuli. Set {options.prefix}stimulus_names to the "
+            f"{source} has trials but no stimuli. Set {prefix}stimulus_names to the "
             "variable or text file that names the stimulus of each trial."
         )
     return layer
 
 
-def _measure(content: Content) -> str:
-    """The distance that rsatoolbox names. Its movies and unbalanced RDMs omit "squared"."""
-    measure = str(np.ravel(content["dissimilarity_measure"].load())[0])
-    if {"rdm_descriptors/time", "descriptors/cv_descriptor"} & content.keys():
-        return re.sub("(?<!squared )(euclidean|mahalanobis)", r"squared \1", measure)
-    return measure
-
-
 def described(path: Path, content: Content, name: str) -> str:
-    alone = len(content) == 1 or path.suffix == ".npy"
-    return str(path) if alone else f"{path}, variable {name!r}"
+    """What a message calls a variable."""
+    if len(content) == 1 or path.suffix == ".npy":
+        return str(path)
+    return f"{path}, variable {name!r}"
 
 
-def _with_roles(axes: tuple[str, ...]) -> tuple[str, ...]:
-    """A matrix's second stimulus axis is read as channels, and labelled trials as stimuli."""
-    if axes.count("stimulus") == 2:
-        second = axes.index("stimulus", axes.index("stimulus") + 1)
-        return (*axes[:second], "channel", *axes[second + 1 :])
-    return axes if "stimulus" in axes else tuple("stimulus" if x == "trial" else x for x in axes)
+def with_roles(
+    source: str, variable: Variable, options: Options
+) -> tuple[Variable, tuple[str, ...]]:
+    """A variable and its axes, so that one axis is ``stimulus`` and one is ``channel``.
+
+    Pairs are unfolded into a square, the second stimulus axis of a matrix is read as channels,
+    and trials that have no stimulus axis beside them are read as stimuli, to be sorted by name.
+    """
+    axes = list(options.axes or ("stimulus", "channel"))
+    if axes.count("pair") == 1 and len(axes) == len(variable.shape):
+        position = axes.index("pair")
+        variable = matrices.unfolded(source, variable, position)
+        axes[position : position + 1] = ["stimulus", "stimulus"]
+    stimulus_axes = [i for i, axis in enumerate(axes) if axis == "stimulus"]
+    if len(stimulus_axes) == 2:
+        axes[stimulus_axes[1]] = "channel"
+    elif not stimulus_axes:
+        axes = ["stimulus" if axis == "trial" else axis for axis in axes]
+    return variable, tuple(axes)
+
+
+def check_axes(
+    source: str, variable: Variable, axes: tuple[str, ...], order: tuple[str, ...], options: Options
+) -> None:
+    """Each axis must be a number or one of the roles in ``order``. Only trials may be absent."""
+    roles = [axis for axis in axes if not axis.isdigit()]
+    if "trial" in order and "trial" not in roles:
+        roles.append("trial")
+    is_valid = len(axes) == len(variable.shape) and sorted(roles) == sorted(order)
+    for axis, length in zip(axes, variable.shape, strict=False):
+        if axis.isdigit() and int(axis) >= length:
+            is_valid = False
+    if not is_valid:
+        raise InputError(
+            f"{source} has shape {variable.shape}. Set {options.prefix}axes to say what each axis "
+            "is, as in axes=[trial,stimulus,channel], or with time as a fourth. It needs one "
+            "stimulus and one channel axis; a number, counted from 0, picks one place on any "
+            f"other axis. A continuous recording needs {options.prefix}onsets."
+        )
 
 
 def sliced(
@@ -78,95 +110,216 @@ def sliced(
 
     A number among the axes picks one place on that axis, from 0. The trial axis may be absent.
     """
-    roles = [axis for axis in axes if not axis.isdigit()]
-    inside = all(int(x) < n for x, n in zip(axes, variable.shape, strict=False) if x.isdigit())
-    absent = ["trial"] if "trial" in order and "trial" not in roles else []
-    if len(axes) != len(variable.shape) or not inside or sorted(roles + absent) != sorted(order):
-        raise InputError(
-            f"{source} has shape {variable.shape}. Set {options.prefix}axes to say what each axis "
-            "is, as in axes=[trial,stimulus,channel], or with time as a fourth. It needs one "
-            "stimulus and one channel axis; a number, counted from 0, picks one place on any "
-            f"other axis. A continuous recording needs {options.prefix}onsets."
-        )
+    check_axes(source, variable, axes, order, options)
     if variable.on_disk is None:
         check_size(source, variable.size)
     data = (variable.on_disk or variable.load)()
 
     def read(part: slice) -> Array:
-        index = tuple(int(x) if x.isdigit() else {order[0]: part}.get(x, slice(None)) for x in axes)
-        values = np.asarray(data[index], dtype=float)
-        values = values[..., None] if absent else values
-        return values.transpose([(roles + absent).index(role) for role in order])
+        index: list[int | slice] = []
+        for axis in axes:
+            if axis.isdigit():
+                index.append(int(axis))
+            else:
+                index.append(part if axis == order[0] else slice(None))
+        values = np.asarray(data[tuple(index)], dtype=float)
+        roles = [axis for axis in axes if not axis.isdigit()]
+        if len(roles) < len(order):
+            values, roles = values[..., None], [*roles, "trial"]
+        return values.transpose([roles.index(role) for role in order])
 
     return read
 
 
 def clock_of(source: str, count: int, content: Content, options: Options) -> Clock:
-    name = options.time and options.time.lstrip("/")
-    if name is None and options.rate is None and "time_descriptors/time" in content:
-        name = "time_descriptors/time"
-    choices = [x for x, variable in content.items() if variable.is_list_of(count)]
-    if name and name not in choices:
+    """When each of ``count`` samples was taken: by ``rate``, or by the list that ``time`` names."""
+    if not options.time:
+        return Clock.of(source, count, options)
+    name = options.time.lstrip("/")
+    choices = [other for other, variable in content.items() if variable.is_list_of(count)]
+    if name not in choices:
         raise InputError(
             f"{options.prefix}time must name a list of {count:,} times, one for each sample of "
             f"{source}. The file has: {listed(choices) or 'none'}."
         )
-    times = np.ravel(content[name].load()).astype(float) if name else None
-    return Clock.of(source, count, options, times)
+    return Clock.of(source, count, options, np.ravel(content[name].load()).astype(float))
 
 
-def implied_axes(name: str, content: Content, options: Options, kind: str) -> tuple[str, ...]:
-    """The axes, where the names or the file's form leave only one reading; else nothing."""
-    shape, uneven = content[name].shape, content[name].uneven
-    evident = [x for x, v in lists.name_lists(content).items() if v.kind == "text"]
-    named = options.stimulus[:1] or [x for x in evident if suggests(x, "stimulus")]
-    n = content[named[0]].size if len(named) == 1 and named[0] in content else None
-    n = len(lists.given_names("stimulus", content, options) or ()) or n
-    if name == "measurements" and _from_rsatoolbox(name, content):
-        return ("stimulus", "channel", "time")[: len(shape)]
-    if uneven and len(shape) == 3 and shape[0] == n != shape[3 - uneven]:
-        return ("stimulus", "trial", "channel") if uneven == 1 else ("stimulus", "channel", "trial")
-    if kind != "responses" and len(shape) in (2, 3) and len(set(shape)) == len(shape) - 1:
-        return tuple("stimulus" if shape.count(size) == 2 else "trial" for size in shape)
-    if len(shape) == 2 and shape.count(n) == 1:
-        return tuple("stimulus" if size == n else "channel" for size in shape)
-    return ()
-
-
-def chosen(path: Path, content: Content, options: Options, kind: str = "responses") -> str:
-    """The variable that the options name, or else the file's only array."""
-    arrays = [name for name, x in content.items() if x.is_array]
-    square = [x for x in arrays if len(set(content[x].shape)) < len(content[x].shape)]
-    arrays = square if square and kind != "responses" else arrays
-    stored = [name for name in arrays if not content[name].derived]
-    # The elements of a cell array count as one with the padded whole.
-    whole = [x for x in arrays if x.rpartition(".")[0] not in arrays]
-    saved = [x for x in ("dissimilarities", "measurements") if _from_rsatoolbox(x, content)]
-    cells = [x for x in whole if content[x].uneven and len(content[x].shape) > 2]
-    name: str | None = options.variable and options.variable.lstrip("/")
-    numbers = [name for name, x in content.items() if x.kind == "numbers"] or list(content)
-    for choices in (saved, whole if cells else stored, stored or whole, numbers):
-        if name is None and len(choices) == 1:
-            name = choices[0]
-    if name not in content or lists.readable(name, content[name]).kind == "text":
-        found = (
-            f"no variable {name!r} that holds numbers" if name else "no single array of responses"
-        )
+def readable(name: str, variable: Variable) -> Variable:
+    """The variable, if it holds numbers or text."""
+    if not variable.is_plain:
         raise InputError(
-            f"{path} has {found}. Set {options.prefix}variable to one of: "
-            f"{listed(arrays or content, 20)}. `connfit inspect` shows them all."
+            f"{name!r} holds {variable.kind}, which connfit does not load. Save it as a plain "
+            "array of real numbers or of text: np.array(names, dtype=str), or cellstr in MATLAB."
         )
-    return name
+    return variable
 
 
-def _from_rsatoolbox(name: str, content: Content) -> bool:
-    return name in content and any(descriptor(x) or x == "dissimilarity_measure" for x in content)
+def given_names(role: str, content: Content, options: Options) -> list[str] | None:
+    """The names in ``stimulus_names`` or ``channel_names``, if that option is set.
+
+    It may be a list, a variable, or a text file with a name on each line.
+    """
+    given = options.stimulus_names if role == "stimulus" else options.channel_names
+    if given is None:
+        return None
+    if isinstance(given, str) and given in content:
+        return as_names(readable(given, content[given]).load(), role)
+    if isinstance(given, str | Path) and Path(given).is_file():
+        lines = Path(given).read_text(options.encoding).splitlines()
+        return as_names([line for line in lines if line.strip()], role)
+    if isinstance(given, str) or not np.iterable(given):
+        raise InputError(
+            f"{options.prefix}{role}_names is {given!r}, which is neither a text file, a list, nor "
+            f"one of the variables: {listed(content, 20) or 'there are none'}."
+        )
+    return as_names(list(given), role)
 
 
-def is_condensed(name: str, content: Content, kind: str) -> bool:
-    """Whether a variable lists pairs of stimuli, in one row for each repeat."""
-    shape = content[name].shape
-    rows = len(shape) == 2 and shape[0] != shape[1] and matrices.n_from_pairs(shape[1])
-    if kind == "dissimilarity" and (rows or content[name].is_vector):
-        return True
-    return name == "dissimilarities" and len(shape) == 2 and _from_rsatoolbox(name, content)
+def as_names(values: Any, role: str) -> list[str]:
+    """Numbers or texts as the clean names of stimuli or of channels."""
+    names = [clean(as_text(value)) for value in np.ravel(np.asarray(values, dtype=object))]
+    return [canonical(name) for name in names] if role == "stimulus" else names
+
+
+def check_count(source: str, what: str, entries: Any, count: int, options: Options) -> None:
+    """A list must have an entry for each of the ``count`` places on its axis."""
+    if len(entries) != count:
+        raise InputError(
+            f"{source} has {count:,} places on an axis, but {len(entries):,} {what} for them. "
+            f"Check {options.prefix}axes, and that all files come from one run."
+        )
+
+
+def axis_lists(content: Content, axis: str, count: int) -> dict[str, Any]:
+    """The lists that fit an axis, under their whole names and, where unique, their last parts."""
+    lists = {
+        name: np.ravel(variable.load())
+        for name, variable in content.items()
+        if variable.is_list_of(count) and rsatoolbox.labelled_axis(name) in (None, axis)
+    }
+    shared = duplicates(map(last_part, lists))
+    by_last_part = {last_part(name): lists[name] for name in lists if last_part(name) not in shared}
+    columns = by_last_part | lists
+    if axis == "trial" and (parts := rsatoolbox.split_names(columns.get("name", ()))):
+        del columns["name"]
+        columns |= parts
+    return columns
+
+
+def last_part(name: str) -> str:
+    """A variable's name without its struct or its group."""
+    return re.split("[./]", name)[-1]
+
+
+def axis_table(source: str, count: int, options: Options, columns: dict[str, Any]) -> Table:
+    """A row for each place on an axis. The first column names or numbers the places."""
+    columns = {name: values for name, values in columns.items() if values is not None}
+    columns["position"] = range(1, count + 1)
+    for name, values in columns.items():
+        check_count(source, f"entries of {name!r}", values, count, options)
+    first = next(name for name in (NAME, "id", "position") if name in columns)
+    return Table.of(source, {first: columns[first]} | columns, options)
+
+
+def select(tables: Sequence[Table], options: Options) -> None:
+    """Apply each condition of ``where`` to the table that has its column."""
+    for name, values in options.conditions().items():
+        having = [table for table in tables if table.find(name, bare_numbers=False)]
+        # The tables of an NWB file all have a column id, and the first is meant.
+        if not having or (len(having) > 1 and name != "id"):
+            choices = " or ".join(f"({listed(table.header, 20)})" for table in tables)
+            raise InputError(
+                f"{options.prefix}where names {name!r}, which must be among the labels of just one "
+                f"axis: {choices}."
+            )
+        having[0].select({name: values})
+
+
+def label(table: Table, role: str, notes: list[str], places: Sequence[int] = ()) -> Any:
+    """A name for each row, from these columns or those that an option names; else None."""
+    parts = (table.labels(i, numeric=role != "channel") for i in places or table.places(role))
+    return assembly.joined(parts, None if role == "trial" else table.options.aliases, notes)
+
+
+def _apply_lists(layer: FileLayer, content: Content, options: Options) -> None:
+    """Select, name and group the layer's stimuli and channels by the lists in the file."""
+    source = layer.source
+    n_trials, n_stimuli, n_channels = layer.values.shape
+
+    def table_of(axis: str, count: int, lists: Content) -> Table:
+        return axis_table(source, count, options, axis_lists(lists, axis, count))
+
+    # A list that would fit the trials and another axis belongs to the other.
+    trial_lists = {
+        name: variable
+        for name, variable in content.items()
+        if rsatoolbox.labelled_axis(name) or variable.size not in (n_stimuli, n_channels)
+    }
+    trials = table_of("trial", n_trials, trial_lists)
+    stimuli = table_of("stimulus", n_stimuli, content)
+    channels = stimuli if layer.is_matrix else table_of("channel", n_channels, content)
+    select([stimuli, trials] if layer.is_matrix else [stimuli, channels, trials], options)
+    layer.stimuli = _kept_names("stimulus", stimuli, layer, content)
+    if layer.is_matrix:
+        _check_repeats(layer, trials)
+    else:
+        layer.channels = _kept_names("channel", channels, layer, content)
+    if options.where or options.ignore:
+        layer.values = layer.values[np.ix_(trials.rows, stimuli.rows, channels.rows)]
+
+    if layer.stimuli and options.group:
+        names, groups = np.array(layer.stimuli, dtype=object), label(stimuli, "group", layer.notes)
+        layer.stimulus_groups = assembly.one_group_each(source, names, groups)
+    if duplicates(layer.stimuli) and len(layer.values) == 1 and not layer.is_matrix:
+        _sort_into_trials(layer, stimuli, options)
+    if options.channel_group:
+        layer.groups = list(label(channels, "channel_group", layer.notes))
+        layer.identities = assembly.real_names(layer.channels)
+        layer.channels = assembly.grouped_names(layer.channels, layer.groups)
+
+
+def _kept_names(role: str, table: Table, layer: FileLayer, content: Content) -> list[str]:
+    """The names on an axis, after aliases. What ``ignore`` lists is dropped from its table."""
+    options = table.options
+    names = assembly.joined(table.labels(i, role != "channel") for i in table.places(role))
+    if names is None:
+        all_names = given_names(role, content, options)
+        if all_names is None:
+            return []
+        check_count(layer.source, f"{role} names", all_names, table.n_rows_read, options)
+        names = np.array(all_names, dtype=object)[table.rows]
+    layer.ignored |= set(names) & set(options.ignore)
+    kept = ~np.isin(names, options.ignore)
+    table.keep(0, kept)
+    return list(assembly.renamed(names[kept], options.aliases, layer.notes))
+
+
+def _sort_into_trials(layer: FileLayer, rows: Table, options: Options) -> None:
+    """Rows that share a stimulus become its trials."""
+    labels = assembly.Labels(stimulus=np.array(layer.stimuli, dtype=object)[:, None])
+    if options.trial:
+        labels.trial = label(rows, "trial", layer.notes)[:, None]
+    layer.notes.append(f"{layer.source}: took its {rows.n_rows} labelled rows for trials.")
+    by_stimulus = assembly.assembled(layer.source, layer.values[0], labels, options, None)
+    layer.values, layer.stimuli = by_stimulus.values, by_stimulus.stimuli
+
+
+def _check_repeats(layer: FileLayer, repeats: Table) -> None:
+    """Matrices are averaged as repeats, which those of different brain areas are not."""
+    options = repeats.options
+    chosen_by = {last_part(name).lower() for name in options.conditions()}
+    for column, name in enumerate(repeats.header):
+        values = repeats.distinct(column)
+        is_of_repeats = _OF_REPEATS & set(words(name)) or suggests(name, "trial", "animal")
+        if len(values) < 2 or is_of_repeats or name.lower() in chosen_by or name != last_part(name):
+            continue
+        differ = f"The matrices of {layer.source} differ in {name} ({listed(values)})"
+        remedy = f"Choose among them, as in {options.prefix}where={name}={values[0]}"
+        if _OF_AREAS & set(words(name)):
+            raise InputError(f"{differ}, so they are no repeats. {remedy}, or join several with |.")
+        layer.warnings.append(f"{differ}, and were taken for repeats. {remedy}, if they are not.")
+    if repeats.n_rows_read > 1:
+        layer.notes.append(
+            f"{layer.source}: took {repeats.n_rows} of {repeats.n_rows_read} matrices as repeats."
+        )

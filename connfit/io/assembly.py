@@ -1,8 +1,9 @@
 """From labelled values to trials × stimuli × channels. Every layout with labels ends here."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,43 @@ from connfit.data.layer import Layer
 from connfit.data.names import canonical, count_start, duplicates, listed, natural
 from connfit.errors import InputError
 from connfit.io.options import Options, check_size
-from connfit.io.recordings.windows import Clock, trial_responses
+from connfit.io.windows import Clock, trial_responses
 
 RENAMED = "Renamed by the aliases"
+
+# Words the error for two values with the same labels, from the row and column of each.
+ClashMessage = Callable[[tuple[int, int], tuple[int, int]], str]
+
+
+@dataclass(eq=False)
+class FileLayer(Layer):
+    """A layer as it was read, with what is needed to check it and to pair it with another.
+
+    Attributes:
+        stimulus_groups: the group of each named stimulus, if the file gives one.
+        oriented: false if rows were taken for stimuli only because nothing said otherwise.
+        numbered: true if the stimuli's names may be no more than the numbers of their rows.
+        ignored: the entries of the ``ignore`` option that matched something.
+        terms: what a message calls a stimulus and a channel, such as ``row`` and ``column``.
+    """
+
+    stimulus_groups: dict[str, str] | None = None
+    oriented: bool = True
+    numbered: bool = False
+    ignored: set[str] = field(default_factory=set)
+    terms: tuple[str, str] = ("stimulus", "channel")
+
+    def with_names(self, stimuli: Sequence[str]) -> Self:
+        """The layer with other names for its stimuli."""
+        groups = self.stimulus_groups
+        if groups:
+            old_and_new = zip(self.stimuli or groups, stimuli, strict=False)
+            groups = {new: groups[old] for old, new in old_and_new}
+        return replace(self, stimuli=stimuli, stimulus_groups=groups)
+
+    def with_note(self, note: str) -> Self:
+        """The layer with one more note, which begins with its source."""
+        return replace(self, notes=[*self.notes, f"{self.source}: {note}"])
 
 
 @dataclass
@@ -33,97 +68,100 @@ class Labels:
     channel_group: Any = None
     time: Any = None
 
+    def transposed(self) -> "Labels":
+        """The labels of the transposed values."""
+        given = {role.name: getattr(self, role.name) for role in fields(self)}
+        return Labels(**{role: label.T for role, label in given.items() if label is not None})
+
 
 def renamed(names: Any, aliases: Mapping[str, str] | None, notes: list[str]) -> Any:
     """An array of names, with the aliases applied."""
     if not aliases:
         return names
-    codes, old = _coded(np.asarray(names, dtype=object))
-    new = [aliases.get(canonical(name), name) for name in old]
-    if changes := [f"{a} → {b}" for a, b in zip(old, new, strict=True) if a != b]:
+    codes, old_names = _coded(np.asarray(names, dtype=object))
+    new_names = [aliases.get(canonical(name), name) for name in old_names]
+    changes = [
+        f"{old} → {new}" for old, new in zip(old_names, new_names, strict=True) if old != new
+    ]
+    if changes:
         notes.append(f"{RENAMED}: {listed(changes)}.")
-    return np.array(new, dtype=object)[codes]
+    return np.array(new_names, dtype=object)[codes]
 
 
 def joined(
     parts: Iterable[Any], aliases: Mapping[str, str] | None = None, notes: list[str] | None = None
 ) -> Any:
-    """One name from several labels, such as an odour and its concentration; None from none."""
+    """One name from several labels, such as an odour and its concentration; None from none.
+
+    The aliases apply to each part, and then to the whole.
+    """
     notes = [] if notes is None else notes
     parts = [renamed(part, aliases, notes) for part in parts]
     if len(parts) < 2:
         return parts[0] if parts else None
-    whole = parts[0]
+    codes, names = _coded(parts[0])
     for part in parts[1:]:
-        whole = whole + " / " + part
-    return renamed(whole, aliases, notes)
+        part_codes, part_names = _coded(part)
+        codes, pairs = _crossed(codes, part_codes)
+        names = [f"{names[left]} / {part_names[right]}" for left, right in pairs]
+    return renamed(np.array(names, dtype=object)[codes], aliases, notes)
 
 
 def assembled(
-    source: str,
-    values: Array,
-    labels: Labels,
-    options: Options,
-    clash: Callable[[tuple[int, int], tuple[int, int]], str] | None,
-) -> Layer:
-    """Place each value by its labels.
+    source: str, values: Array, labels: Labels, options: Options, clash: ClashMessage | None
+) -> FileLayer:
+    """Place each value of a 2-D array by its labels, and reduce any times to one response.
 
     Args:
-        clash: words the error for two cells with the same labels. If None, they are trials.
+        clash: words the error for two values with the same labels. If None, they are trials.
     """
-    notes: list[str] = []
-    rows, stimuli = _coded(labels.stimulus, np.arange(len(values))[:, None])
-    columns, channels = _coded(labels.channel, np.arange(values.shape[1])[None])
-    groups = identities = None
+    layer = FileLayer(source, np.empty(0))
+    # Each of these gives every value's position on one axis, once it is broadcast.
+    stimulus_at = np.arange(values.shape[0])[:, None]
+    channel_at = np.arange(values.shape[1])[None]
+    time_at = trial_at = np.zeros((1, 1), dtype=np.intp)
+    if labels.stimulus is not None:
+        stimulus_at, layer.stimuli = _coded(labels.stimulus)
+    if labels.channel is not None:
+        channel_at, layer.channels = _coded(labels.channel)
     if labels.channel_group is not None:
-        columns, channels, groups, identities = _by_group(columns, channels, labels)
-    moments, times = _coded(labels.time, np.zeros((1, 1), dtype=np.intp), sort=True)
-    shape = [int(codes.max()) + 1 for codes in (moments, rows, columns)]
-    check_size(f"{source}, as stimuli × channels,", np.prod(shape, dtype=float))
-    flat = np.broadcast_to((moments * shape[1] + rows) * shape[2] + columns, values.shape)
-    trials: Any = 0
+        channel_at = _split_by_group(layer, channel_at, labels)
+    if labels.time is not None:
+        time_at, times = _coded(labels.time, sort=True)
     if labels.trial is not None:
-        trials = _trial_numbers(labels.trial, rows)
+        trial_at = _trial_numbers(labels.trial, stimulus_at)
     elif clash is None:
-        trials = pd.Series(flat.ravel()).groupby(flat.ravel()).cumcount().to_numpy()
-        trials = trials.reshape(values.shape)
-    flat = trials * np.prod(shape) + flat
-    shape.insert(0, int(np.max(trials)) + 1)
-    check_size(f"{source}, as trials × stimuli × channels,", np.prod(shape, dtype=float))
-    _check_distinct(source, flat, clash, options)
+        trial_at = _occurrence_numbers(values.shape, time_at, stimulus_at, channel_at)
+
+    positions = (trial_at, time_at, stimulus_at, channel_at)
+    shape = tuple(int(position.max()) + 1 for position in positions)
+    check_size(f"{source}, as trials × stimuli × channels,", math.prod(shape))
+    _check_distinct(source, values.shape, positions, shape, clash, options)
     cube = np.full(shape, np.nan)
-    cube.reshape(-1)[flat] = values
+    cube[positions] = values
     if labels.time is None:
-        responses = cube[:, 0]
+        layer.values = cube[:, 0]
     else:
         clock = Clock.of(source, len(times), options, np.array(times))
-        responses = trial_responses(
-            lambda part: cube[:, part].swapaxes(0, 1), clock, options, notes
+        layer.values = trial_responses(
+            lambda samples: cube[:, samples].swapaxes(0, 1), clock, options, layer.notes
         )
-    by_stimulus = None
-    if labels.group is not None and stimuli:
-        by_stimulus = one_group_each(source, *np.broadcast_arrays(labels.stimulus, labels.group))
-    return Layer(
-        source,
-        responses,
-        stimuli or None,
-        channels or None,
-        by_stimulus,
-        groups,
-        notes=notes,
-        identities=identities,
-    )
+    if labels.group is not None and layer.stimuli:
+        stimuli, groups = np.broadcast_arrays(labels.stimulus, labels.group)
+        layer.stimulus_groups = one_group_each(source, stimuli, groups)
+    return layer
 
 
 def one_group_each(source: str, stimuli: Any, groups: Any) -> dict[str, str]:
-    found: dict[str, str] = {}
+    """The group of each stimulus, from two arrays in which a stimulus may occur many times."""
+    group_of: dict[str, str] = {}
     for stimulus, group in zip(stimuli.flat, groups.flat, strict=True):
-        if found.setdefault(stimulus, group) != group:
+        if group_of.setdefault(stimulus, group) != group:
             raise InputError(
-                f"{source} puts {stimulus!r} in both {found[stimulus]!r} and {group!r}. Give it "
-                "one group."
+                f"{source} puts {stimulus!r} in both {group_of[stimulus]!r} and {group!r}. Give "
+                "it one group."
             )
-    return found
+    return group_of
 
 
 def grouped_names(names: Sequence[str], groups: Sequence[str]) -> list[str]:
@@ -133,58 +171,84 @@ def grouped_names(names: Sequence[str], groups: Sequence[str]) -> list[str]:
     return [f"{group}/{name}" for group, name in zip(groups, names, strict=True)]
 
 
-def real_names(names: list[str] | None) -> list[str] | None:
+def real_names(names: Sequence[str]) -> Sequence[str] | None:
     """None for names that only count the channels, and so say nothing of which is which."""
-    return None if count_start(list(dict.fromkeys(names or ()))) is not None else names or None
+    if not names or count_start(list(dict.fromkeys(names))) is not None:
+        return None
+    return names
 
 
-def _coded(labels: Any, otherwise: Any = None, sort: bool = False) -> tuple[Any, list[Any]]:
-    if labels is None:
-        return otherwise, []
-    codes, names = pd.factorize(labels.ravel(), sort=sort)
-    return codes.reshape(labels.shape), list(names)
+def _coded(labels: Any, sort: bool = False) -> tuple[Index, list[Any]]:
+    """Each label's position among the distinct labels, and those in order of appearance."""
+    codes, distinct = pd.factorize(labels.ravel(), sort=sort)
+    return codes.reshape(labels.shape), list(distinct)
 
 
-def _by_group(
-    columns: Index, names: list[str], labels: Labels
-) -> tuple[Index, list[str], list[str], list[str] | None]:
-    """A channel for each name in each group: its codes, names, groups and identities."""
-    codes, group_names = _coded(labels.channel_group)
-    count = int(columns.max()) + 1
-    crossed, pairs = _coded(codes * count + columns)
-    groups = [group_names[pair // count] for pair in pairs]
-    own = [names[pair % count] for pair in pairs] if names else []
-    identities = own
-    if labels.identity is not None:
-        full, short = np.broadcast_arrays(labels.channel, labels.identity)
-        identities = list(map(dict(zip(full.flat, short.flat, strict=True)).__getitem__, own))
-    return crossed, own and grouped_names(own, groups), groups, real_names(identities)
+def _crossed(first: Index, second: Index) -> tuple[Index, list[tuple[int, int]]]:
+    """One code for each pair of codes that occurs, and those pairs."""
+    count = int(second.max()) + 1
+    codes, combined = _coded(first * count + second)
+    return codes, [divmod(int(code), count) for code in combined]
 
 
-def _trial_numbers(labels: Any, stimuli: Index) -> Index:
-    """Each value's place on the trial axis, in the order of its label.
+def _split_by_group(layer: FileLayer, channel_at: Index, labels: Labels) -> Index:
+    """Give the layer a channel for each name in each group, and return the values' positions."""
+    group_at, group_names = _coded(labels.channel_group)
+    positions, pairs = _crossed(group_at, channel_at)
+    layer.groups = [group_names[group] for group, _ in pairs]
+    if layer.channels:
+        names = identities = [layer.channels[channel] for _, channel in pairs]
+        if labels.identity is not None:
+            whole, short = np.broadcast_arrays(labels.channel, labels.identity)
+            identity_of = dict(zip(whole.flat, short.flat, strict=True))
+            identities = [identity_of[name] for name in names]
+        layer.channels = grouped_names(names, layer.groups)
+        layer.identities = real_names(identities)
+    return positions
 
-    Labels that most stimuli share, such as 1 to 5, keep their places, so that a missing trial
+
+def _trial_numbers(labels: Any, stimulus_at: Index) -> Index:
+    """Each value's position on the trial axis, in the order of its label.
+
+    Labels that most stimuli share, such as 1 to 5, keep their positions, so that a missing trial
     leaves a gap. Others, such as the ids of experiments, are numbered within each stimulus.
     """
     codes, names = _coded(labels)
-    order = {name: i for i, name in enumerate(sorted(names, key=natural))}
-    shared, stimuli = np.broadcast_arrays(np.array([order[x] for x in names])[codes], stimuli)
-    ranks = pd.Series(shared.ravel()).groupby(stimuli.ravel()).rank(method="dense")
-    within = ranks.to_numpy(dtype=np.intp).reshape(shared.shape) - 1
-    return shared if len(order) <= 2 * (within.max() + 1) else within
+    rank_of = {name: rank for rank, name in enumerate(sorted(names, key=natural))}
+    among_all = np.array([rank_of[name] for name in names])[codes]
+    pair_at, pairs = _crossed(stimulus_at, among_all)
+    stimuli, ranks = np.transpose(pairs)
+    within_stimulus = pd.Series(ranks).groupby(stimuli).rank().to_numpy(dtype=np.intp) - 1
+    most_trials = within_stimulus.max() + 1
+    return among_all if len(names) <= 2 * most_trials else within_stimulus[pair_at]
 
 
-def _check_distinct(source: str, flat: Index, clash: Any, options: Options) -> None:
-    seen = np.zeros(int(flat.max()) + 1, dtype=bool)
-    seen[flat] = True
-    if seen.sum() == flat.size:
+def _occurrence_numbers(shape: tuple[int, ...], *positions: Index) -> Index:
+    """For each value, how many before it have the same position on all these axes."""
+    lengths = [int(position.max()) + 1 for position in positions]
+    flat = np.broadcast_to(np.ravel_multi_index(positions, lengths), shape).ravel()
+    return pd.Series(flat).groupby(flat).cumcount().to_numpy().reshape(shape)
+
+
+def _check_distinct(
+    source: str,
+    values_shape: tuple[int, ...],
+    positions: tuple[Index, ...],
+    shape: tuple[int, ...],
+    clash: ClashMessage | None,
+    options: Options,
+) -> None:
+    """No two values may have the same position on every axis."""
+    taken = np.zeros(shape, dtype=bool)
+    taken[positions] = True
+    if np.count_nonzero(taken) == math.prod(values_shape):
         return
-    again = flat.flat[pd.Series(flat.ravel()).duplicated().to_numpy().argmax()]
-    first, second = map(tuple, np.argwhere(flat == again)[:2].tolist())
-    raise InputError(
-        clash(first, second)
-        if clash
-        else f"{source} has two values for one trial, stimulus and channel. Give each channel its "
-        f"own name, or check {options.prefix}trial and {options.prefix}channel_group."
-    )
+    if clash is None:
+        raise InputError(
+            f"{source} has two values for one trial, stimulus and channel. Give each channel its "
+            f"own name, or check {options.prefix}trial and {options.prefix}channel_group."
+        )
+    flat = np.broadcast_to(np.ravel_multi_index(positions, shape), values_shape)
+    repeated = flat.flat[pd.Series(flat.ravel()).duplicated().to_numpy().argmax()]
+    first, second = np.argwhere(flat == repeated)[:2].tolist()
+    raise InputError(clash(tuple(first), tuple(second)))

@@ -1,7 +1,8 @@
 """Signs that a stimulus or a channel holds something other than responses.
 
-Only firm evidence stops the reading: a name such as Total or depth, a counter, or the sum or mean
-of all the other lines. A line that is merely large or oddly named gets a warning.
+A *line* is one stimulus or one channel, and its values are its *entries*. Only firm evidence stops
+the reading: a name such as Total or depth, a counter, or the sum or mean of all the other lines. A
+line that is merely large or oddly named gets a warning.
 
 Each test of values takes lines × entries. One that rests on a coincidence also asks how often the
 table's own values would produce it by chance, so that small and sparse tables are not refused.
@@ -11,21 +12,34 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from connfit._arrays import Array
-from connfit.data.layer import Layer, trial_mean
 from connfit.data.names import is_plain, is_summary, listed, suggests, words
+from connfit.io.assembly import FileLayer
 from connfit.io.options import Doubt, Options
 
 _CHANCE = 1e-5  # a pattern that is likelier than this to arise by chance is not held against a line
 _MOST_ENTRIES = 200  # of a longer line, only so many are examined
 _MOST_VALUES = 500_000  # and fewer, if there are very many lines
 
-# A line's position, what is odd about it, and whether that is firm evidence.
-Signs = Iterator[tuple[int, str, bool]]
+
+class _Sign(NamedTuple):
+    """A line's position, what is odd about it, and whether that is firm evidence."""
+
+    line: int
+    reason: str
+    firm: bool
+
+
+class _Suspect(NamedTuple):
+    """A line's name, if it has one, and a phrase that says which line it is and what is odd."""
+
+    name: str | None
+    phrase: str
+    firm: bool
 
 
 def is_counter(values: Array | None) -> bool:
@@ -35,82 +49,106 @@ def is_counter(values: Array | None) -> bool:
     return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
-def check_lines(layer: Layer, options: Options) -> None:
+def check_lines(layer: FileLayer, options: Options) -> None:
     """Refuse the stimuli and channels that are no responses, and warn of the doubtful ones."""
-    means = trial_mean(layer.values)
-    # For the firm signs and for the others: the name of the line that each description is about.
-    found: dict[bool, dict[str, str | None]] = {True: {}, False: {}}
-    for role, term, names, lines in (
-        ("channel", layer.terms[1], layer.identities or layer.channels, means.T),
-        ("stimulus", layer.terms[0], layer.stimuli, means),
-    ):
-        signs = list(_by_name(names, "stimulus" if layer.is_matrix else role)) if names else []
-        if not layer.is_matrix:
-            # What connfit itself cut from a recording was not added up by anyone.
-            written = not options.window or term == "column"
-            signs += [(i, reason, firm and written) for i, reason, firm in _by_values(lines)]
-        strongest = {sign[0]: sign for sign in sorted(signs, key=lambda sign: sign[2])}
-        for i, reason, firm in sorted(strongest.values()):
-            name = names[i] if names else None
-            if not options.keeps(name):
-                found[firm][f"{term} {repr(name) if name else i + 1} {reason}"] = name
-    for firm, lines_found in found.items():
-        if not lines_found:
-            continue
-        described = "; ".join(list(lines_found)[:4])
-        if len(lines_found) > 4:
-            described += f"; and {len(lines_found) - 4} more"
-        advice, remedy = _advice(list(dict.fromkeys(lines_found.values())), options)
-        if firm:
-            finding = f"{layer.source} seems to hold more than responses: {described}."
-            raise Doubt(finding, remedy, advice)
-        layer.warnings.append(f"{layer.source} was read whole, but {described}. {advice}")
+    means = layer.mean
+    suspects = [
+        *_suspects(layer, "channel", means.T, options),
+        *_suspects(layer, "stimulus", means, options),
+    ]
+    firm = [suspect for suspect in suspects if suspect.firm]
+    if firm:
+        advice, remedy = _advice(firm, options)
+        finding = f"{layer.source} seems to hold more than responses: {_described(firm)}."
+        raise Doubt(finding, remedy, advice)
+    if suspects:
+        advice, _ = _advice(suspects, options)
+        layer.warnings.append(
+            f"{layer.source} was read whole, but {_described(suspects)}. {advice}"
+        )
 
 
-def _advice(names: list[Any], options: Options) -> tuple[str, dict[str, Any]]:
+def _suspects(layer: FileLayer, role: str, lines: Array, options: Options) -> Iterator[_Suspect]:
+    """The doubtful stimuli or channels that the user has not confirmed, each by its best sign."""
+    if role == "stimulus":
+        names, term = layer.stimuli, layer.terms[0]
+    else:
+        names, term = layer.identities or layer.channels, layer.terms[1]
+    signs = list(_by_name(names, "stimulus" if layer.is_matrix else role)) if names else []
+    if not layer.is_matrix:
+        # What connfit itself cut from a recording was not added up by anyone.
+        was_written = not options.window or term == "column"
+        signs += [sign._replace(firm=sign.firm and was_written) for sign in _by_values(lines)]
+    # A later sign replaces an earlier one, and the firm ones come last.
+    strongest = {sign.line: sign for sign in sorted(signs, key=lambda sign: sign.firm)}
+    for line, reason, firm in sorted(strongest.values()):
+        name = names[line] if names else None
+        if not options.keeps(name):
+            yield _Suspect(name, f"{term} {repr(name) if name else line + 1} {reason}", firm)
+
+
+def _described(suspects: list[_Suspect]) -> str:
+    phrases = list(dict.fromkeys(suspect.phrase for suspect in suspects))
+    if len(phrases) > 4:
+        phrases[4:] = [f"and {len(phrases) - 4} more"]
+    return "; ".join(phrases)
+
+
+def _advice(suspects: list[_Suspect], options: Options) -> tuple[str, dict[str, Any]]:
+    """What to tell the user, and the options that leave the suspects out."""
     prefix = options.prefix
-    if None in names:
+    if any(suspect.name is None for suspect in suspects):
         return f"Remove what is no response from the file, or else set {prefix}keep=all.", {}
+    names = list(dict.fromkeys(str(suspect.name) for suspect in suspects))
     ignore = [*options.ignore, *names]
-    return (
+    advice = (
         f"Set {prefix}ignore={_as_typed(ignore)} to leave out what is no response, or pick the "
         f"responses with {prefix}columns. To confirm that they are responses, set "
         f"{prefix}keep={_as_typed([*options.keep, *names])}."
-    ), {"ignore": ignore}
+    )
+    return advice, {"ignore": ignore}
 
 
 def _as_typed(names: Sequence[str]) -> str:
-    text = names[0] if len(names) == 1 else f"[{','.join(names[:40])}]"
+    """Names as the value of an option on the command line."""
     if len(names) > 1 and any("," in name for name in names):
         return f'"[{listed(names[:40], 40)}]"'
+    text = names[0] if len(names) == 1 else f"[{','.join(names[:40])}]"
     return text if re.fullmatch(r"[\w#,.\[\]-]+", text) else f'"{text}"'
 
 
-def _by_name(names: Sequence[str], role: str) -> Signs:
-    usual, count = Counter(re.sub(r"\d+", "0", name) for name in names).most_common(1)[0]
-    numbered = "0" in usual and count >= max(3, 0.7 * len(names))
-    # A stimulus may be a picture of a fish, and a channel may be called a cell.
-    kinds = ("bookkeeping", "channel") if role == "stimulus" else ("bookkeeping", "animal")
-    coordinates = {"x", "y"} <= {x for x in names if len(x) == 1} <= {"x", "y", "z"}
-    for i, name in enumerate(names):
-        own = [word for word in words(name) if not suggests(word, "unit")]
-        telling = bool(own) and is_plain(name) and all(suggests(word, *kinds) for word in own)
+def _by_name(names: Sequence[str], role: str) -> Iterator[_Sign]:
+    usual_form, count = Counter(re.sub(r"\d+", "0", name) for name in names).most_common(1)[0]
+    mostly_numbered = "0" in usual_form and count >= max(3, 0.7 * len(names))
+    letters = {name for name in names if len(name) == 1}
+    has_coordinates = len(names) > 4 and letters in ({"x", "y"}, {"x", "y", "z"})
+    for line, name in enumerate(names):
         if is_summary(name):
-            yield i, "is named like a summary", True
-        elif telling or (coordinates and len(name) == 1 and len(names) > 4):
-            yield i, "is named like metadata", True
+            yield _Sign(line, "is named like a summary", firm=True)
+        elif _is_bookkeeping(name, role) or (has_coordinates and name in letters):
+            yield _Sign(line, "is named like metadata", firm=True)
         elif role == "channel" and is_plain(name):
             if suggests(name, "trial", "metadata", "label", "stimulus"):
-                yield i, "is named like metadata", False
-            elif numbered:
-                yield i, "is named unlike the others", False
+                yield _Sign(line, "is named like metadata", firm=False)
+            elif mostly_numbered:
+                yield _Sign(line, "is named unlike the others", firm=False)
 
 
-def _by_values(lines: Array) -> list[tuple[int, str, bool]]:
+def _is_bookkeeping(name: str, role: str) -> bool:
+    """Whether every word of a name, apart from a unit, is one like depth or trial."""
+    if not is_plain(name):
+        return False
+    # A stimulus may be a picture of a fish, and a channel may be called a cell.
+    kinds = ("bookkeeping", "channel") if role == "stimulus" else ("bookkeeping", "animal")
+    own_words = [word for word in words(name) if not suggests(word, "unit")]
+    return bool(own_words) and all(suggests(word, *kinds) for word in own_words)
+
+
+def _by_values(lines: Array) -> list[_Sign]:
     if min(lines.shape) < 3:
         return []
-    entries = min(max(_MOST_VALUES // len(lines), 12), _MOST_ENTRIES)
-    sample = lines[:, :: math.ceil(lines.shape[1] / entries)]
+    n_entries = min(max(_MOST_VALUES // len(lines), 12), _MOST_ENTRIES)
+    sample = lines[:, :: math.ceil(lines.shape[1] / n_entries)]
     sample = np.where(np.isfinite(sample), sample, np.nan)
     pool = np.sort(sample[~np.isnan(sample)])
     if not pool.any():
@@ -119,13 +157,14 @@ def _by_values(lines: Array) -> list[tuple[int, str, bool]]:
         return [*_odd_values(sample), *_counters(sample, pool), *_totals(sample, pool)]
 
 
-def _chance(pool: Array, expected: Array, within: Any = 0.0) -> float:
-    """How likely values drawn from the whole table are to come as near to the expected ones."""
+def _chance(pool: Array, expected: Array, within: float = 0.0) -> float:
+    """How likely values drawn from the sorted pool are to come as near to the expected ones."""
     expected = expected[~np.isnan(expected)]
-    within = within + 1e-9 * np.abs(expected)
-    above = np.searchsorted(pool, expected + within, "right")
-    near = above - np.searchsorted(pool, expected - within)
-    return float(np.prod(np.maximum(near, 1) / len(pool)))
+    reach = within + 1e-9 * np.abs(expected)
+    n_near = np.searchsorted(pool, expected + reach, "right") - np.searchsorted(
+        pool, expected - reach
+    )
+    return float(np.prod(np.maximum(n_near, 1) / len(pool)))
 
 
 def _rounding(lines: Array) -> Array:
@@ -133,60 +172,70 @@ def _rounding(lines: Array) -> Array:
     halves = np.zeros(len(lines))
     for decimals in range(6, -1, -1):
         scaled = lines * 10**decimals
-        rounded = ~(np.abs(scaled - np.round(scaled)) > 1e-6).any(axis=1)
-        halves[rounded & (np.abs(scaled) > 0.5).any(axis=1)] = 0.5 / 10**decimals
+        is_rounded = ~(np.abs(scaled - np.round(scaled)) > 1e-6).any(axis=1)
+        halves[is_rounded & (np.abs(scaled) > 0.5).any(axis=1)] = 0.5 / 10**decimals
     return halves
 
 
-def _totals(lines: Array, pool: Array) -> Signs:
+def _totals(lines: Array, pool: Array) -> Iterator[_Sign]:
     """Lines that are, within rounding, the sum or mean of all others, or of all before them.
 
     The second kind may be a mean above a row of deviations, but may as well be a mixture.
     """
-    filled, present = np.nan_to_num(lines), 1 * ~np.isnan(lines)
+    filled, present = np.nan_to_num(lines), (~np.isnan(lines)).astype(int)
     rounding = _rounding(lines)[:, None]
+    # This allows for numbers that were saved to four significant digits.
+    precision = 1e-3 * np.abs(filled).max(axis=1, keepdims=True)
     varies = np.fmax.reduce(lines, axis=1) > np.fmin.reduce(lines, axis=1)
-    for which, add, least in (("those before it", np.cumsum, 3), ("the others", np.sum, 2)):
-        total, count = (add(x, axis=0) - x for x in (filled, present))
-        for word, divisor in (("sum", 1), ("mean", np.maximum(count, 1))):
+    for which, add, least_terms in (("those before it", np.cumsum, 3), ("the others", np.sum, 2)):
+        total, n_terms = add(filled, axis=0) - filled, add(present, axis=0) - present
+        eligible = varies & (n_terms.max(axis=1) >= least_terms)
+        for word, divisor in (("sum", 1), ("mean", np.maximum(n_terms, 1))):
             expected = np.where(present, total / divisor, np.nan)
-            # The relative part allows for numbers that were saved to four significant digits.
-            slack = rounding + 2 * np.median(rounding) * np.sqrt(count) / divisor
-            slack = slack + 1e-3 * np.abs(filled).max(axis=1, keepdims=True)
+            slack = rounding + 2 * np.median(rounding) * np.sqrt(n_terms) / divisor + precision
             errors = np.nan_to_num(np.abs(lines - expected))
-            close = varies & (count.max(axis=1) >= least) & (errors <= slack).all(axis=1)
-            for i in np.flatnonzero(close).tolist():
-                error = errors[i].max()
-                # Where all lines are much alike, each is near the mean of the others.
-                distances = np.fmax.reduce(np.abs(np.delete(lines, i, 0) - expected[i]), axis=1)
-                alike = (distances <= 10 * error + 1e-9 * np.abs(filled[i]).max()).any()
-                if not alike and _chance(pool, expected[i], 2 * error) * len(lines) <= _CHANCE:
-                    yield i, f"is the {word} of {which}", which == "the others"
+            for line in np.flatnonzero(eligible & (errors <= slack).all(axis=1)).tolist():
+                if _is_no_coincidence(lines, line, expected[line], errors[line].max(), pool):
+                    yield _Sign(line, f"is the {word} of {which}", firm=which == "the others")
 
 
-def _counters(lines: Array, pool: Array) -> Signs:
+def _is_no_coincidence(lines: Array, line: int, expected: Array, error: float, pool: Array) -> bool:
+    """Whether a line is nearer to what was expected than chance, or any other line, comes."""
+    if _chance(pool, expected, 2 * error) * len(lines) > _CHANCE:
+        return False
+    # Where all lines are much alike, each is near the mean of the others.
+    distances = np.fmax.reduce(np.abs(np.delete(lines, line, 0) - expected), axis=1)
+    return not (distances <= 10 * error + 1e-9 * np.nanmax(np.abs(lines[line]))).any()
+
+
+def _counters(lines: Array, pool: Array) -> Iterator[_Sign]:
     """Lines that rise or fall in equal steps, as a row number or a time does."""
     steps = np.diff(lines, axis=1)
-    even = (np.abs(steps - steps[:, :1]) < 1e-6 * np.abs(steps[:, :1])).all(axis=1)
-    if lines.shape[1] < 4 or even.sum() > max(2, len(lines) // 4):
+    is_even = (np.abs(steps - steps[:, :1]) < 1e-6 * np.abs(steps[:, :1])).all(axis=1)
+    if lines.shape[1] < 4 or is_even.sum() > max(2, len(lines) // 4):
         return
-    for i in np.flatnonzero(even).tolist():
+    for line in np.flatnonzero(is_even).tolist():
         # Any two values set a step, so they are no evidence, unless they begin a count.
-        evidence, limit = (lines[i], 100) if is_counter(lines[i]) else (lines[i, 2:], 1)
-        if _chance(pool, evidence) * len(lines) < limit * _CHANCE:
-            yield i, "counts in equal steps", True
+        if is_counter(lines[line]):
+            chance, limit = _chance(pool, lines[line]), 100 * _CHANCE
+        else:
+            chance, limit = _chance(pool, lines[line, 2:]), _CHANCE
+        if chance * len(lines) < limit:
+            yield _Sign(line, "counts in equal steps", firm=True)
 
 
-def _odd_values(lines: Array) -> Signs:
+def _odd_values(lines: Array) -> Iterator[_Sign]:
     """Lines that alone hold whole numbers, and lines so large throughout that they rule the fit."""
     sizes = np.abs(np.nan_to_num(lines))
-    whole = (sizes == np.round(sizes)) & (sizes > 0)
-    counts = whole.all(axis=1) & (np.ptp(sizes, axis=1) > 0)
-    if lines.shape[1] > 3 and whole[~counts].sum() < 0.03 * np.count_nonzero(sizes[~counts]):
-        for i in np.flatnonzero(counts).tolist():
-            yield i, "alone holds whole numbers", False
+    is_whole = (sizes == np.round(sizes)) & (sizes > 0)
+    all_whole = is_whole.all(axis=1) & (np.ptp(sizes, axis=1) > 0)
+    rare_elsewhere = is_whole[~all_whole].sum() < 0.03 * np.count_nonzero(sizes[~all_whole])
+    if lines.shape[1] > 3 and rare_elsewhere:
+        for line in np.flatnonzero(all_whole).tolist():
+            yield _Sign(line, "alone holds whole numbers", firm=False)
     peaks, power = sizes.max(axis=1), (sizes**2).sum(axis=1)
-    large = np.quantile(sizes, 0.25, axis=1) > 5 * np.median(peaks[peaks > 0])
-    if power[large].sum() > power[~large].sum():
-        for i in np.flatnonzero(large).tolist():
-            yield i, "is far larger than the rest, and dominates the similarities", False
+    is_large = np.quantile(sizes, 0.25, axis=1) > 5 * np.median(peaks[peaks > 0])
+    if power[is_large].sum() > power[~is_large].sum():
+        reason = "is far larger than the rest, and dominates the similarities"
+        for line in np.flatnonzero(is_large).tolist():
+            yield _Sign(line, reason, firm=False)

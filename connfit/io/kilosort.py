@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from connfit.data.layer import Layer
 from connfit.data.names import words
 from connfit.errors import InputError
-from connfit.io.lists import NAME, axis_table, check_count
+from connfit.io.arrays import NAME, axis_table, check_count
+from connfit.io.assembly import FileLayer
 from connfit.io.onsets import side_table
 from connfit.io.options import Options
 from connfit.io.recording import Recording, cut, trains_by_code
@@ -34,7 +34,7 @@ def is_kilosort(path: Path) -> bool:
     return path.name == SPIKE_TIMES and any(path.with_name(x).is_file() for x in _UNIT_FILES)
 
 
-def read_kilosort(path: Path, options: Options) -> Layer:
+def read_kilosort(path: Path, options: Options) -> FileLayer:
     """The responses of the units that are not marked as noise. ``path`` is spike_times.npy."""
     rate = options.rate or _stated_rate(path.with_name("params.py"))
     if not rate or options.onsets is None:

@@ -1,96 +1,120 @@
-"""A layer given as a matrix of similarities or dissimilarities."""
+"""A layer given as a matrix of similarities or dissimilarities, from a file of any format."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.distance import squareform
 
 from connfit._arrays import Array
 from connfit.data import names
-from connfit.data.layer import Layer
+from connfit.data.limits import MAX_STIMULI
 from connfit.errors import InputError
-from connfit.io.options import MAX_STIMULI, Doubt, Options, check_size
+from connfit.io.assembly import FileLayer
+from connfit.io.options import Doubt, Options, check_size
 from connfit.io.variable import Variable
+
+_PLAIN_DISTANCES = ("euclidean", "seuclidean", "mahalanobis")
+# Each of these is a squared Euclidean distance, between patterns that may have been normalised.
+_KNOWN_MEASURES = ("euclid", "mahalanobis", "crossnobis", "correlation", "cosine")
 
 
 def n_from_pairs(count: int) -> int | None:
     """The number of stimuli that have so many pairs, if there is one."""
-    n = math.isqrt(2 * count) + 1
-    return n if n * (n - 1) == 2 * count else None
+    n_stimuli = math.isqrt(2 * count) + 1
+    return n_stimuli if math.comb(n_stimuli, 2) == count else None
 
 
-def from_condensed(source: str, variable: Variable) -> Variable:
-    """Square matrices from rows that list each pair once, in the order of SciPy's pdist."""
-    count = variable.size if variable.is_vector else variable.shape[-1]
-    if (n := n_from_pairs(count)) is None:
+def unfolded(source: str, variable: Variable, axis: int) -> Variable:
+    """The variable with two axes of stimuli in the place of one that lists each pair once.
+
+    The pairs are in the order of SciPy's and MATLAB's ``pdist``.
+    """
+    before, n_pairs, after = variable.shape[:axis], variable.shape[axis], variable.shape[axis + 1 :]
+    n_stimuli = n_from_pairs(n_pairs)
+    if n_stimuli is None:
         raise InputError(
-            f"{source} has {count} values, which is no number of pairs. Give a square."
+            f"{source} has {n_pairs} values, which is no number of pairs. Give a square."
         )
-    check_size(source, n, MAX_STIMULI, "stimuli")
+    check_size(source, n_stimuli, MAX_STIMULI, "stimuli")
 
     def load() -> Array:
-        return np.stack([squareform(row) for row in np.reshape(variable.load(), (-1, count))])
+        pairs = np.moveaxis(variable.load(), axis, -1)
+        square = np.zeros((*before, *after, n_stimuli, n_stimuli))
+        rows, columns = np.triu_indices(n_stimuli, 1)
+        square[..., rows, columns] = square[..., columns, rows] = pairs
+        return np.moveaxis(square, (-2, -1), (axis, axis + 1))
 
-    return Variable((variable.size // count, n, n), "numbers", load)
+    return Variable((*before, n_stimuli, n_stimuli, *after), "numbers", load)
 
 
-def square_distances(layer: Layer, measure: str, prefix: str) -> None:
+def as_matrix(layer: FileLayer, options: Options) -> FileLayer:
+    """A layer that was read as stimuli × channels, as repeats × stimuli × stimuli.
+
+    Its columns come in the order of its rows, an empty triangle is filled from the other, and
+    distances are squared ones with a zero diagonal.
+    """
+    source, kind = layer.source, layer.kind
+    _, n_rows, n_columns = layer.values.shape
+    if n_rows != n_columns:
+        raise InputError(
+            f"{source} is {n_rows} × {n_columns}, and a {kind} matrix is square. Give a row "
+            f"and a column for each stimulus, or set {options.kind_setting}=responses."
+        )
+    if options.measure:
+        _square_distances(layer, options.measure, options.prefix)
+    values = _in_row_order(layer)
+    values = np.where(np.isnan(values), values.swapaxes(1, 2), values)
+    if kind == "dissimilarity" and options.diagonal == "zero":
+        values = (values + values.swapaxes(1, 2)) / 2
+        layer.notes.append(f"{source}: set the diagonal to zero and averaged the triangles.")
+    elif kind == "dissimilarity" or options.diagonal != "keep":
+        _check_diagonal(source, values, kind, options)
+    if kind == "dissimilarity":
+        values[:, range(n_rows), range(n_rows)] = 0
+    if not layer.stimuli:
+        layer.stimuli, layer.numbered = layer.channels, names.are_row_numbers(layer.channels)
+    return replace(layer, values=values, channels=(), identities=None, oriented=True)
+
+
+def _square_distances(layer: FileLayer, measure: str, prefix: str) -> None:
     """Bring distances of a named measure to the scale of squared Euclidean ones."""
     name = " ".join(measure.lower().split())
-    if any(word in name for word in ("rank", "transformed")):
+    if "rank" in name or "transformed" in name:
         raise InputError(
             f"{layer.source} holds {measure!r}. Ranks and other transforms do not keep the sizes "
             "of distances, which the fit needs. Save the matrices from before that step."
         )
-    root = name.rpartition("sqrt of")[2].strip()
-    plain = root.removesuffix(" distance") in ("euclidean", "seuclidean", "mahalanobis")
-    if (power := 2 ** (name.count("sqrt of") + plain)) > 1:
-        layer.values = np.copysign(layer.values**power, layer.values)
-    done = "were squared" if power > 1 else "were used as squared distances"
-    layer.notes.append(f"{layer.source}: its distances are {measure!r}, and {done}.")
-    if not any(x in root for x in ("euclid", "mahalanobis", "crossnobis", "correlation", "cosine")):
+    # rsatoolbox puts "sqrt of" before the name each time that it takes a root.
+    n_roots = name.count("sqrt of")
+    base = name.rpartition("sqrt of")[2].strip()
+    if base.removesuffix(" distance") in _PLAIN_DISTANCES:
+        n_roots += 1
+    if n_roots:
+        layer.values = np.copysign(layer.values ** (2**n_roots), layer.values)
+    treatment = "were squared" if n_roots else "were used as squared distances"
+    layer.notes.append(f"{layer.source}: its distances are {measure!r}, and {treatment}.")
+    if not any(known in base for known in _KNOWN_MEASURES):
         layer.warnings.append(
             f"{layer.source} holds {measure!r}, which is not known to be a squared Euclidean "
             f"distance, and was used as one. If it is a plain one, set {prefix}measure=euclidean."
         )
 
 
-def squared(layer: Layer, kind: str, options: Options) -> Layer:
-    """With its columns in the order of its rows, and an empty triangle filled from the other."""
-    if options.measure:
-        square_distances(layer, options.measure, options.prefix)
-    values, n, notes = layer.values, layer.values.shape[1], list(layer.notes)
-    if n != values.shape[2]:
+def _in_row_order(layer: FileLayer) -> Array:
+    """The values, with each column at the position of the row of its name."""
+    rows, columns = layer.stimuli, layer.channels
+    mere_numbers = {str(i) for i in range(len(rows) + 1)} - set(rows)
+    if not rows or set(columns) <= mere_numbers:
+        return layer.values
+    column_of = names.match(columns, rows)
+    unmatched = [name for name in rows if name not in column_of]
+    if unmatched:
         raise InputError(
-            f"{layer.source} is {n} × {values.shape[2]}, and a {kind} matrix is square. Give a row "
-            f"and a column for each stimulus, or set {kind_option(options)}=responses."
+            f"{layer.source} has no column for the rows {names.listed(unmatched)}. Name rows and "
+            "columns alike."
         )
-    rows, columns = layer.stimuli or [], layer.channels or []
-    if rows and not set(columns) <= set(map(str, range(n + 1))) - set(rows):
-        same = names.match(columns, rows)
-        if odd := [name for name in rows if name not in same]:
-            raise InputError(
-                f"{layer.source} has no column for the rows {names.listed(odd)}. Name rows and "
-                "columns alike."
-            )
-        values = values[:, :, [columns.index(same[name]) for name in rows]]
-    values = np.where(np.isnan(values), values.swapaxes(1, 2), values)
-    if options.diagonal == "zero" and kind == "dissimilarity":
-        values = (values + values.swapaxes(1, 2)) / 2
-        notes.append(f"{layer.source}: set the diagonal to zero and averaged the triangles.")
-    elif options.diagonal != "keep" or kind == "dissimilarity":
-        _check_diagonal(layer.source, values, kind, options)
-    if kind == "dissimilarity":
-        values[:, range(n), range(n)] = 0
-    numbered = layer.numbered or (not rows and names.are_row_numbers(columns))
-    layer = replace(layer, values=values, stimuli=rows or columns or None, numbered=numbered)
-    return replace(layer, channels=None, identities=None, oriented=True, notes=notes)
-
-
-def kind_option(options: Options) -> str:
-    """The setting that says whether this layer is responses or a matrix."""
-    return options.prefix.replace("_options.", "_") + "kind"
+    position = {name: i for i, name in enumerate(columns)}
+    return layer.values[:, :, [position[column_of[name]] for name in rows]]
 
 
 def diagonal_kind(values: Array) -> str:
@@ -100,40 +124,50 @@ def diagonal_kind(values: Array) -> str:
     if not (np.abs(diagonal) > 1e-5 * np.abs(filled).max()).any():
         return "zero"
     # The diagonal of a matrix of inner products is never below the mean of all its entries.
-    return "low" if filled.mean() > 0 and diagonal.mean() < 0.9 * filled.mean() else "high"
+    if filled.mean() > 0 and diagonal.mean() < 0.9 * filled.mean():
+        return "low"
+    return "high"
+
+
+def likely_kind(values: Array) -> str:
+    """The kind of layer that square matrices seem to be, by their diagonal."""
+    return "similarity" if diagonal_kind(values) == "high" else "dissimilarity"
 
 
 def _check_diagonal(source: str, values: Array, kind: str, options: Options) -> None:
-    found, setting, prefix = diagonal_kind(values), kind_option(options), options.prefix
-    if found == "low":
-        remedy = f"{prefix}diagonal=zero"
-        if kind == "similarity":
-            remedy = (
-                f"{setting}=dissimilarity and {remedy}, or for similarities {prefix}diagonal=keep"
-            )
-        raise Doubt(
+    diagonal, setting, prefix = diagonal_kind(values), options.kind_setting, options.prefix
+    if diagonal == "low":
+        finding = (
             f"The diagonal of {source} is not zero, but is smaller than the other entries, as "
-            "for distances between separate runs.",
-            {"diagonal": "zero"} if kind == "dissimilarity" else None,
-            f"Distances need a zero diagonal: set {remedy}.",
+            "for distances between separate runs."
         )
-    fits = "dissimilarity" if found == "zero" else "similarity"
-    if fits != kind:
+        advice = "Distances need a zero diagonal: set"
+        if kind == "dissimilarity":
+            raise Doubt(finding, {"diagonal": "zero"}, f"{advice} {prefix}diagonal=zero.")
+        raise Doubt(
+            finding,
+            advice=f"{advice} {setting}=dissimilarity and {prefix}diagonal=zero, or for "
+            f"similarities {prefix}diagonal=keep.",
+        )
+    if likely_kind(values) != kind:
         raise InputError(
-            f"{source} has {'a zero or empty' if found == 'zero' else 'a large'} diagonal, which a "
-            f"{kind} matrix cannot have. Correct the diagonal, or set {setting}={fits}."
+            f"{source} has {'a zero or empty' if diagonal == 'zero' else 'a large'} diagonal, "
+            f"which a {kind} matrix cannot have. Correct the diagonal, or set "
+            f"{setting}={likely_kind(values)}."
         )
 
 
-def check_not_matrix(layer: Layer, remedy: str) -> None:
+def check_not_matrix(layer: FileLayer, setting: str) -> None:
     """Read as responses, a similarity matrix would leak held-out stimuli through its columns."""
-    first = np.nan_to_num(layer.values[0])
-    if first.shape[0] != first.shape[1] or len(first) < 3:
+    _, n_stimuli, n_channels = layer.values.shape
+    if n_stimuli != n_channels or n_stimuli < 3:
         return
-    rows = layer.stimuli
-    labelled = rows and set(rows) == set(layer.channels or ()) and not rows[0].isdigit()
-    if labelled or np.abs(first - first.T).max() <= 1e-6 * np.abs(first).max() > 0:
+    rows, values = layer.stimuli, np.nan_to_num(layer.values[0])
+    named_alike = bool(rows) and set(rows) == set(layer.channels) and not rows[0].isdigit()
+    scale = np.abs(values).max()
+    is_symmetric = scale > 0 and np.abs(values - values.T).max() <= 1e-6 * scale
+    if named_alike or is_symmetric:
         raise InputError(
             f"{layer.source} looks like a matrix of stimuli against stimuli, not responses. "
-            f"{remedy}"
+            f"Set {setting}=similarity or {setting}=dissimilarity."
         )

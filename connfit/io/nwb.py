@@ -9,9 +9,9 @@ import h5py
 import numpy as np
 
 from connfit._arrays import Array, Index
-from connfit.data.layer import Layer
 from connfit.data.names import listed
 from connfit.errors import InputError
+from connfit.io.assembly import FileLayer
 from connfit.io.onsets import side_table
 from connfit.io.options import Options
 from connfit.io.recording import Recording, SpikeTrains, Traces, cut
@@ -30,7 +30,7 @@ def is_nwb(path: Path) -> bool:
         return "nwb_version" in file.attrs
 
 
-def read_nwb(path: Path, options: Options) -> Layer:
+def read_nwb(path: Path, options: Options) -> FileLayer:
     """The responses of one series, or of the units, to the trials of an NWB file."""
     options.refuse(("columns", "axes", "time", "rate", "start", "channel_names"), "an NWB file")
     with session(path) as file:

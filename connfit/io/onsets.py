@@ -9,8 +9,7 @@ import numpy as np
 from connfit._arrays import Array
 from connfit.data.names import duplicates, listed, suggests, words
 from connfit.errors import InputError
-from connfit.io.grid import read_grid
-from connfit.io.opening import opened
+from connfit.io.formats import opened, read_grid
 from connfit.io.options import Options
 from connfit.io.table import Table
 from connfit.io.windows import Clock
@@ -24,7 +23,7 @@ def side_table(name: str | Path, options: Options) -> Table:
     path = Path(name).expanduser()
     with opened(path, tables_only=True):
         plain = replace(options, header=True, skip_rows=0)
-        table = Table(read_grid(path, plain, names_first=False)).tidied()
+        table = Table(read_grid(path, plain, names_first=False), 1).tidied()
     if any(heading and table.grid.number(heading) is not None for heading in table.header):
         raise InputError(f"{path} needs a header, such as: onset,stimulus")
     return table
@@ -121,7 +120,7 @@ def column_notes(events: Table, onset: int, stimulus: list[int], stimuli: Any) -
 
 
 def _numeric_columns(events: Table) -> dict[int, Array]:
-    columns = {i: events.grid.numbers(events.cells[:, i]) for i in range(len(events.header))}
+    columns = {i: events.numbers(i) for i in range(len(events.header))}
     return {i: values for i, values in columns.items() if values is not None}
 
 

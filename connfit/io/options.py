@@ -1,4 +1,4 @@
-"""How to read one layer, and the limits on its size."""
+"""How to read one layer: the options, a guess at them, and a question about them."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -9,42 +9,91 @@ from typing import Any, Self
 import numpy as np
 
 from connfit._checks import check_choice, check_count, check_flag, check_positive
+from connfit.data.limits import MAX_VALUES, check_limit
 from connfit.data.names import clean, value_key
 from connfit.errors import InputError
 
-MAX_VALUES = 250_000_000  # 2 GB as float64
-MAX_TABLE_BYTES = 500_000_000
-MAX_TABLE_CELLS = 50_000_000
-MAX_STIMULI = 5000
-
+# The options that apply only to a recording over time.
 TIMING = ("time", "window", "baseline", "reduction", "rate", "start", "onsets", "onset")
 
+# For each label that ``where`` names, the values that it may have.
 Conditions = dict[str, list[str]]
 # Takes an option's full name and what the user gave. Returns the value to keep, or raises.
 Parser = Callable[[str, Any], Any]
 
 
 class Doubt(InputError):
-    """A refusal in parts: what was found, the advice, and the options that ``inspect`` may try."""
+    """A question about a file that can be read in more than one way.
+
+    Attributes:
+        finding: what was seen in the file. The message is this, and then the advice.
+        remedy: the options of the likeliest reading, which ``connfit inspect`` may try.
+    """
 
     def __init__(
         self, finding: str, remedy: Mapping[str, Any] | None = None, advice: str = ""
     ) -> None:
         super().__init__(f"{finding} {advice}".rstrip())
-        self.finding, self.remedy = finding, dict(remedy or {})
+        self.finding = finding
+        self.remedy = dict(remedy or {})
+
+
+@dataclass
+class Proposal:
+    """A likely way to read a file, which ``connfit inspect`` tries before it offers it.
+
+    Attributes:
+        options: keywords of ``read_layer``.
+        both_layers: a ``where`` for the input and one for the output, if the file holds both.
+        caveats: the guesses that the user should check.
+        doubt: why no command can be offered, if none can.
+    """
+
+    options: dict[str, Any] = field(default_factory=dict)
+    kind: str = "responses"
+    both_layers: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+    doubt: str = ""
+
+    def add_window(self, given: "Options", start: float = 0, end: float = 1) -> None:
+        """Propose an example of a response window, unless the user has given one."""
+        if not given.window:
+            self.options["window"] = [start, end]
+            self.caveats.append(
+                "The window is only an example: set it to the time of the response."
+            )
+
+
+# What a proposal says of files of any format.
+NEEDS_ONSETS = (
+    "It seems to be a continuous recording. Add onsets=FILE, a table with the time and the "
+    "stimulus of each trial."
+)
+ROWS_AS_STIMULI = (
+    "Check this guess: the rows are taken for stimuli. If they are channels, add "
+    "axes=[channel,stimulus]."
+)
 
 
 def check_size(what: str, count: float, limit: int = MAX_VALUES, unit: str = "values") -> None:
-    if count > limit:
-        raise InputError(
-            f"{what} has {count:,.0f} {unit}, over the limit of {limit:,}. Save only the part "
-            "that you need; .npy and HDF5 hold more than a table does."
-        )
+    """Refuse a file, or what is made of it, if it is larger than a limit."""
+    remedy = "Save only the part that you need; .npy and HDF5 hold more than a table does."
+    check_limit(f"{what} has", count, limit, unit, remedy)
 
 
 def as_texts(value: Any) -> tuple[str, ...]:
     """One name, or a list of them, as a tuple."""
-    return tuple(map(str, value if isinstance(value, list | tuple) else [value]))
+    if isinstance(value, list | tuple):
+        return tuple(map(str, value))
+    return (str(value),)
+
+
+def _as_given(name: str, value: Any) -> Any:
+    return value
+
+
+def _as_list(name: str, value: Any) -> list[Any]:
+    return [value]
 
 
 def _text(name: str, value: Any) -> str:
@@ -74,25 +123,29 @@ def _check_time(name: str, value: Any) -> None:
 
 
 def _interval(name: str, value: Any) -> tuple[float, float]:
+    error = InputError(f"{name} must be a start and an end, as in [0,2], not {value!r}.")
     try:
-        first, last = map(float, () if isinstance(value, str) else value)
+        start, end = map(float, value)
     except (TypeError, ValueError):
-        first = last = math.nan
-    if not math.isfinite(first + last):
-        raise InputError(f"{name} must be a start and an end, as in [0,2], not {value!r}.")
-    if last <= first:
-        raise InputError(f"{name}=[{first:g},{last:g}] is empty. Let it end after it starts.")
-    return first, last
+        raise error from None
+    if isinstance(value, str) or not (math.isfinite(start) and math.isfinite(end)):
+        raise error
+    if end <= start:
+        raise InputError(f"{name}=[{start:g},{end:g}] is empty. Let it end after it starts.")
+    return start, end
 
 
 def _conditions(name: str, value: Any) -> list[tuple[str, tuple[str, ...]]]:
-    """Each column with the values that it may have, from a mapping or ``a=1;b=2|3``."""
+    """Each label with the values that it may have, from a mapping or from ``a=1;b=2|3``."""
     if isinstance(value, Mapping):
-        return [(str(column), as_texts(values)) for column, values in value.items()]
-    parts = [part.partition("=") for part in ";".join(as_texts(value)).split(";")]
-    if not all(equals for _, equals, _ in parts):
-        raise InputError(f"{name} must read COLUMN=VALUE, not {value!r}.")
-    return [(clean(column), tuple(values.split("|"))) for column, _, values in parts]
+        return [(str(label), as_texts(values)) for label, values in value.items()]
+    conditions = []
+    for condition in ";".join(as_texts(value)).split(";"):
+        label, equals, values = condition.partition("=")
+        if not equals:
+            raise InputError(f"{name} must read COLUMN=VALUE, not {value!r}.")
+        conditions.append((clean(label), tuple(values.split("|"))))
+    return conditions
 
 
 def _option(parse: Parser, default: Any = None, adds: bool = False) -> Any:
@@ -104,7 +157,8 @@ def _option(parse: Parser, default: Any = None, adds: bool = False) -> Any:
 class Options:
     """The reading options of docs/reading.md, each with its default and its check.
 
-    ``prefix`` names them in messages. conf/data/files.yaml lists their names, for Hydra.
+    ``prefix`` is what a message puts before their names, such as ``data.input_options.``.
+    conf/data/files.yaml lists their names, for Hydra.
     """
 
     sheet: str | None = _option(_text)
@@ -121,14 +175,14 @@ class Options:
     ignore: tuple[str, ...] = _option(_texts, (), adds=True)
     keep: tuple[str, ...] = _option(_texts, (), adds=True)
     repeats: bool = _option(_checked(check_flag), False)
-    stimulus_names: Any = None
-    channel_names: Any = None
+    stimulus_names: Any = _option(_as_given)  # noqa: RUF009
+    channel_names: Any = _option(_as_given)  # noqa: RUF009
     header: int | None = _option(_checked(_check_header))
     skip_rows: int = _option(_checked(check_count, 0), 0)
     sep: str | None = _option(_text)
     decimal: str | None = _option(_checked(check_choice, ("point", "comma", ".", ",")))
     encoding: str = _option(_text, "utf-8-sig")
-    aliases: Any = _option(lambda name, value: [value], adds=True)  # noqa: RUF009
+    aliases: Any = _option(_as_list, adds=True)  # noqa: RUF009
     diagonal: str | None = _option(_checked(check_choice, ("zero", "keep")))
     measure: str | None = _option(_text)
     window: tuple[float, float] | None = _option(_interval)
@@ -137,7 +191,7 @@ class Options:
     rate: float | None = _option(_checked(check_positive))
     start: float | None = _option(_checked(_check_time))
     time: str | None = _option(_text)
-    onsets: Any = None
+    onsets: Any = _option(_as_given)  # noqa: RUF009
     onset: str | None = _option(_text)
     prefix: str = ""
 
@@ -146,20 +200,31 @@ class Options:
         """Later settings replace earlier ones, or add to them. None leaves an option as it is."""
         known = {option.name: option.metadata for option in fields(cls) if option.name != "prefix"}
         given: dict[str, Any] = {}
-        for name, value in (item for mapping in settings for item in (mapping or {}).items()):
-            check_choice("A reading option", name, known)
-            if value is None:
-                continue
-            if parse := known[name].get("parse"):
-                value = parse(prefix + name, value)
-            adds = name in given and known[name].get("adds")
-            given[name] = given[name] + value if adds else value
+        for mapping in settings:
+            for name, value in (mapping or {}).items():
+                check_choice("A reading option", name, known)
+                if value is None:
+                    continue
+                value = known[name]["parse"](prefix + name, value)
+                if known[name]["adds"] and name in given:
+                    value = given[name] + value
+                given[name] = value
         if "where" in given:
             given["where"] = _all_of(prefix, given["where"])
         return cls(prefix=prefix, **given)
 
+    @property
+    def kind_setting(self) -> str:
+        """The name of the setting that says whether this layer is responses or a matrix."""
+        return self.prefix.replace("_options.", "_") + "kind"
+
+    @property
+    def channels_in_rows(self) -> bool:
+        """Whether ``axes`` says that the first axis runs over the channels."""
+        return self.axes[:1] == ("channel",)
+
     def conditions(self) -> Conditions:
-        """``where`` as each column's allowed values."""
+        """``where`` as each label's allowed values."""
         return dict(self.where or {})
 
     def keeps(self, name: str | None) -> bool:
@@ -167,22 +232,23 @@ class Options:
         return "all" in self.keep or name in self.keep
 
     def refuse(self, names: tuple[str, ...], kind: str) -> None:
-        """An option that would have no effect is a mistake."""
+        """Raise if one of these options is set, since it would have no effect on such a file."""
         for name in names:
             if getattr(self, name) != getattr(Options, name):
                 raise InputError(f"{self.prefix}{name} does not apply to {kind}. Leave it out.")
 
 
 def _all_of(prefix: str, conditions: list[tuple[str, tuple[str, ...]]]) -> Conditions:
-    """For each column, the values that every condition on it allows."""
+    """For each label, the values that every condition on it allows."""
     allowed: Conditions = {}
-    for column, values in conditions:
-        earlier = allowed.get(column, values)
-        allowed[column] = [x for x in values if value_key(x) in map(value_key, earlier)]
-        if not allowed[column]:
+    for label, values in conditions:
+        earlier = allowed.get(label, values)
+        earlier_keys = set(map(value_key, earlier))
+        allowed[label] = [value for value in values if value_key(value) in earlier_keys]
+        if not allowed[label]:
             raise InputError(
-                f"{prefix}where asks for {column}={'|'.join(earlier)} and for "
-                f"{column}={'|'.join(values)}, which no row can meet. A where for both layers "
+                f"{prefix}where asks for {label}={'|'.join(earlier)} and for "
+                f"{label}={'|'.join(values)}, which no row can meet. A where for both layers "
                 "applies beside a layer's own. Give one of them, or write alternatives as a|b."
             )
     return allowed

@@ -1,95 +1,127 @@
 """One layer from one file, or from several that form a population."""
 
+import glob
+import math
 import os
+import re
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from connfit._arrays import Array
 from connfit._checks import check_choice
 from connfit.data import names
 from connfit.data.layer import KINDS, Layer
+from connfit.data.limits import MAX_STIMULI
 from connfit.errors import ConnfitWarning, InputError
-from connfit.io.assembly import grouped_names, renamed
+from connfit.io import guess_arrays, guess_tables, timeseries, tools
+from connfit.io.arrays import check_count, read_array
+from connfit.io.assembly import FileLayer, real_names
 from connfit.io.checks import check_lines
-from connfit.io.containers import CONTAINERS
-from connfit.io.grid import read_grid
-from connfit.io.layouts import read_table
-from connfit.io.lists import check_names, given_names
-from connfit.io.matching import with_names
-from connfit.io.matrices import squared
-from connfit.io.opening import Paths, expanded, opened
-from connfit.io.options import MAX_STIMULI, Options, check_size
-from connfit.io.population import combined
-from connfit.io.recordings.dispatch import read_container
-from connfit.io.recordings.sources import table_recording
+from connfit.io.formats import holds_arrays, opened, read_grid, variables
+from connfit.io.matrices import as_matrix
+from connfit.io.options import Options, check_size
 from connfit.io.table import Table
+from connfit.io.tables import read_table
+from connfit.io.variable import Content, stacked
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+# The parts of a layer, each under the name of its file, its variable or both.
+Parts = dict[str, FileLayer]
 
 
 def read_layer(paths: Paths, kind: str = "responses", **options: Any) -> Layer:
-    """Read one population, with the reading options of ``load_files`` as keywords."""
+    """Read one population, to look at it or to work on it before an analysis.
+
+    Args:
+        paths: A path, a pattern with ``*``, or a list of them.
+        kind: ``responses``, ``similarity`` (inner products) or ``dissimilarity`` (distances).
+        **options: The reading options, as in ``sheet="dff"`` or ``axes=["channel", "stimulus"]``.
+            The manual's page "Reading options" lists them all.
+
+    Returns:
+        The layer. Its ``values`` are trials × stimuli × channels, with NaN where a value is
+        missing; a matrix is repeats × stimuli × stimuli, and holds squared distances. ``stimuli``
+        and ``channels`` are the names in the file's order, and are empty if it gives none.
+        ``groups`` has the animal of each channel, and ``notes`` says what reading did.
+
+    Raises:
+        InputError: If a file cannot be read, or can be read in more than one way. The message
+            names the option that settles it.
+    """
     check_choice("kind", kind, KINDS)
-    reading = with_aliases(Options.of("", options))
-    files = read_files(paths, reading, kind)
-    check_ignored(reading, files.values())
-    layer = combined(files, "auto")
-    issue_warnings(*layer.warnings)
+    layer = read_population(paths, with_aliases(Options.of("", options)), kind)
+    issue_warnings(layer.warnings)
     return layer
 
 
-def issue_warnings(*texts: str) -> list[str]:
-    """Raise each text once as a warning, at the caller of the public function. Return them."""
+def read_population(paths: Paths, options: Options, kind: str) -> FileLayer:
+    """One layer by itself, from options that have been checked."""
+    parts = read_parts(paths, options, kind)
+    check_ignored(options, list(parts.values()))
+    return combined(parts, "auto")
+
+
+def issue_warnings(texts: Iterable[str]) -> None:
+    """Raise each text once as a warning, at the caller of the public function."""
     for text in dict.fromkeys(texts):
         warnings.warn(text, ConnfitWarning, stacklevel=3)
-    return list(dict.fromkeys(texts))
 
 
-def read_files(paths: Paths, options: Options, kind: str) -> dict[str, Layer]:
-    """The parts of a layer, each under the name of its file, its variable or both."""
-    layers: dict[str, Layer] = {}
-    found = expanded(paths)
-    onsets: list[Any] = [None] if options.onsets is None else expanded(options.onsets)
-    if len(onsets) not in (1, len(found)):
+# Finding the files
+
+
+def expanded(paths: Paths) -> list[Path]:
+    """The files that a path, a pattern or a list of them stands for."""
+    entries = paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]
+    files = []
+    for entry in entries:
+        path = os.path.expanduser(str(entry))
+        matches = [] if os.path.exists(path) else sorted(glob.glob(path), key=names.natural)
+        files += [Path(match) for match in matches or [path]]
+    files = tools.main_files(files)
+    if not files or names.duplicates(str(file.resolve()) for file in files):
         raise InputError(
-            f"{options.prefix}onsets names {len(onsets)} files for {len(found)} recordings. Give "
+            "A layer's files must each be listed once, and it has: "
+            f"{names.listed(map(str, files)) or 'none'}."
+        )
+    return files
+
+
+def _file_labels(files: Sequence[Path]) -> list[str]:
+    """A name for each file: its stem or, if stems repeat, its path from their common folder."""
+    stems = [file.stem for file in files]
+    if not names.duplicates(stems):
+        return stems
+    root = os.path.commonpath([file.resolve() for file in files])
+    return [file.resolve().relative_to(root).as_posix() for file in files]
+
+
+def _onsets_of_each(n_files: int, options: Options) -> list[str | None]:
+    if options.onsets is None:
+        return [None] * n_files
+    tables: list[str | None] = [str(path) for path in expanded(options.onsets)]
+    if len(tables) not in (1, n_files):
+        raise InputError(
+            f"{options.prefix}onsets names {len(tables)} files for {n_files} recordings. Give "
             "one for all, or one for each in the same order."
         )
-    labels = [path.stem for path in found]
-    if names.duplicates(labels):
-        root = os.path.commonpath([path.resolve() for path in found])
-        labels = [path.resolve().relative_to(root).as_posix() for path in found]
-    for path, label, own in zip(found, labels, onsets * (len(found) // len(onsets)), strict=True):
-        with opened(path):
-            parts = _read_file(path, replace(options, onsets=own and str(own)), kind)
-            for variable, part in parts.items():
-                key = f"{label}/{variable}" if variable and len(found) > 1 else variable or label
-                layers[key] = _checked(part, options, kind)
-        check_size(f"The layer in {path}", sum(layer.values.size for layer in layers.values()))
-    return layers
+    return tables if len(tables) == n_files else tables * n_files
 
 
-def check_ignored(options: Options, layers: Iterable[Layer], excused: Collection[str] = ()) -> None:
-    """Each entry of ``ignore`` must match something in one of the files that it applies to."""
-    layers = list(layers)
-    found = {*excused, *(name for layer in layers for name in layer.ignored)}
-    if idle := [name for name in options.ignore if name not in found]:
-        first = layers[0]
-        stimuli, channels = (
-            names.listed(x or ["unnamed"]) for x in (first.stimuli, first.channels)
-        )
-        raise InputError(
-            f"{options.prefix}ignore lists {names.listed(idle)}, which matches no column, stimulus "
-            f"or channel. {first.source} has the stimuli {stimuli} and the channels {channels}."
-        )
+# Small tables beside the recordings
 
 
 def two_columns(path: str | Path, options: Options, meaning: str) -> Table:
-    """A small table beside the recordings, such as the aliases or the groups of the stimuli."""
+    """A table such as the aliases or the groups of the stimuli. ``meaning`` names its columns."""
     path = Path(path).expanduser()
     plain = Options(header=True, encoding=options.encoding, prefix=options.prefix)
     with opened(path, tables_only=True):
-        table = Table(read_grid(path, plain)).tidied()
+        table = Table(read_grid(path, plain), 1).tidied()
     if len(table.header) != 2:
         raise InputError(
             f"{path} has {len(table.header)} columns. Give two, under a header: {meaning}."
@@ -107,7 +139,7 @@ def with_aliases(options: Options) -> Options:
 
 def _read_aliases(source: Any, options: Options) -> dict[str, str]:
     if isinstance(source, Mapping):
-        pairs = [(names.clean(a), names.clean(b)) for a, b in source.items()]
+        pairs = [(names.clean(old), names.clean(new)) for old, new in source.items()]
     else:
         table = two_columns(source, options, "a name in the files, and the name to use")
         pairs = list(zip(table.labels(0, False), table.labels(1, False), strict=True))
@@ -116,56 +148,277 @@ def _read_aliases(source: Any, options: Options) -> dict[str, str]:
             pairs.append((table.header[0], table.header[1]))
     aliases: dict[str, str] = {}
     for old, new in pairs:
-        if aliases.setdefault(names.canonical(old), new) != new:
+        earlier = aliases.setdefault(names.canonical(old), new)
+        if earlier != new:
             raise InputError(
-                f"The aliases rename {old!r} to both {aliases[names.canonical(old)]!r} and "
-                f"{new!r}. Put the names in the files first, and the name to use second."
+                f"The aliases rename {old!r} to both {earlier!r} and {new!r}. Put the names in "
+                "the files first, and the name to use second."
             )
     return aliases
 
 
-def _read_file(path: Path, options: Options, kind: str) -> dict[str, Layer]:
+# Reading each file
+
+
+def read_parts(paths: Paths, options: Options, kind: str) -> Parts:
+    """Read and check each file of a layer, or each variable that the options name."""
     if kind == "responses":
         options.refuse(("diagonal", "measure"), "responses")
     else:
         options.refuse(("window", "onsets"), f"a {kind} matrix")
-    if path.suffix.lower() in CONTAINERS:
-        return read_container(path, options, kind)
+    files = expanded(paths)
+    labels, onsets = _file_labels(files), _onsets_of_each(len(files), options)
+    parts: Parts = {}
+    for path, label, own_onsets in zip(files, labels, onsets, strict=True):
+        with opened(path):
+            in_file = _read_file(path, replace(options, onsets=own_onsets), kind)
+        for variable, part in in_file.items():
+            key = f"{label}/{variable}" if variable and len(files) > 1 else variable or label
+            parts[key] = part
+        check_size(f"The layer in {path}", sum(part.values.size for part in parts.values()))
+    return parts
+
+
+def _read_file(path: Path, options: Options, kind: str) -> Parts:
+    """The layer in a file, under the key ""; or a layer for each variable, under its name."""
+    if not holds_arrays(path):
+        return {"": _checked(_read_table(path, options, kind), options, kind)}
+    if layer := tools.read_tool_file(path, options):
+        return {"": _checked(layer, options, kind)}
+    content = variables(path)
+    wanted = guess_arrays.matching_variables(options.variable, content)
+    if len(wanted) < 2:
+        variable = wanted[0] if wanted else None
+        return {"": _read_variable(path, content, replace(options, variable=variable), kind)}
+    if kind != "responses":
+        stack = set(wanted) <= set(content) and stacked([content[name] for name in wanted])
+        if not stack:
+            raise InputError(
+                f"{path} must hold {names.listed(wanted)}, all of one shape. Check the names."
+            )
+        return {"": _read_variable(path, content | {str(options.variable): stack}, options, kind)}
+    # In fly1.dff and fly2.dff, the animal is the struct.
+    fields = {re.sub(r".*(?=[./])", "", name) for name in wanted}
+    shared_field = fields.pop() if len(fields) == 1 else ""
+    return {
+        name.removesuffix(shared_field) or name: _read_variable(
+            path, _without_others(name, wanted, content), replace(options, variable=name), kind
+        )
+        for name in wanted
+    }
+
+
+def _read_table(path: Path, options: Options, kind: str) -> FileLayer:
     options.refuse(("variable",), "a table")
-    table = Table(read_grid(path, options)).tidied(kind != "responses")
+    is_matrix = kind != "responses"
+    grid = read_grid(path, options)
+    table = Table(grid, guess_tables.evident_header(grid)).tidied(is_matrix)
+    if timeseries.is_recording(table):
+        return timeseries.read_table_recording(table)
+    return read_table(table, guess_tables.evident_layout(table), is_matrix)
+
+
+def _read_variable(path: Path, content: Content, options: Options, kind: str) -> FileLayer:
     if options.onsets is not None:
-        layer = table_recording(table)
-        if not (options.channel or options.axes[:1] == ("channel",)):
-            layer.terms = ("stimulus", "column")
-        return {"": layer}
-    return {"": _with_given_names(read_table(table, kind != "responses"), options)}
+        return _checked(timeseries.read_array_recording(path, content, options), options, kind)
+    options.refuse(("sheet", "value", "columns"), f"a {path.suffix} file")
+    options, notes = guess_arrays.evident_options(path, content, options, kind)
+    layer = read_array(path, content, options, kind)
+    layer.notes = notes + layer.notes
+    return _checked(layer, options, kind)
 
 
-def _checked(layer: Layer, options: Options, kind: str) -> Layer:
+def _without_others(name: str, animals: list[str], content: Content) -> Content:
+    """Without the lists of the other animals: fly2.odours and odours_fly2 go with fly2.R."""
+
+    def pieces(variable: str) -> set[str]:
+        return set(re.split("[./_]", variable))
+
+    marks = [pieces(other) - pieces(name) for other in animals]
+    return {
+        key: variable
+        for key, variable in content.items()
+        if not any(mark and mark <= pieces(key) for mark in marks)
+    }
+
+
+def _checked(layer: FileLayer, options: Options, kind: str) -> FileLayer:
+    """What one file or variable gave, once its names and values are fit for use."""
     layer.kind = kind
-    check_names(layer, options)
-    for found in (layer.stimuli, layer.identities or layer.channels, layer.groups):
-        if twins := names.lookalikes(found or ()):
+    source, (_, n_stimuli, n_channels) = layer.source, layer.values.shape
+    for role, given, count in (
+        ("stimulus", layer.stimuli, n_stimuli),
+        ("channel", layer.channels, n_channels),
+    ):
+        if given:
+            check_count(source, f"{role} names", given, count, options)
+        if repeated := names.duplicates(given):
+            raise InputError(
+                f"{source} has duplicate {role} names: {names.listed(repeated)}. Give each its own "
+                "name; trials belong on an axis of their own."
+            )
+    for given in (layer.stimuli, layer.identities or layer.channels, layer.groups or ()):
+        if twins := names.lookalikes(given):
             layer.warnings.append(
-                f"{layer.source}: {names.listed(twins)} differ only by case or punctuation, and "
+                f"{source}: {names.listed(twins)} differ only by case or punctuation, and "
                 "were kept apart. If they are the same, list them in data.aliases."
             )
     if layer.ignored:
-        layer.notes.append(f"{layer.source}: ignored {names.listed(sorted(layer.ignored), 20)}.")
+        layer.notes.append(f"{source}: ignored {names.listed(sorted(layer.ignored), 20)}.")
     if layer.oriented:
-        check_size(layer.source, layer.values.shape[1], MAX_STIMULI, "stimuli")
+        check_size(source, n_stimuli, MAX_STIMULI, "stimuli")
     check_lines(layer, options)
     layer.notes = list(dict.fromkeys(layer.notes))
-    return layer if kind == "responses" else squared(layer, kind, options)
+    return as_matrix(layer, options) if layer.is_matrix else layer
 
 
-def _with_given_names(layer: Layer, options: Options) -> Layer:
-    if stimuli := given_names("stimulus", {}, options):
-        layer = with_names(layer, list(renamed(stimuli, options.aliases, layer.notes)))
-        layer.numbered = False
-    if channels := given_names("channel", {}, options):
-        layer.channels = channels = list(renamed(channels, options.aliases, layer.notes))
-        if layer.groups and len(channels) == len(layer.groups):
-            layer.channels = grouped_names(channels, layer.groups)
-            layer.identities = channels
-    return layer
+def check_ignored(
+    options: Options, parts: Sequence[FileLayer], excused: Collection[str] = ()
+) -> None:
+    """Each entry of ``ignore`` must match something in one of the files that it applies to."""
+    matched = set(excused).union(*(part.ignored for part in parts))
+    idle = [name for name in options.ignore if name not in matched]
+    if idle:
+        first = parts[0]
+        raise InputError(
+            f"{options.prefix}ignore lists {names.listed(idle)}, which matches no column, stimulus "
+            f"or channel. {first.source} has the stimuli "
+            f"{names.listed(first.stimuli or ['unnamed'])} and the channels "
+            f"{names.listed(first.channels or ['unnamed'])}."
+        )
+
+
+# Several files as one layer
+
+
+def combined(parts: Parts, match: str) -> FileLayer:
+    """The parts' channels side by side, each part an animal; or, for matrices, their repeats.
+
+    A trial or a stimulus that one part lacks is NaN there.
+    """
+    layers = list(parts.values())
+    if len(layers) == 1:
+        return layers[0]
+    if match == "auto":
+        layers = without_row_numbers(layers)
+    stimuli, rows = _all_stimuli(layers, match)
+    join = _as_repeats if layers[0].is_matrix else _side_by_side
+    whole = FileLayer(
+        f"{layers[0].source} and {len(layers) - 1} more",
+        join(layers, rows, len(stimuli or rows[0])),
+        stimuli,
+        kind=layers[0].kind,
+        notes=[note for layer in layers for note in layer.notes],
+        warnings=[warning for layer in layers for warning in layer.warnings],
+        oriented=all(layer.oriented for layer in layers),
+        numbered=all(layer.numbered for layer in layers),
+    )
+    for layer, own_rows in zip(layers, rows, strict=True):
+        if layer.stimulus_groups and stimuli:
+            groups = layer.with_names([stimuli[i] for i in own_rows]).stimulus_groups or {}
+            whole.stimulus_groups = groups | (whole.stimulus_groups or {})
+    if not whole.is_matrix:
+        _name_channels(whole, parts)
+    return whole
+
+
+def without_row_numbers(layers: Sequence[FileLayer]) -> list[FileLayer]:
+    """The layers, without names that only number the rows and disagree with the other layers."""
+    named = [layer for layer in layers if layer.stimuli]
+    name_sets = {layer: frozenset(map(names.unpadded, layer.stimuli)) for layer in named}
+    if len(set(name_sets.values())) < 2:
+        return list(layers)
+    real = [name_sets[layer] for layer in named if not layer.numbered]
+    row_numbers = [name_sets[layer] for layer in named if layer.numbered]
+    equally_long = len({len(own) for own in name_sets.values()}) == 1
+    # One layer counts from 0 and another from 1.
+    shifted = equally_long and {0, 1} <= {names.count_start(layer.stimuli) for layer in named}
+    numbers_agree = all(a <= b or b <= a for a in real for b in row_numbers)
+    if real and numbers_agree and not shifted:
+        return list(layers)
+    if (real and shifted) or not equally_long:
+        ranges = " and ".join(
+            f"{layer.source} has {len(layer.stimuli)}, from {layer.stimuli[0]!r} to "
+            f"{layer.stimuli[-1]!r}"
+            for layer in named[:4]
+        )
+        raise InputError(
+            f"The stimuli are numbered differently: {ranges}. Row numbers are not names. Name "
+            "the stimuli; or set data.match=position to pair the rows in order, or "
+            "data.match=exact if equal numbers are the same stimulus."
+        )
+    note = "its row numbers were not taken for names."
+    return [
+        replace(layer.with_note(note), stimuli=()) if layer.numbered else layer for layer in layers
+    ]
+
+
+def _all_stimuli(layers: Sequence[FileLayer], match: str) -> tuple[Sequence[str], list[list[int]]]:
+    """Every stimulus of any file, and the positions of each file's stimuli among them."""
+    if match == "position" or not all(layer.stimuli for layer in layers):
+        counts = [layer.values.shape[1] for layer in layers]
+        partly_named = match != "position" and any(layer.stimuli for layer in layers)
+        if len(set(counts)) > 1 or partly_named:
+            raise InputError(
+                f"{layers[0].source} and the files beside it have {', '.join(map(str, counts))} "
+                "stimuli, and cannot be matched by name. Name the stimuli in all of them, or "
+                "check the axes option."
+            )
+        return layers[0].stimuli, [list(range(count)) for count in counts]
+    position_of: dict[str, int] = {}
+    rows = []
+    for layer in layers:
+        known_as = names.match(list(position_of), layer.stimuli) if match == "auto" else {}
+        own_names = [known_as.get(name, name) for name in layer.stimuli]
+        rows.append([position_of.setdefault(name, len(position_of)) for name in own_names])
+    return list(position_of), rows
+
+
+def _missing_values(*shape: int) -> Array:
+    check_size("The population", math.prod(shape))
+    return np.full(shape, np.nan)
+
+
+def _side_by_side(layers: Sequence[FileLayer], rows: list[list[int]], n_stimuli: int) -> Array:
+    most_trials = max(len(layer.values) for layer in layers)
+    values = _missing_values(most_trials, n_stimuli, sum(x.values.shape[2] for x in layers))
+    start = 0
+    for layer, own_rows in zip(layers, rows, strict=True):
+        n_trials, _, n_channels = layer.values.shape
+        values[:n_trials, own_rows, start : start + n_channels] = layer.values
+        start += n_channels
+    return values
+
+
+def _as_repeats(layers: Sequence[FileLayer], rows: list[list[int]], n_stimuli: int) -> Array:
+    values = _missing_values(sum(len(layer.values) for layer in layers), n_stimuli, n_stimuli)
+    start = 0
+    for layer, own_rows in zip(layers, rows, strict=True):
+        repeats = range(start, start + len(layer.values))
+        values[np.ix_(repeats, own_rows, own_rows)] = layer.values
+        start = repeats.stop
+    return values
+
+
+def _name_channels(whole: FileLayer, parts: Parts) -> None:
+    """Each part is an animal, unless it names animals of its own."""
+    channels: list[str] = []
+    groups: list[str] = []
+    identities = []
+    for label, part in parts.items():
+        n_channels = part.values.shape[2]
+        channels += [f"{label}/{name}" for name in part.channels or range(1, n_channels + 1)]
+        groups += part.groups or [label] * n_channels
+        identities.append(part.identities if part.groups else real_names(part.channels))
+    whole.groups = groups
+    if any(part.channels for part in parts.values()):
+        whole.channels = channels
+    if all(identities):
+        whole.identities = [name for own in identities for name in own or ()]
+    in_several = names.duplicates(group for part in parts.values() for group in part.group_names)
+    serial = sorted(group for group in in_several if names.are_serial([group]))
+    if serial:
+        whole.warnings.append(
+            f"{whole.source}: the animals {names.listed(serial)} occur in several files, "
+            "and are taken to be the same in all. If they are not, give them different names."
+        )

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 
 from connfit._arrays import Array, Index
-from connfit.data.layer import Layer
 from connfit.data.names import duplicates, listed
 from connfit.errors import InputError
-from connfit.io.assembly import Labels, assembled, joined
-from connfit.io.lists import NAME, label, select
+from connfit.io.arrays import NAME, label, select
+from connfit.io.assembly import FileLayer, Labels, assembled, joined
 from connfit.io.onsets import column_notes, onset_column, onset_times, side_table, stimulus_columns
 from connfit.io.options import Options
 from connfit.io.spikes import Unit, spike_responses
@@ -73,7 +72,7 @@ def trains_by_code(times: Array, codes: Index) -> SpikeTrains:
     return SpikeTrains(lambda positions: (Unit(trains[i]) for i in positions))
 
 
-def cut(recording: Recording, options: Options, events: Table | None = None) -> Layer:
+def cut(recording: Recording, options: Options, events: Table | None = None) -> FileLayer:
     """The response of each channel to each onset, as trials × stimuli × channels.
 
     Args:
@@ -89,9 +88,9 @@ def cut(recording: Recording, options: Options, events: Table | None = None) -> 
     stimuli = [events.texts(i) for i in stimulus]
     ignored = _drop_ignored(events, stimuli, options)
     ignored |= _drop_ignored(channels, _channel_handles(channels, stimuli[0]), options)
-    n_recorded = len(channels.grid.cells) - 1
-    if len(channels.cells) < n_recorded:
-        notes.append(f"{source}: kept {len(channels.cells)} of {n_recorded} channels.")
+    n_recorded = channels.n_rows_read
+    if channels.n_rows < n_recorded:
+        notes.append(f"{source}: kept {channels.n_rows} of {n_recorded} channels.")
 
     onsets = onset_times(events, onset, recording.clock)
     # A trial that was given up may have neither an onset nor a stimulus.

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from connfit.data.layer import Layer
-from connfit.io.containers import variables
-from connfit.io.lists import Content
+from connfit.io.assembly import FileLayer
+from connfit.io.formats import variables
 from connfit.io.options import Options
 from connfit.io.recording import cut
 from connfit.io.timeseries import array_recording
+from connfit.io.variable import Content
 
 TRACES = ("F", "Fneu", "spks", "F_chan2", "Fneu_chan2")
 
@@ -22,7 +22,7 @@ def is_suite2p(path: Path, content: Content) -> bool:
     return {"F", "iscell"} <= content.keys()
 
 
-def read_suite2p(path: Path, content: Content, options: Options) -> Layer:
+def read_suite2p(path: Path, content: Content, options: Options) -> FileLayer:
     """The responses of the ROIs that suite2p, or its user, took for cells."""
     name = options.variable or (path.stem if path.suffix == ".npy" else "F")
     notes = [f"{path}: read suite2p's {name} as it is, with no neuropil subtracted."]
@@ -53,7 +53,7 @@ def read_suite2p(path: Path, content: Content, options: Options) -> Layer:
     return cut(recording, options)
 
 
-def read_without_verdicts(path: Path, content: Content, options: Options) -> Layer:
+def read_without_verdicts(path: Path, content: Content, options: Options) -> FileLayer:
     """The responses of all ROIs, in a file such as F.npy that was taken out of its folder."""
     options = replace(options, axes=options.axes or ("channel", "time"))
     recording = array_recording(path, content, options)

@@ -8,20 +8,28 @@ import numpy as np
 import pandas as pd
 
 from connfit._arrays import Index
-from connfit.data.layer import Layer
 from connfit.data.names import canonical, natural, suggests
 from connfit.errors import InputError
-from connfit.io.arrays import chosen, clock_of, described, sliced
-from connfit.io.columns import leave_out, read_labels, response_columns, responses
-from connfit.io.lists import NAME, Content, axis_lists, axis_table, check_count, given_names
+from connfit.io.arrays import (
+    NAME,
+    axis_lists,
+    axis_table,
+    check_count,
+    clock_of,
+    described,
+    given_names,
+    sliced,
+)
+from connfit.io.assembly import FileLayer
+from connfit.io.guess_arrays import evident_variable
+from connfit.io.guess_tables import response_columns
 from connfit.io.options import Options, check_size
 from connfit.io.recording import Recording, SpikeTrains, Traces, cut, trains_by_code
 from connfit.io.spikes import Unit
 from connfit.io.table import Table
+from connfit.io.tables import Roles, leave_out, read_labels, responses
+from connfit.io.variable import Content
 from connfit.io.windows import Clock
-
-# For each role, such as ``channel``, the places in a table that hold its labels.
-Roles = dict[str, list[int]]
 
 
 def is_recording(table: Table) -> bool:
@@ -29,7 +37,7 @@ def is_recording(table: Table) -> bool:
     return table.options.onsets is not None
 
 
-def read_table_recording(table: Table) -> Layer:
+def read_table_recording(table: Table) -> FileLayer:
     """The responses in a table with a row for each sample, channel, value or spike."""
     options = table.options
     # The aliases are applied once, when the recording is cut.
@@ -81,7 +89,7 @@ def _roles(table: Table) -> Roles:
         if len(headed) == 1:
             roles["time"] = headed
     if not roles["channel"]:
-        header_rows = range(-len(table.top.levels), 0)
+        header_rows = table.levels
         roles["channel"] = [i for i in header_rows if i not in roles["channel_group"]]
     return roles
 
@@ -93,7 +101,7 @@ def _wide_recording(table: Table, roles: Roles, filters: list[int]) -> Recording
         raise InputError(f"For a trace, {prefix}axes is [time,channel] or [channel,time].")
     in_rows = options.axes == ("channel", "time")
     if in_rows and not options.channel:
-        starts_with_text = table.grid.numbers(table.cells[:, 0]) is None
+        starts_with_text = table.numbers(0) is None
         roles["channel"] = [0] if starts_with_text else []
     label_places = [place for places in roles.values() for place in places]
     columns = response_columns(table, [*filters, *label_places])
@@ -142,7 +150,7 @@ def _long_recording(table: Table, roles: Roles) -> Recording:
     channels, codes = _channels_of_rows(
         source, labels.channel[:, 0], _flat(labels.channel_group), options
     )
-    n_channels = len(channels.cells)
+    n_channels = channels.n_rows
     sample_times, samples = np.unique(times, return_inverse=True)
     if options.value is None:
         if len(sample_times) * n_channels == len(times) and n_channels > 1:
@@ -180,7 +188,7 @@ def _channels_of_rows(
     return axis_table(source, len(pairs), options, columns), np.argsort(order)[codes]
 
 
-def read_array_recording(path: Path, content: Content, options: Options) -> Layer:
+def read_array_recording(path: Path, content: Content, options: Options) -> FileLayer:
     """The responses in an array of traces or of spike times."""
     return cut(array_recording(path, content, options), options)
 
@@ -194,7 +202,7 @@ def array_recording(
         about_channels: columns with an entry for each channel, beside the lists in the file.
     """
     options.refuse(("value", "columns"), f"a {path.suffix} file")
-    name, axes, prefix = chosen(path, content, options), options.axes, options.prefix
+    name, axes, prefix = evident_variable(path, content, options), options.axes, options.prefix
     source, variable = described(path, content, name), content[name]
     roles = sorted(axis for axis in axes if not axis.isdigit())
     names = given_names("channel", content, options)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from connfit.data.layer import Layer
 from connfit.io import kilosort, nwb, suite2p
-from connfit.io.containers import variables
+from connfit.io.assembly import FileLayer
+from connfit.io.formats import variables
 from connfit.io.options import Options
 
 
@@ -31,7 +31,7 @@ def tool_name(path: Path) -> str | None:
     return None
 
 
-def read_tool_file(path: Path, options: Options) -> Layer | None:
+def read_tool_file(path: Path, options: Options) -> FileLayer | None:
     """The responses in a tool's file, or None if it is to be read as a plain file of arrays."""
     if kilosort.is_kilosort(path) and not options.axes:
         return kilosort.read_kilosort(path, options)

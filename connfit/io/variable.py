@@ -1,4 +1,4 @@
-"""One variable of a file of arrays, described without being read."""
+"""What every format of arrays gives: variables, described without being read."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-_KINDS = {"O": "pickled objects", "c": "complex numbers"}
-_KINDS |= dict.fromkeys("biuf", "numbers") | dict.fromkeys("US", "text")
-
 
 @dataclass(frozen=True)
 class Variable:
-    """
+    """One named array in a file.
+
     Attributes:
         kind: ``numbers``, ``text``, or else what it is that connfit cannot read.
+        load: reads it whole.
         on_disk: opens it as an array whose slices are read on demand, if the format allows.
         derived: true for another view of the file's data: a link, or a padded cell array.
         uneven: the axis along which the elements of a cell array were padded with NaN.
@@ -33,28 +32,43 @@ class Variable:
         return math.prod(self.shape)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether connfit can load it."""
+        return self.kind in ("numbers", "text")
+
+    @property
     def is_vector(self) -> bool:
-        return self.size == max(self.shape, default=0) > 1
+        """Whether just one of its axes is longer than 1."""
+        return self.size > 1 and self.size == max(self.shape)
 
     @property
     def is_array(self) -> bool:
-        return self.kind == "numbers" and sum(n > 1 for n in self.shape) > 1
-
-    @property
-    def is_plain(self) -> bool:
-        return self.kind in ("numbers", "text")
+        """Whether it holds numbers on two or more axes, as responses do."""
+        return self.kind == "numbers" and sum(length > 1 for length in self.shape) > 1
 
     def is_list_of(self, count: int) -> bool:
-        return self.is_plain and self.size == max(self.shape, default=1) == count
+        """Whether it has a number or a text for each of so many things."""
+        return self.is_plain and self.size == count == max(self.shape, default=1)
+
+
+# A file's variables by their names, such as ``s.dff`` or ``day 1/dff``.
+Content = dict[str, Variable]
 
 
 def kind_of(dtype: Any) -> str:
-    return _KINDS.get(dtype.kind, "records")
+    """The ``kind`` of a variable that has this NumPy type."""
+    if dtype.kind in "biuf":
+        return "numbers"
+    if dtype.kind in "US":
+        return "text"
+    return {"O": "pickled objects", "c": "complex numbers"}.get(dtype.kind, "records")
 
 
 def stacked(members: Sequence[Variable]) -> Variable | None:
-    """Variables of one shape and kind, along a new first axis."""
-    if len({(x.shape, x.kind) for x in members}) != 1 or not members[0].is_plain:
+    """Variables along a new first axis; None unless they have one shape and kind."""
+    first = members[0]
+    alike = all((member.shape, member.kind) == (first.shape, first.kind) for member in members)
+    if not (alike and first.is_plain):
         return None
-    shape = (len(members), *members[0].shape)
-    return Variable(shape, members[0].kind, lambda: np.stack([x.load() for x in members]))
+    shape = (len(members), *first.shape)
+    return Variable(shape, first.kind, lambda: np.stack([member.load() for member in members]))

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from connfit import InputError
-from connfit.data.layer import Layer
+from connfit.io.assembly import FileLayer
 from connfit.io.checks import check_lines
 from connfit.io.options import Options
 
@@ -65,7 +65,7 @@ def verdict(values):
         [f"{side}{chr(0x4E00 + i)}" for i in range(n)]
         for side, n in zip("sc", values.shape, strict=True)
     ]
-    layer = Layer("table", values[None].astype(float), *names)
+    layer = FileLayer("table", values[None].astype(float), *names)
     try:
         check_lines(layer, Options())
     except InputError:

@@ -174,7 +174,8 @@ def test_an_object_nested_in_a_struct_or_cell_is_not_numbers(tmp_path):
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
     layer = read_layer(path)
-    assert (layer.stimuli, layer.values[0].tolist()) == (None, CUBE[0].tolist())
+    assert not layer.stimuli
+    np.testing.assert_array_equal(layer.values[0], CUBE[0])
     for name in ("s.odour_id", "s.notes.1"):
         with pytest.raises(InputError, match="MATLAB object"):
             read_layer(path, variable=name)
@@ -244,7 +245,7 @@ def test_what_is_large_or_damaged_hides_nothing_in_version_73(tmp_path, group):
         add_cell(group + "broken", [h5py.Reference()])
     layer = read_layer(path, variable=group.replace("/", ".") + "R")
     assert (layer.stimuli, layer.values[0].tolist()) == (names, CUBE[0].tolist())
-    for name, message in (("broken", "unreadable"), ("raw", "over the limit")):
+    for name, message in (("broken", "unreadable"), ("raw", "the limit is")):
         with pytest.raises(InputError, match=message):
             read_layer(
                 path, variable=group.replace("/", ".") + name, axes=["trial", "stimulus", "channel"]

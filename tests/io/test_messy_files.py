@@ -231,7 +231,7 @@ def test_what_is_too_large_is_refused_before_it_is_read(tmp_path):
         "stimulus,channel,value\n" + "".join(f"s{i},c{i},1\n" for i in range(20_000))
     )
     for name in ("a.h5", "a.npy", "a.csv", "long.csv"):
-        with pytest.raises(InputError, match="over the limit"):
+        with pytest.raises(InputError, match="the limit is"):
             read_layer(tmp_path / name)
 
 

@@ -1,0 +1,356 @@
+"""The guesser, for files of arrays: it proposes the options that ``arrays`` then follows.
+
+``evident_options`` fills in only what the file leaves beyond doubt, and asks about the rest. Every
+reading goes through it. ``proposals`` goes on to what is merely likely, for ``connfit inspect``,
+which shows the user each guess.
+"""
+
+import fnmatch
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from connfit.data.names import duplicates, listed, natural, suggests, words
+from connfit.errors import InputError
+from connfit.io import arrays, matrices, rsatoolbox
+from connfit.io.options import ROWS_AS_STIMULI, Options, Proposal
+from connfit.io.variable import Content
+
+_MOST_PROPOSALS = 6
+_LONG_AXIS = 1000  # an axis longer than this, and far longer than the other, may be time
+_MOST_COMPARED = 10**8  # a larger array is not loaded only to see whether it is symmetric
+
+
+def evident_options(
+    path: Path, content: Content, options: Options, kind: str
+) -> tuple[Options, list[str]]:
+    """The options with the variable, its axes and its lists of names filled in; and notes."""
+    name = evident_variable(path, content, options, kind)
+    source = arrays.described(path, content, name)
+    if _lists_pairs(name, content, kind) and kind != "dissimilarity" and not options.axes:
+        raise InputError(f"{source} lists distances. Set {options.kind_setting}=dissimilarity.")
+    axes = options.axes or _evident_axes(name, content, options, kind)
+    options = replace(options, variable=name, axes=axes)
+    if kind == "dissimilarity" and not options.measure:
+        options = replace(options, measure=rsatoolbox.stated_measure(content))
+    if "time" in axes and rsatoolbox.TIMES in content and not (options.time or options.rate):
+        options = replace(options, time=rsatoolbox.TIMES)
+
+    variable, roles = arrays.with_roles(source, content[name], options)
+    if len(roles) != len(variable.shape) or not {"stimulus", "channel"} <= set(roles):
+        # The reader explains what is wrong with the axes.
+        return options, []
+    n_stimuli, n_channels = (variable.shape[roles.index(x)] for x in ("stimulus", "channel"))
+    # A list of some length can label only one axis, unless both are of that length.
+    one_axis = kind != "responses" or n_stimuli != n_channels
+    notes = []
+    if not options.stimulus and options.stimulus_names is None:
+        if names := _stimulus_list(source, content, n_stimuli, one_axis, options):
+            options = replace(options, stimulus_names=names)
+            notes.append(f"{source}: took the stimulus names from {names!r}.")
+        else:
+            notes += _unreadable_names(source, content)
+    if kind == "responses" and not options.channel and options.channel_names is None:
+        names = _evident_list("channel", content, n_channels, one_axis)
+        if names and (options.channel_group or not _has_repeats(content, names, "channel")):
+            options = replace(options, channel_names=names)
+            notes.append(f"{source}: took the channel names from {names!r}.")
+    return options, notes
+
+
+# Which variable
+
+
+def matching_variables(patterns: str | None, content: Content) -> list[str]:
+    """The arrays that names or patterns, joined by bars, stand for. A miss stands for itself."""
+    if not patterns:
+        return []
+    candidates = sorted((name for name in content if content[name].is_array), key=natural)
+    names = []
+    for pattern in patterns.split("|"):
+        pattern = pattern.lstrip("/")
+        if pattern in content:
+            names.append(pattern)
+        else:
+            names += fnmatch.filter(candidates, pattern) or [pattern]
+    return list(dict.fromkeys(names))
+
+
+def evident_variable(
+    path: Path, content: Content, options: Options, kind: str = "responses"
+) -> str:
+    """The variable that the options name, or else the file's only array."""
+    candidates = [name for name in content if content[name].is_array]
+    if kind != "responses":
+        square = [name for name in candidates if duplicates(map(str, content[name].shape))]
+        candidates = square or candidates
+    name = options.variable.lstrip("/") if options.variable else _only_array(candidates, content)
+    if name and name in content and arrays.readable(name, content[name]).kind == "numbers":
+        return name
+    problem = f"no variable {name!r} that holds numbers" if name else "no single array of responses"
+    raise InputError(
+        f"{path} has {problem}. Set {options.prefix}variable to one of: "
+        f"{listed(candidates or content, 20)}. `connfit inspect` shows them all."
+    )
+
+
+def _only_array(candidates: list[str], content: Content) -> str | None:
+    if name := rsatoolbox.main_variable(content):
+        return name
+    wholes = _without_elements(candidates)
+    stored = [name for name in candidates if not content[name].derived]
+    has_padded_cells = any(content[name].uneven and len(content[name].shape) > 2 for name in wholes)
+    if has_padded_cells and len(wholes) == 1:
+        return wholes[0]
+    numeric = [name for name in content if content[name].kind == "numbers"]
+    # A lone variable that cannot be read is chosen too, so that the error says what it holds.
+    for choices in (stored or wholes, numeric or list(content)):
+        if len(choices) == 1:
+            return choices[0]
+    return None
+
+
+def _without_elements(names: list[str]) -> list[str]:
+    """The elements of a cell array, such as ``R.1``, count as one with the padded whole."""
+    present = set(names)
+    return [name for name in names if name.rpartition(".")[0] not in present]
+
+
+# Which axes
+
+
+def _lists_pairs(name: str, content: Content, kind: str) -> bool:
+    """Whether a variable lists each pair of stimuli once, in one row for each repeat."""
+    variable = content[name]
+    if name == rsatoolbox.DISSIMILARITIES == rsatoolbox.main_variable(content):
+        return len(variable.shape) <= 2
+    if kind != "dissimilarity":
+        return False
+    if len(variable.shape) == 2 and not variable.is_vector:
+        n_rows, n_columns = variable.shape
+        return n_rows != n_columns and matrices.n_from_pairs(n_columns) is not None
+    return variable.is_vector
+
+
+def _evident_axes(name: str, content: Content, options: Options, kind: str) -> tuple[str, ...]:
+    """The axes, where the file's form or its names leave only one reading; else nothing."""
+    variable = content[name]
+    shape = variable.shape
+    if _lists_pairs(name, content, kind):
+        if variable.is_vector:
+            return tuple("pair" if length > 1 else "0" for length in shape)
+        return ("trial", "pair")
+    if name == rsatoolbox.MEASUREMENTS == rsatoolbox.main_variable(content):
+        return ("stimulus", "channel", "time")[: len(shape)]
+    n_named = _count_named_stimuli(content, options)
+    # A cell array with an element for each stimulus is uneven along the trials.
+    if variable.uneven and len(shape) == 3 and shape[0] == n_named:
+        if variable.uneven == 1 and shape[2] != n_named:
+            return ("stimulus", "trial", "channel")
+        if variable.uneven == 2 and shape[1] != n_named:
+            return ("stimulus", "channel", "trial")
+    if kind != "responses" and (axes := _square_axes(shape)):
+        return axes
+    if len(shape) == 2 and shape.count(n_named) == 1:
+        return ("stimulus", "channel") if shape[0] == n_named else ("channel", "stimulus")
+    return ()
+
+
+def _square_axes(shape: tuple[int, ...]) -> tuple[str, ...]:
+    """The axes of a matrix or a stack of them, if just two axes are equally long."""
+    if len(shape) not in (2, 3) or len(set(shape)) != len(shape) - 1:
+        return ()
+    return tuple("stimulus" if shape.count(length) == 2 else "trial" for length in shape)
+
+
+def _count_named_stimuli(content: Content, options: Options) -> int:
+    """How many stimuli the options, or the one list that is called so, name; else 0."""
+    if names := arrays.given_names("stimulus", content, options):
+        return len(names)
+    lists = list(options.stimulus[:1]) or [
+        name
+        for name, variable in _name_lists(content).items()
+        if variable.kind == "text" and suggests(name, "stimulus")
+    ]
+    return content[lists[0]].size if len(lists) == 1 and lists[0] in content else 0
+
+
+# Which lists of names
+
+
+def _name_lists(content: Content) -> Content:
+    """The variables that may name an axis: text, or numbers under a name such as stimulus_id."""
+    stored_forms = {(x.shape, x.kind) for x in content.values() if not x.derived}
+    lists = {}
+    for name, variable in content.items():
+        is_copy = variable.derived and (variable.shape, variable.kind) in stored_forms
+        if not variable.is_vector or is_copy or name.endswith("_descriptors/index"):
+            continue
+        called_so = suggests(name.rpartition("/")[2], "stimulus")
+        describes_stimuli = rsatoolbox.labelled_axis(name) == "stimulus"
+        numbers_trials = suggests(name.removesuffix("s"), "trial")
+        if variable.kind == "text" or called_so or (describes_stimuli and not numbers_trials):
+            lists[name] = variable
+    return lists
+
+
+def _fitting_lists(role: str, content: Content, count: int) -> list[str]:
+    """The lists that may name ``count`` stimuli or channels. Those called so take precedence."""
+    other_role = "channel" if role == "stimulus" else "stimulus"
+    fitting = [
+        name
+        for name, variable in _name_lists(content).items()
+        if variable.size == count
+        and rsatoolbox.labelled_axis(name) in (None, role)
+        and (suggests(name, role) or not suggests(name, other_role))
+    ]
+    called_so = [
+        name for name in fitting if suggests(name, role) or name.endswith("descriptors/conds")
+    ]
+    return called_so or fitting
+
+
+def _evident_list(role: str, content: Content, count: int, one_axis: bool) -> str | None:
+    """The one list that fits an axis, if it cannot belong to the other."""
+    fitting = _fitting_lists(role, content, count)
+    if len(fitting) != 1 or not content[fitting[0]].is_plain:
+        return None
+    (name,) = fitting
+    return name if one_axis or suggests(name, role) or rsatoolbox.labelled_axis(name) else None
+
+
+def _has_repeats(content: Content, name: str, role: str) -> bool:
+    return bool(duplicates(arrays.as_names(content[name].load(), role)))
+
+
+def _stimulus_list(
+    source: str, content: Content, count: int, one_axis: bool, options: Options
+) -> str | None:
+    """Names in the file must not be passed over, or stimuli would be matched by position."""
+    if name := _evident_list("stimulus", content, count, one_axis):
+        # Repeated names are trials only if the list is clearly one of stimuli.
+        is_clear = rsatoolbox.labelled_axis(name) or suggests(name, "stimulus", "label")
+        if is_clear or not _has_repeats(content, name, "stimulus"):
+            return name
+    if fitting := _fitting_lists("stimulus", content, count):
+        arrays.readable(fitting[0], content[fitting[0]])
+        raise InputError(
+            f"{source}: it is unclear whether {listed(fitting)} names the stimuli. Set "
+            f"{options.prefix}stimulus_names to the variable that does, or to a list."
+        )
+    return None
+
+
+def _unreadable_names(source: str, content: Content) -> list[str]:
+    return [
+        f"{source}: {name!r} may name the stimuli, but is {variable.kind}, which connfit cannot "
+        "read. Save it with cellstr to match the stimuli by name."
+        for name, variable in content.items()
+        if "MATLAB" in variable.kind and suggests(name, "stimulus")
+    ]
+
+
+# What is only likely
+
+
+def proposals(content: Content, options: Options) -> list[Proposal]:
+    """A likely reading of each of the file's largest arrays, or of the one that is asked for."""
+    names = matching_variables(options.variable, content)[:1]
+    if not names or names[0] not in content:
+        names = [
+            name
+            for name in content
+            if (content[name].is_array or _seems_pairs(name, content))
+            and "descriptors/" not in name
+        ]
+        names = sorted(_without_elements(names), key=lambda name: -content[name].size)
+    return [_proposal(name, content, options) for name in names[:_MOST_PROPOSALS]]
+
+
+def _seems_pairs(name: str, content: Content) -> bool:
+    """Whether its form fits a condensed matrix, and its name or the names beside it agree."""
+    variable = content[name]
+    if variable.kind != "numbers" or not _lists_pairs(name, content, "dissimilarity"):
+        return False
+    n_pairs = variable.size if variable.is_vector else variable.shape[-1]
+    n_stimuli = matrices.n_from_pairs(n_pairs)
+    if n_stimuli is None:
+        return False
+    own_words = words(name.rpartition(".")[2])
+    called_so = any(word.startswith(("rdm", "dist", "pdist", "dissim")) for word in own_words)
+    list_lengths = {other.size for other in _name_lists(content).values()}
+    names_fit = n_stimuli in list_lengths and variable.shape[-1] not in list_lengths
+    return called_so or names_fit or (variable.is_vector and len(content) == 1)
+
+
+def _proposal(name: str, content: Content, options: Options) -> Proposal:
+    shape = content[name].shape
+    proposal = Proposal({"variable": name} if len(content) > 1 else {})
+    if _seems_pairs(name, content):
+        proposal.kind = "dissimilarity"
+        if not (options.measure or rsatoolbox.stated_measure(content)):
+            proposal.caveats.append(
+                "Check this guess: the distances are squared. If they are plain, add "
+                "measure=euclidean."
+            )
+    elif options.onsets or "time" in options.axes:
+        if len(shape) == 2 and not options.axes:
+            time_first = shape[0] > shape[1]
+            proposal.options["axes"] = ["time", "channel"] if time_first else ["channel", "time"]
+            proposal.caveats.append("Check this guess: the longer axis is time.")
+        proposal.add_window(options)
+    elif kind := _kind_if_symmetric(name, content):
+        proposal.kind = kind
+        proposal.options["axes"] = list(_square_axes(shape))
+    elif name == rsatoolbox.MEASUREMENTS and not options.axes:
+        if len(shape) == 3:
+            proposal.add_window(options)
+    elif not options.axes and len(shape) in (2, 3):
+        _propose_axes(proposal, name, content)
+    return proposal
+
+
+def _kind_if_symmetric(name: str, content: Content) -> str | None:
+    """Whether a variable seems to hold similarities or dissimilarities; None if neither."""
+    variable = content[name]
+    axes = _square_axes(variable.shape)
+    if not axes or variable.size >= _MOST_COMPARED:
+        return None
+    stimulus_axes = [i for i, axis in enumerate(axes) if axis == "stimulus"]
+    values = np.moveaxis(variable.load(), stimulus_axes, [-2, -1])
+    if not np.allclose(values, values.swapaxes(-1, -2), equal_nan=True):
+        return None
+    return matrices.likely_kind(values)
+
+
+def _propose_axes(proposal: Proposal, name: str, content: Content) -> None:
+    """An axis takes the role of a list of names that fits it alone. Trials are the shortest."""
+    shape, uneven = content[name].shape, content[name].uneven
+    axes = [""] * len(shape)
+    if uneven and len(shape) == 3:
+        axes[uneven] = "trial"
+    for role in ("stimulus", "channel"):
+        for list_name, names in _name_lists(content).items():
+            fits = [i for i, length in enumerate(shape) if length == names.size and not axes[i]]
+            if suggests(list_name, role) and len(fits) == 1 and role not in axes:
+                axes[fits[0]] = role
+                proposal.options[f"{role}_names"] = list_name
+    if len(shape) == 2 and "stimulus" not in axes and max(shape) > max(_LONG_AXIS, 5 * min(shape)):
+        proposal.doubt = (
+            f"If the long axis of {name} is time, add onsets=FILE and rate=SAMPLES_PER_SECOND. If "
+            "it is channels, add axes=[stimulus,channel] or axes=[channel,stimulus]."
+        )
+    if len(shape) == 3 and not {"trial", "stimulus"} <= set(axes):
+        if "trial" not in axes:
+            unknown = [i for i, axis in enumerate(axes) if not axis]
+            axes[min(unknown, key=lambda i: shape[i])] = "trial"
+        proposal.caveats.append(
+            "Check the axes: the file does not say what they all are. If the one called trial is "
+            "not, write time there, or a number to pick one place on it."
+        )
+    if any(axes):
+        spare = (role for role in ("stimulus", "channel") if role not in axes)
+        proposal.options["axes"] = [axis or next(spare) for axis in axes]
+    else:
+        proposal.caveats.append(ROWS_AS_STIMULI)

@@ -1,1 +1,0 @@
-"""What ``connfit inspect`` guesses about a file. Loading never uses any of it."""
