@@ -4,7 +4,10 @@ from typing import Any
 
 from connfit.errors import InputError
 
-MODEL_FORMAT = 1
+# Format 2 can hold an adjusted input, and its pipelines predict responses. A release that reads
+# only format 1 would ignore both, and give other numbers.
+MODEL_FORMAT = 2
+STAMP = "_connfit_format"
 
 
 class Versioned:
@@ -12,14 +15,14 @@ class Versioned:
 
     def __getstate__(self) -> dict[str, Any]:
         state: Any = super().__getstate__()
-        return {**state, "_connfit_format": MODEL_FORMAT}
+        return {**state, STAMP: MODEL_FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        stored_format = state.pop("_connfit_format", None)
-        if stored_format != MODEL_FORMAT:
+        stored_format = state.pop(STAMP, None)
+        if stored_format not in range(1, MODEL_FORMAT + 1):
             raise InputError(
                 f"This model is stored in format {stored_format}, and this release reads "
-                f"format {MODEL_FORMAT}. Upgrade connfit."
+                f"formats up to {MODEL_FORMAT}. Upgrade connfit."
             )
         super().__setstate__(state)  # type: ignore[misc]

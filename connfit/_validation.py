@@ -157,10 +157,14 @@ def both_name_columns(X: Any, y: Any) -> bool:
     return all(named) or (any(named) and set(X.columns) == set(y.columns))
 
 
-def in_column_order(X: Any, y: Any) -> Any:
-    """y with its columns in the order of X's, if both name them."""
+def in_column_order(X: Any, y: Any) -> tuple[Any, Index | None]:
+    """y with its columns in the order of X's, if both name them.
+
+    Returns:
+        That y; and the index that puts its columns back, or None if they were not matched.
+    """
     if not both_name_columns(X, y):
-        return y
+        return y, None
     input_names = _distinct_names("X", X)
     output_names = _distinct_names("y", y)
     gaps = []
@@ -174,7 +178,8 @@ def in_column_order(X: Any, y: Any) -> Any:
             "have or, to match them by position, pass y.to_numpy()."
         )
     position = {name: column for column, name in enumerate(output_names)}
-    return y.iloc[:, [position[name] for name in input_names]]
+    columns = [position[name] for name in input_names]
+    return y.iloc[:, columns], np.argsort(columns)
 
 
 def _distinct_names(argument: str, frame: Any) -> list[str]:

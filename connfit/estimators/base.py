@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from connfit import _validation as checks
@@ -53,11 +54,25 @@ class SupervisedTransformer(Versioned, OneToOneFeatureMixin, TransformerMixin, B
         return tags
 
 
+def _is_fitted_to_responses(model: Any) -> bool:
+    if target_of(model) != "responses":
+        raise AttributeError(
+            "A model with target='precomputed' is fitted to a similarity matrix, so it has no "
+            "output channels to predict. Use predict_similarity, or fit it to responses."
+        )
+    return True
+
+
 class CircuitModel(SupervisedTransformer):
-    """A subclass has a ``scale_target`` parameter, a ``circuit``, and a ``fit`` that sets
-    ``loss_``. It may replace ``_apply`` and ``_similarity`` by quicker or more exact forms."""
+    """What every circuit offers, once it is fitted.
+
+    A subclass has a ``scale_target`` parameter, a ``fit`` that sets ``loss_``, a ``circuit`` and
+    ``_responses``. It may replace ``_apply`` and ``_similarity`` by quicker or more exact forms.
+    """
 
     scale_target: bool
+    # Whether y was a vector. The class's value serves a model that was stored without it.
+    _target_is_vector = False
 
     def circuit(self) -> Circuit:
         """The fitted Z, as a diagonal plus rank-1 terms, which needs no N × N array."""
@@ -80,6 +95,23 @@ class CircuitModel(SupervisedTransformer):
         """
         return self._apply(self._new_inputs(X))
 
+    @available_if(_is_fitted_to_responses)
+    def predict(self, X: Any) -> Array:
+        """Predict the output's responses. A model fitted to a similarity matrix cannot.
+
+        Similarity fixes a circuit only up to a rotation of its output. So the free, diagonal and
+        low-rank models also fit the rotation that takes X Zᵀ nearest to y on the training
+        stimuli. The posterior and matched models predict responses by themselves.
+
+        Args:
+            X: stimuli × input channels.
+
+        Returns:
+            Stimuli × output channels, in the units and the order of the y given to ``fit``.
+        """
+        responses = self._responses(self._new_inputs(X))
+        return responses[:, 0] if self._target_is_vector else responses
+
     def predict_similarity(self, X: Any, X2: Any = None) -> Array:
         """Predict the output's similarity for pairs of stimuli.
 
@@ -96,6 +128,8 @@ class CircuitModel(SupervisedTransformer):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Score the predicted similarity of at least three stimuli.
+
+        To score the predicted responses instead, give scikit-learn ``scoring="r2"``.
 
         Args:
             X: stimuli × input channels.
@@ -126,6 +160,10 @@ class CircuitModel(SupervisedTransformer):
         """``transform``, for a checked array."""
         return self.circuit().apply(X)
 
+    def _responses(self, X: Array) -> Array:
+        """``predict``, for a checked array."""
+        raise NotImplementedError
+
     def _similarity(self, X: Array, X2: Array) -> Array:
         """``predict_similarity``, for checked arrays."""
         outputs = self._apply(X)
@@ -146,6 +184,7 @@ class CircuitModel(SupervisedTransformer):
         inputs = checks.check_inputs(self, X, reset=True)
         outputs = checks.check_target(X, y, target)
         checks.check_fittable(inputs)
+        self._target_is_vector = np.asarray(y).ndim == 1
         block_rows = checks.block_rows(blocks, len(outputs))
         similarities = [similarity(outputs, target, rows) for rows in block_rows]
         self.target_scale_ = 1.0

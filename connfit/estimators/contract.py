@@ -8,7 +8,8 @@ A model is a scikit-learn estimator with:
 - its circuit Z: ``circuit()``, which returns a ``Circuit``, or the dense ``connectivity_``.
 
 A run sets the parameters ``n_components``, ``target`` and ``solver`` if there are such, and uses
-``fit(X, y, blocks)`` for several trials. All else that a model can do is in its ``Capabilities``.
+``fit(X, y, blocks)`` for several trials. A search or a stored pipeline has ``predict`` if its model
+has. All else that a model can do is in its ``Capabilities``.
 """
 
 import inspect
@@ -215,6 +216,13 @@ def search_grid(model: Any, lams: Array) -> dict[str, Sequence[Any]]:
     if own_grid := capabilities_of(model).search_grid:
         return dict(own_grid(lams))
     return {"lam": list(lams)} if has_parameter(model, "lam") else {}
+
+
+def response_predictor(model: Any) -> Callable[[Any], Array] | None:
+    """The model's ``predict`` or else its ``predict_responses``, if it has either."""
+    if target_of(model) != "responses":
+        return None
+    return getattr(model, "predict", None) or capabilities_of(model).predict_responses
 
 
 def theory_of(model: Any) -> Theory:

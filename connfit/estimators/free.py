@@ -189,6 +189,12 @@ class FreeConnectivity(SimilarityLossModel):
         outputs += X
         return self._centred(outputs)
 
+    def _patterns(self, X: Array) -> Array:
+        if self._matrix is not None or self.center_output:
+            return self._apply(X)
+        # Along the modes, the read-out needs no second array as wide as the input.
+        return self._drives(X) * self.gains_
+
     def _scored_path(
         self, data: ReducedData, lams: Iterable[float], X_test: Array
     ) -> Iterator[Array]:

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from connfit import _validation as checks
-from connfit._arrays import Array
+from connfit._arrays import Array, Index
 from connfit._checks import check_choice
 from connfit.errors import InputError
 from connfit.estimators.base import PenalisedModel
@@ -62,6 +62,8 @@ class MatchedConnectivity(PenalisedModel):
     _basis: Array
     _change: Array
     _symmetric: bool
+    # From X's order of the channels to y's, if they were matched by name.
+    _output_order: Index | None = None
 
     def __init__(
         self, structure: str = "free", lam: float | str = "auto", scale_target: bool = False
@@ -89,15 +91,16 @@ class MatchedConnectivity(PenalisedModel):
         return self
 
     def predict_responses(self, X: Any) -> Array:
-        """Predict the output's responses.
+        """Predict the output's responses, channel by channel of the input.
 
         Args:
             X: stimuli × channels.
 
         Returns:
-            Stimuli × channels, in the units of y, with the channels in the order of X.
+            Stimuli × channels, in the units of y. The channels are in the order of X, whereas
+            ``predict`` gives them in the order of y.
         """
-        return self._apply(self._new_inputs(X)) / np.sqrt(self.target_scale_)
+        return self._in_output_units(self._apply(self._new_inputs(X)))
 
     @property
     def diagonal_(self) -> Array:
@@ -158,12 +161,20 @@ class MatchedConnectivity(PenalisedModel):
     def _apply(self, X: Array) -> Array:
         return X * self._base + ((X @ self._basis.T) @ self._change.T) @ self._basis
 
+    def _responses(self, X: Array) -> Array:
+        responses = self._in_output_units(self._apply(X))
+        return responses if self._output_order is None else responses[:, self._output_order]
+
+    def _in_output_units(self, outputs: Array) -> Array:
+        return outputs / np.sqrt(self.target_scale_)
+
     def _check_params(self) -> None:
         check_choice("structure", self.structure, STRUCTURES)
         super()._check_params()
 
     def _prepare(self, X: Any, y: Any, blocks: Any) -> MatchedProblem:
-        data = self._check_data(X, checks.in_column_order(X, y), blocks)
+        y, self._output_order = checks.in_column_order(X, y)
+        data = self._check_data(X, y, blocks)
         n_inputs, n_outputs = data.X.shape[1], data.y.shape[1]
         if n_inputs != n_outputs:
             raise InputError(

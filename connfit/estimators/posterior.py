@@ -59,7 +59,7 @@ class PosteriorConnectivity(CircuitModel):
         >>> rng = np.random.default_rng(0)
         >>> X = rng.random((30, 8))
         >>> model = PosteriorConnectivity().fit(X, X @ rng.normal(size=(8, 20)))
-        >>> model.predict_responses(X[:3]).shape
+        >>> model.predict(X[:3]).shape
         (3, 20)
     """
 
@@ -154,15 +154,11 @@ class PosteriorConnectivity(CircuitModel):
         Returns:
             Stimuli × output channels, in the units of y; or that and the variances.
         """
-        inputs, features = self._inputs_and_features(self._new_inputs(X))
-        if self._read_out is None:
-            raise InputError(
-                "This model was fitted to a similarity matrix, so it has no output channels to "
-                "predict. Fit it to responses, or use predict_anchored."
-            )
-        responses = features @ self._read_out / np.sqrt(self.target_scale_)
+        X = self._new_inputs(X)
+        responses = self._responses(X)
         if not return_variance:
             return responses
+        inputs, features = self._inputs_and_features(X)
         prior = self.gain_ * np.einsum("mn,mn->m", inputs, inputs) + self.offset_
         learnt = np.einsum("mi,mi->m", features @ self._learnt, features)
         noise = self.noise_
@@ -336,6 +332,15 @@ class PosteriorConnectivity(CircuitModel):
 
     def _apply(self, X: Array) -> Array:
         return self.circuit().apply(self._compressed(X))
+
+    def _responses(self, X: Array) -> Array:
+        if self._read_out is None:
+            raise InputError(
+                "This model was fitted to a similarity matrix, so it has no output channels to "
+                "predict. Fit it to responses, or use predict_anchored."
+            )
+        _, features = self._inputs_and_features(X)
+        return features @ self._read_out / np.sqrt(self.target_scale_)
 
     def _similarity(self, X: Array, X2: Array) -> Array:
         inputs, features = self._inputs_and_features(X)

@@ -18,6 +18,7 @@ from connfit._checks import check_choice, check_count, check_flag, check_positiv
 from connfit.errors import InputError
 from connfit.estimators.base import CheckedData, PenalisedModel
 from connfit.estimators.contract import Equations
+from connfit.solvers.matched import solve_read_out
 from connfit.solvers.numerics import TINY, Solution
 from connfit.solvers.subspace import Problem, reduce
 
@@ -59,6 +60,9 @@ class SimilarityLossModel(PenalisedModel):
 
     # Also the value for a model that has no such parameter, or was stored before it had.
     center_output = False
+    # The factors of the rotation onto the output's channels. A model that was fitted to a
+    # similarity matrix has none, and nor has one that was stored before models could predict.
+    _read_out: list[Array] | None = None
     # A fit that is only to be scored stops after a Newton step that gains less than this share of
     # the loss.
     _enough_for_a_score = 1e-4
@@ -93,7 +97,8 @@ class SimilarityLossModel(PenalisedModel):
         Returns:
             This estimator.
         """
-        self._fit_anew(X, y, blocks)
+        data, _ = self._fit_anew(X, y, blocks)
+        self._fit_read_out(data)
         self._warn_of_final_fit()
         return self
 
@@ -126,7 +131,28 @@ class SimilarityLossModel(PenalisedModel):
         return data, self._fit_at(data, lam, start, Accuracy(self._tol()))
 
     def _fit_on_path(self, prepared: ReducedData, lam: float, start: Any) -> Any:
-        return self._fit_at(prepared, lam, start, Accuracy(self._path_tol(), on_path=True))
+        next_start = self._fit_at(prepared, lam, start, Accuracy(self._path_tol(), on_path=True))
+        self._fit_read_out(prepared)
+        return next_start
+
+    def _fit_read_out(self, data: ReducedData) -> None:
+        self._read_out = None
+        if self.target == "responses":
+            self._read_out = solve_read_out(self._patterns(data.X), data.y)
+
+    def _patterns(self, X: Array) -> Array:
+        """X Zᵀ, in any orthonormal coordinates that hold it for all the training stimuli."""
+        return self._apply(X)
+
+    def _responses(self, X: Array) -> Array:
+        if self._read_out is None:
+            raise InputError(
+                "This model cannot predict responses, because it was stored before connfit 0.4 "
+                "and so holds nothing of the output's channels. Fit it again, or use transform or "
+                "predict_similarity."
+            )
+        rotated = np.linalg.multi_dot([self._patterns(X), *self._read_out])
+        return rotated / np.sqrt(self.target_scale_)
 
     def _similarity_path(
         self, X: Any, y: Any, lams: Iterable[float], blocks: Any, X_test: Array

@@ -50,6 +50,8 @@ class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
 
     # For a search that was stored without this parameter.
     param_grid: Mapping[str, Sequence[Any]] | None = None
+    # From X's order of the channels to y's, if a matched model was given both by name.
+    _output_order: Index | None = None
 
     def __init__(
         self,
@@ -81,8 +83,9 @@ class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
         model = search.model
         target = contract.target_of(model)
         inputs = checks.check_inputs(self, X, reset=True)
+        self._output_order = None
         if contract.fits_responses(model):
-            y = checks.in_column_order(X, y)
+            y, self._output_order = checks.in_column_order(X, y)
         outputs = checks.check_target(X, y, target)
         checks.check_fittable(inputs)
         checks.check_structure(outputs, target)
@@ -114,11 +117,18 @@ class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
         check_is_fitted(self)
         return self.best_estimator_.predict_similarity(*((X,) if X2 is None else (X, X2)))
 
-    @available_if(
-        lambda self: _predicts_responses(getattr(self, "best_estimator_", self.estimator))
-    )
+    @available_if(lambda self: contract.response_predictor(self._model()) is not None)
+    def predict(self, X: Any) -> Array:
+        """The refitted model's prediction of the output, stimuli × output channels."""
+        check_is_fitted(self)
+        predict = contract.response_predictor(self.best_estimator_)
+        assert predict is not None
+        responses = predict(X)
+        return responses if self._output_order is None else responses[:, self._output_order]
+
+    @available_if(lambda self: contract.capabilities_of(self._model()).predict_responses)
     def predict_responses(self, X: Any, **options: Any) -> Any:
-        """The refitted model's predicted responses."""
+        """The refitted model's own ``predict_responses``, if it has that method."""
         check_is_fitted(self)
         return self.best_estimator_.predict_responses(X, **options)
 
@@ -127,6 +137,12 @@ class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
         check_is_fitted(self)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return self.best_estimator_.score(X, y, **weights)
+
+    def _model(self) -> Any:
+        """The refitted model or, before the fit, the model that will be searched."""
+        if hasattr(self, "best_estimator_"):
+            return self.best_estimator_
+        return FreeConnectivity() if self.estimator is None else self.estimator
 
     def _search(self) -> Search:
         model = FreeConnectivity() if self.estimator is None else self.estimator
@@ -181,10 +197,6 @@ class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
             warnings.filterwarnings("ignore", "The groups parameter is ignored")
             splits = list(splitter.split(X, y, groups))
         yield from splits
-
-
-def _predicts_responses(model: Any) -> bool:
-    return contract.capabilities_of(model).predict_responses is not None
 
 
 def _fold(sample: TrainingSet, groups: Any, train: Index, test: Index) -> Fold:

@@ -8,6 +8,8 @@ done in that span. With A = XᵀX + λI and B = YᵀX + λI, the optima are:
 - ``psd``: the symmetric one if it has no negative eigenvalue, and otherwise found by iteration;
 - ``orthogonal`` and ``rotation``: the orthogonal matrix, or the rotation, that is nearest to B;
 - ``diagonal``: Bᵢᵢ / Aᵢᵢ.
+
+``solve_read_out`` fits the responses of channels that are not matched, by a rotation alone.
 """
 
 from dataclasses import dataclass
@@ -19,7 +21,8 @@ from scipy.linalg import qr
 from connfit._arrays import Array
 from connfit.solvers.circuit import nearest_orthogonal
 from connfit.solvers.numerics import squared_norm
-from connfit.solvers.threads import threads_for
+from connfit.solvers.subspace import factorise
+from connfit.solvers.threads import gram_order, threads_for
 
 STRUCTURES = ("free", "symmetric", "psd", "orthogonal", "rotation", "diagonal")
 PSD_TOL = 1e-13
@@ -123,6 +126,26 @@ def solve_matched(problem: MatchedProblem, structure: str, lam: float) -> Matche
                 change = Z - identity
         base = np.ones(problem.X.shape[1])
         return MatchedSolution(base, change, span.basis, span.loss(change, lam), gap, n_iter)
+
+
+def solve_read_out(T: Array, Y: Array) -> list[Array]:
+    """The rotation W that minimises ``‖T W − Y‖²``, for M × N patterns T and M × P responses Y.
+
+    With the SVD TᵀY = V S Uᵀ, cut to its rank, W is V Uᵀ. It keeps every length and angle among
+    the directions that the stimuli determine, and takes the other directions to zero.
+
+    Returns:
+        Matrices whose product is W (N × P): V and Uᵀ, or W alone if that is smaller.
+    """
+    with threads_for(gram_order(len(T), max(T.shape[1], Y.shape[1]))):
+        pattern_axes, pattern_sizes, pattern_basis = factorise(T)
+        response_axes, response_sizes, response_basis = factorise(Y)
+        overlap = (pattern_axes * pattern_sizes).T @ (response_axes * response_sizes)
+        left, strengths, right = np.linalg.svd(overlap, full_matrices=False)
+        kept = strengths > 1e-12 * strengths.max(initial=0)
+        V = pattern_basis.vectors(left.T[kept]).T
+        Ut = response_basis.vectors(right[kept])
+        return [V @ Ut] if T.shape[1] * Y.shape[1] <= V.size + Ut.size else [V, Ut]
 
 
 def _solve_diagonal(X: Array, Y: Array, lam: float) -> MatchedSolution:
