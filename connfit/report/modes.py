@@ -1,144 +1,347 @@
-"""The patterns that the fitted circuit amplifies or suppresses, and how many of them matter."""
+"""The patterns that the layer amplifies or suppresses.
 
+The tested modes come from the recordings alone. The model's modes come from the fitted circuit,
+and say which channels carry them.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from connfit._arrays import Array
-from connfit.report import axes
-from connfit.report.axes import BLUE, COLOURS, GREY, NARROW, ORANGE
-from connfit.report.blocks import Block, figures, heading, numbers, table, text
-from connfit.report.contents import Drawn, has, plot, section
-from connfit.report.fonts import labels
-from connfit.report.statements import about, caveat_block
-from connfit.result import Record
+from connfit._arrays import Array, Index
+from connfit.report import axes, wording
+from connfit.report.axes import BLUE, COLOURS, GREY, NARROW, ORANGE, WIDE, Overlay
+from connfit.report.contents import (
+    Axes,
+    Block,
+    Canvas,
+    Drawn,
+    Facts,
+    aside,
+    figures,
+    has,
+    heading,
+    plot,
+    section,
+    table,
+    text,
+)
+from connfit.report.names import labels
+from connfit.report.wording import NO_VALUE, about, estimate, number, numbers
 
-_LISTED, _STRONGEST = 5, 16
+# How many stimuli or channels a table names for a mode, and how many a figure does.
+_LISTED, _NAMED = 4, 14
+_PANELS_IN_A_ROW = 3
 
 
-def _modes_over(result: Record, what: str) -> Array:
-    """A row for each mode."""
-    return result.findings.tables[f"modes_over_{what}"].filter(regex=r"^mode_\d").to_numpy(float).T
-
-
-@section(70, "Modes", "Which patterns does the fit amplify or suppress?")
-def modes(result: Record) -> Iterator[Block]:
-    m, tables = result.metrics, result.findings.tables
-    if "modes" not in tables and "modes_kept" not in tables:
+@section(20, "Modes", "Which patterns does the layer amplify or suppress?")
+def modes(facts: Facts) -> Iterator[Block]:
+    if "tested_modes" not in facts.tables:
         return
-    yield caveat_block(result)
+    rows = facts.tables["tested_modes"]
     yield text(
-        "A mode is a pattern of input that the circuit amplifies, if its weight is positive, or "
-        "suppresses, if it is negative. A stimulus drives a mode as far as it has that pattern.",
-        about(result, "The modes describe Z off its diagonal with R² {decomp_r2_offdiag}."),
-        about(result, "They recover the planted modes at |cos| {planted_cos_mean}.", form=".2f"),
+        "A mode is a pattern of response that the layer scales differently from the rest. Its gain "
+        "is that factor: 2 doubles the pattern, and 0.5 halves it. Its share is the part of the "
+        "change, beyond noise, that it accounts for. A stimulus's loading says how much of the "
+        "pattern that stimulus evokes. These tested modes come from the recordings themselves, so "
+        "they do not depend on the model, λ or the seed."
     )
-    if "modes" in tables:
-        yield _mode_table(result)
-        how = "" if "stability_1" in m else "; uncertainty.stability=50 shows how stable a mode is"
-        yield text(f"These weights and shares have no intervals{how}.", style="aside")
-    yield from figures("modes_over_channels", "modes_over_stimuli")
-    if "modes_kept" in tables:
-        yield heading("How many modes matter?")
+    if _is_broad(facts):
+        yield text(
+            "The change is broad: some of it remains after these modes. No set of unchanged "
+            "patterns is then known against which to measure a gain, so none is given.",
+            style="caveat",
+        )
+    if facts.texts.get("modes_scope") == "within":
+        yield text("These modes are shown for the recorded animals only.", style="caveat")
+    records = rows.to_dict("records")
+    columns = {"Tested mode": [f"Mode {row['mode']}, {row['effect']}" for row in records]}
+    if not _is_broad(facts):
+        columns["Gain"] = [estimate(row, "gain", ".2f") for row in records]
+    columns["Share of the change"] = [estimate(row, "share", ".0%") for row in records]
+    loadings = [_tested_loadings(facts, mode) for mode in rows["mode"]]
+    columns["Highest loadings"] = [_named_loadings(mode[::-1]) for mode in loadings]
+    columns["Lowest loadings"] = [_named_loadings(mode) for mode in loadings]
+    yield table(columns, prose=True)
+    yield aside(
+        "The count is a lower bound, since a weak mode can hide in the noise.",
+        *(
+            f"Modes {plane} are so alike in strength that only their combinations are determined: "
+            "do not interpret the loadings of one alone."
+            for plane in rows["plane"].dropna().unique()
+            if plane
+        ),
+    )
+    yield from figures("tested_modes")
+
+
+def _is_broad(facts: Facts) -> bool:
+    return facts.texts.get("modes_extent") == "broad"
+
+
+def _tested_loadings(facts: Facts, mode: int) -> pd.DataFrame:
+    """One tested mode's rows, lowest loading first, with each stimulus's place and label."""
+    every = facts.tables["tested_modes_over_stimuli"]
+    places = facts.arrays["tested_rows"]
+    rows = every[every["mode"] == mode].assign(place=places, label=np.array(facts.stimuli)[places])
+    return rows.sort_values("loading", kind="stable")
+
+
+def _named_loadings(rows: pd.DataFrame) -> str:
+    first = rows[: min(_LISTED, len(rows) // 2)]
+    return "; ".join(f"{row.label} ({number(row.loading, '+.2f')})" for row in first.itertuples())
+
+
+@plot("The tested modes", has("tested_modes"), one_panel=False)
+def tested_modes(facts: Facts, figure: Canvas) -> Drawn:
+    rows = facts.tables["tested_modes"]
+    # A broad change has no set number of modes, so its first two stand for it.
+    shown = rows[:2] if _is_broad(facts) else rows
+    n_panels = 1 + len(shown)
+    n_columns = 2 if n_panels == 4 else min(n_panels, _PANELS_IN_A_ROW)
+    n_rows = math.ceil(n_panels / n_columns)
+    grid = figure.add_gridspec(n_rows, n_columns)
+    first, *others = (figure.add_subplot(grid[i]) for i in range(n_panels))
+
+    if _is_broad(facts):
+        _dots_with_intervals(first, rows, "share", 100)
+        first.set(title="Shares", xlabel="share of the change (%)", xlim=(0, None))
+        caption = "The first panel has each mode's share of the change."
+    else:
+        _dots_with_intervals(first, rows, "gain")
+        first.axvline(1, color="black", lw=0.8)
+        first.set(title="Gains", xlabel="gain (1 is no change)", xlim=(0, None))
+        caption = "The first panel has each mode's gain."
+    axes.name_rows(first, [f"mode {mode}" for mode in rows["mode"]], 9)
+
+    names = labels(facts.stimuli, "stimulus", 22)
+    for ax, mode in zip(others, shown.itertuples(), strict=True):
+        loadings = _tested_loadings(facts, mode.mode)[::-1]
+        named = loadings.iloc[_both_ends(len(loadings))].assign(effect=mode.effect)
+        _dots_with_intervals(ax, named, "loading")
+        ax.axvline(0, color="black", lw=0.8)
+        if len(named) < len(loadings):
+            ax.axhline(len(named) / 2 - 0.5, color=GREY, lw=0.6, ls=":")
+        axes.name_rows(ax, [names[place] for place in named["place"]])
+        ax.set(title=f"Mode {mode.mode}, {mode.effect}", xlabel="loading")
+    caption += (
+        " The others show the stimuli that a mode separates: those at its two ends. Only relative "
+        "signs matter. Lines are 95% intervals; orange is amplified, and blue is suppressed."
+    )
+    caption += axes.subset(len(named), len(loadings), "stimuli for each mode")
+    caption += axes.subset(len(shown), len(rows), "modes' loadings")
+    return Drawn(caption, WIDE * n_columns / _PANELS_IN_A_ROW, n_rows * (1 + 0.15 * len(named)))
+
+
+def _both_ends(count: int) -> Index:
+    if count <= _NAMED + 4:
+        return np.arange(count)
+    return np.r_[: _NAMED // 2, count - _NAMED // 2 : count]
+
+
+def _dots_with_intervals(ax: Axes, rows: pd.DataFrame, name: str, unit: float = 1) -> None:
+    """A row for each value of a column, coloured by the column ``effect``."""
+    places = np.arange(len(rows))
+    colours = np.where(rows["effect"] == "amplified", ORANGE, BLUE)
+    ax.hlines(places, unit * rows[f"{name}_low"], unit * rows[f"{name}_high"], colours, lw=1.2)
+    ax.scatter(unit * rows[name], places, 22, colours, zorder=3)
+    ax.locator_params("x", nbins=4)
+
+
+@section(60, "Model", "Which channels carry the modes, in the model?")
+def model_modes(facts: Facts) -> Iterator[Block]:
+    if "modes" in facts.tables:
+        yield wording.caveat_block(facts)
+        yield text(
+            "The fitted circuit has modes of its own: the patterns over the input's channels that "
+            "it scales most. Their number is the setting n_components, and not a finding.",
+            about(
+                facts,
+                "Where one matches a tested mode, it says which channels carry that mode. Taken "
+                "together, the leading modes of the two kinds agree at |cos| {align_tested}.",
+                "They recover the planted modes at |cos| {planted_cos_mean}.",
+                form=".2f",
+            ),
+        )
+        yield _table_of_model_modes(facts)
+        if "stability_1" in facts.metrics:
+            yield aside("The model's modes have no intervals.")
+        else:
+            yield aside(
+                "The model's modes have no intervals; uncertainty.stability=50 shows how stable "
+                "they are."
+            )
+        yield from figures("modes_compared", "modes_over_channels", "modes_over_stimuli")
+    if "modes_kept" in facts.tables:
+        yield heading("How many modes does the prediction use?")
+        yield text(
+            "Each fold's circuit was cut down to its strongest modes, and scored again. The result "
+            "varies much with the folds, so take the number of modes from the test, and not from "
+            "these scores. They are in the table modes_kept."
+        )
         yield from figures("modes_kept")
 
 
-def _mode_table(result: Record) -> Block:
-    m, rows = result.metrics, result.findings.tables["modes"]
+def _loadings_over(facts: Facts, what: str) -> Array:
+    """The model's modes × its ``channels`` or ``stimuli``."""
+    return facts.tables[f"modes_over_{what}"].filter(regex=r"^mode_\d").to_numpy(float).T
+
+
+def _strengths(facts: Facts) -> list[str]:
+    """Each mode's gain. Runs of earlier releases stored only the weight of its term in Z."""
+    rows = facts.tables["modes"]
+    if "gain" in rows:
+        return [f"gain {gain}" for gain in numbers(rows["gain"], ".2f")]
+    return [f"weight {weight}" for weight in numbers(rows["weight"], "+.3g")]
+
+
+def _table_of_model_modes(facts: Facts) -> Block:
+    rows = facts.tables["modes"]
+    effects = np.where(rows["weight"] > 0, "amplified", "suppressed")
     columns = {
-        "Mode": [f"Mode {i}" for i in rows["mode"]],
-        "Weight": [f"{w:+z.3g} ({'amplified' if w > 0 else 'suppressed'})" for w in rows["weight"]],
+        "The model's mode": [f"Mode {mode}" for mode in rows["mode"]],
+        "Effect": [f"{a}, {b}" for a, b in zip(effects, _strengths(facts), strict=True)],
     }
-    for what, title, names in (
-        ("channels", "Strongest channels", result.arrays["channels"].tolist()),
-        ("stimuli", "Stimuli that drive it most", result.arrays["stimulus_labels"].tolist()),
-    ):
-        if f"modes_over_{what}" in result.findings.tables:
-            columns[title] = [_largest(mode, names) for mode in _modes_over(result, what)]
-    if "stability_1" in m:
-        stable = (m.get(f"stability_{i}") for i in rows["mode"])
-        columns["|cos| in refits on half of the stimuli"] = numbers(stable, ".2f")
-    return table(columns, "prose")
+    if _has_pairs(facts):
+        columns["Closest tested mode"] = [
+            NO_VALUE
+            if pd.isna(row.tested_mode)
+            else f"mode {row.tested_mode:.0f}, at |cos| {number(row.cos_tested, '.2f')}"
+            for row in rows.itertuples()
+        ]
+    for what, names in (("channels", facts.channels), ("stimuli", facts.stimuli)):
+        if f"modes_over_{what}" in facts.tables:
+            largest = [_largest(mode, names) for mode in _loadings_over(facts, what)]
+            columns[f"{what.capitalize()} with the largest loadings"] = largest
+    if "stability_1" in facts.metrics:
+        stability = (facts.metrics.get(f"stability_{mode}") for mode in rows["mode"])
+        columns["|cos| in refits on half of the stimuli"] = numbers(stability, ".2f")
+    return table(columns, prose=True)
 
 
 def _largest(mode: Array, names: Sequence[str]) -> str:
     largest = np.argsort(-np.abs(mode), kind="stable")[:_LISTED]
-    return "; ".join(f"{names[i]} ({mode[i]:+z.2f})" for i in largest)
+    return "; ".join(f"{names[i]} ({number(mode[i], '+.2f')})" for i in largest)
 
 
-def _mode_bars(result: Record, ax: Any, what: str, names: Sequence[str], dots: Any = None) -> Drawn:
-    """A bar for each mode, at each of the entries that are largest in any of them."""
-    every, weights = _modes_over(result, what), result.findings.tables["modes"]["weight"]
-    rows = every[: len(COLOURS)]
+def _has_pairs(facts: Facts) -> bool:
+    """Whether any of the model's modes is paired with a tested one."""
+    if "modes" not in facts.tables or "tested_mode" not in facts.tables["modes"]:
+        return False
+    return bool(facts.tables["modes"]["tested_mode"].notna().any())
+
+
+@plot("The model's modes beside the tested ones", _has_pairs)
+def modes_compared(facts: Facts, ax: Axes) -> Drawn:
+    pairs = facts.tables["modes"].assign(strength=_strengths(facts)).dropna(subset="tested_mode")
+    gains = facts.tables["tested_modes"].set_index("mode")["gain"]
+    model_loadings = _loadings_over(facts, "stimuli")
+    cells = []
+    for pair in pairs.sort_values("tested_mode")[:_PANELS_IN_A_ROW].itertuples():
+        mode = int(pair.tested_mode)
+        tested = _tested_loadings(facts, mode)
+        line = tested["loading"].to_numpy()
+        # The tests may have left some stimuli out, and a mode's sign is arbitrary.
+        dots = model_loadings[pair.mode - 1, tested["place"]]
+        dots = dots * math.copysign(1, dots @ line) / (np.linalg.norm(dots) or 1.0)
+        gain = "" if pd.isna(gains[mode]) else f", gain {number(gains[mode], '.2f')}"
+        title = (
+            f"tested mode {mode}{gain}\nmodel's mode {pair.mode}, {pair.strength}\n"
+            f"|cos| = {number(pair.cos_tested, '.2f')}"
+        )
+        band = tested["loading_low"].to_numpy(), tested["loading_high"].to_numpy()
+        cells.append(Overlay(title, line, dots, band))
+    axes.overlays(ax, [cells], "tested mode", "model's mode", axes.MOST_ROWS)
+    ax.set(xlabel="stimulus, in the order of the tested mode", ylabel="loading")
+    caption = (
+        "The line is a tested mode's loading on each stimulus, in a band of 95% intervals. The "
+        "dots are the model's closest mode. If they follow the line, the channels of the model's "
+        "mode carry the tested one. The penalty pulls the model's gains toward 1."
+    )
+    caption += axes.subset(len(cells), len(pairs), "pairs")
+    return Drawn(caption, max(NARROW, 3.1 * len(cells)), 3.2)
+
+
+@plot("The model's modes over the channels", has("modes_over_channels"))
+def modes_over_channels(facts: Facts, ax: Axes) -> Drawn:
+    drawn = _bars(facts, ax, "channels", labels(facts.channels, "channel"))
+    caption = (
+        "A bar is a channel's loading: how much it takes part in the mode. Only relative signs "
+        "matter: channels with opposite signs are pushed in opposite directions."
+    )
+    return drawn._replace(caption=caption + drawn.caption)
+
+
+@plot("The model's modes over the stimuli", has("modes_over_stimuli"))
+def modes_over_stimuli(facts: Facts, ax: Axes) -> Drawn:
+    names, predicted = labels(facts.stimuli, "stimulus"), None
+    caption = (
+        "A bar is a stimulus's loading: how much of the mode's pattern it evokes. Only relative "
+        "signs matter."
+    )
+    if has("align_approx_predicted")(facts):
+        # A joint fit has an entry for each trial of each stimulus.
+        by_trial = facts.arrays["align_approx_predicted"]
+        predicted = by_trial.reshape(len(by_trial), -1, len(names)).mean(axis=1)
+        cosines = ", ".join(numbers(facts.arrays["align_approx_cosines"], ".2f"))
+        caption += f" A dot is what the post predicts without any fit (|cos| {cosines})."
+    drawn = _bars(facts, ax, "stimuli", names, predicted)
+    return drawn._replace(caption=caption + drawn.caption)
+
+
+def _bars(
+    facts: Facts, ax: Axes, what: str, names: Sequence[str], dots: Array | None = None
+) -> Drawn:
+    """A bar for each mode, at the channels or stimuli whose loading is largest in any mode.
+
+    The caption that it returns only says what was left out.
+    """
+    every = _loadings_over(facts, what)
+    loadings, strengths = every[: len(COLOURS)], _strengths(facts)
     # Each mode names its own largest entries, however it compares with the others.
-    ranks = np.argsort(np.argsort(-np.abs(rows), axis=1, kind="stable"), axis=1).min(axis=0)
-    count = len(names) if len(names) <= axes.MOST_NAMES else _STRONGEST
-    shown = np.argsort(ranks, kind="stable")[:count]
-    shown = shown[np.argsort(-rows[0, shown], kind="stable")]
-    for i, row in enumerate(rows):
-        places = np.arange(count) + 0.8 * ((i + 0.5) / len(rows) - 0.5)
+    by_size = np.argsort(-np.abs(loadings), axis=1, kind="stable")
+    best_rank = np.argsort(by_size, axis=1).min(axis=0)
+    count = len(names) if len(names) <= axes.MOST_NAMES else _NAMED
+    shown = np.argsort(best_rank, kind="stable")[:count]
+    shown = shown[np.argsort(-loadings[0, shown], kind="stable")]
+
+    for i, mode in enumerate(loadings):
+        places = np.arange(count) + 0.8 * ((i + 0.5) / len(loadings) - 0.5)
         # One collection of thick lines is much quicker to draw than a patch for each bar.
-        label = f"mode {i + 1} ({weights.iloc[i]:+z.3g})"
-        ax.hlines(places, 0, row[shown], color=COLOURS[i], lw=4, label=label)
+        label = f"mode {i + 1}, {strengths[i]}"
+        ax.hlines(places, 0, mode[shown], color=COLOURS[i], lw=4, label=label)
         if dots is not None:
             ax.plot(dots[i, shown], places, "o", ms=3, color=COLOURS[i], mec="black", mew=0.6)
     ax.hlines(np.arange(count) + 0.5, 0, 1, "#e4e4e4", lw=0.5, transform=ax.get_yaxis_transform())
     ax.axvline(0, color="black", lw=0.6)
-    ax.set_ylim(count - 0.5, -0.5)
-    axes.name_axis(ax.yaxis, [names[i] for i in shown])
+    axes.name_rows(ax, [names[i] for i in shown])
+    ax.set_xlabel("loading")
     axes.legend_above(ax)
-    caption = axes.subset(count, len(names), f"{what}, the strongest")
-    caption += axes.subset(len(rows), len(every), "modes")
-    return caption, (NARROW, 1 + count * (0.06 + 0.065 * len(rows)))
+    caption = axes.subset(count, len(names), f"{what}: those with the largest loadings")
+    caption += axes.subset(len(loadings), len(every), "modes")
+    return Drawn(caption, NARROW, 1 + count * (0.06 + 0.065 * len(loadings)))
 
 
-@plot("Modes over the channels", has("modes_over_channels"))
-def modes_over_channels(result: Record, ax: Any) -> Drawn:
-    more, size = _mode_bars(
-        result, ax, "channels", labels(result.arrays["channels"].tolist(), "channel")
-    )
-    ax.set_xlabel("share in the mode")
-    return (
-        "A bar is a channel's share in the mode. Only relative signs matter: channels with "
-        f"opposite signs are pushed in opposite directions.{more}"
-    ), size
-
-
-@plot("Modes over the stimuli", has("modes_over_stimuli"))
-def modes_over_stimuli(result: Record, ax: Any) -> Drawn:
-    names, dots = labels(result.arrays["stimulus_labels"].tolist(), "stimulus"), None
-    caption = "A bar is how strongly a stimulus drives the mode. Only relative signs matter."
-    if (predicted := result.arrays.get("align_approx_predicted")) is not None:
-        # A joint fit has an entry for each trial of each stimulus.
-        dots = predicted.reshape(len(predicted), -1, len(names)).mean(axis=1)
-        cosines = ", ".join(numbers(result.arrays["align_approx_cosines"], ".2f"))
-        caption += f" A dot is what the post predicts without any fit (|cos| {cosines})."
-    more, size = _mode_bars(result, ax, "stimuli", names, dots)
-    ax.set_xlabel("drive")
-    return caption + more, size
-
-
-@plot("Held-out R² by the number of modes", has("modes_kept"))
-def modes_kept(result: Record, ax: Any) -> Drawn:
-    rows = result.findings.tables["modes_kept"]
-    places, whole = np.arange(len(rows)), (rows["r2"] + rows["below_all"]).iloc[0]
-    ax.axhline(whole, color=GREY, ls="--", label="all modes")
-    ax.plot(places, rows["r2"], "o-", ms=4, color=BLUE)
+@plot("Held-out R² by the number of modes kept", has("modes_kept"))
+def modes_kept(facts: Facts, ax: Axes) -> Drawn:
+    rows = facts.tables["modes_kept"]
+    counts, with_all = rows["modes"], (rows["r2"] + rows["below_all"]).iloc[0]
+    ax.axhline(with_all, color=GREY, ls="--", label="all modes")
+    ax.plot(counts, rows["r2"], "o-", ms=3.5, color=BLUE)
     caption = "Each fold's circuit keeps only its strongest modes, and is scored on held-out pairs."
     if rows["low"].notna().any():
         low, high = ax.get_ylim()
-        ax.vlines(places, whole - rows["high"], whole - rows["low"], color=BLUE, lw=1)
+        ax.vlines(counts, with_all - rows["high"], with_all - rows["low"], color=BLUE, lw=0.8)
+        # A long interval must not flatten the curve.
         reach = (high - low) / 2
         ax.set_ylim(np.clip(ax.get_ylim(), low - reach, high + reach))
         caption += (
             " A vertical line is the 95% interval of the difference from all modes: one that "
             "reaches the dashed line is not clearly worse."
         )
-    if (enough := rows["modes"] == result.metrics.get("n_modes_enough", -1)).any():
-        look = {"ms": 11, "mfc": "none", "color": ORANGE, "label": "the fewest not clearly worse"}
-        ax.plot(places[enough], rows["r2"][enough], "o", **look)
-    ax.set_xticks(places, map(str, rows["modes"]), size=9 if len(rows) < 16 else 7)
+    ax.locator_params("x", integer=True)
     ax.set(xlabel="modes kept", ylabel="held-out R²")
     axes.legend_above(ax)
-    return caption, (NARROW, 2.8)
+    return Drawn(caption, NARROW, 2.8)

@@ -1,9 +1,22 @@
-"""Names made short enough for an axis or a sentence, while they stay distinct."""
+"""Users' names for stimuli and channels, made to fit a sentence or an axis and to stay distinct."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from os.path import commonprefix
 
 LONGEST = 28
+# Matplotlib ships this font, and it has every symbol of the figures' own text.
+FONT = "DejaVu Sans"
+# Names in Chinese, Japanese or Korean are drawn in the first of these that is installed.
+_FURTHER_FONTS = (
+    "Noto Sans CJK JP",
+    "Arial Unicode MS",
+    "Hiragino Sans",
+    "Microsoft YaHei",
+    "Yu Gothic",
+    "Malgun Gothic",
+)
 
 
 def short(names: Sequence[str], most: int = LONGEST) -> list[str]:
@@ -12,18 +25,63 @@ def short(names: Sequence[str], most: int = LONGEST) -> list[str]:
     A long name loses its middle, since a concentration or a number is usually at its end. Names
     that are then alike keep the part in which they differ, or else get their place in the list.
     """
-    labels = [_without_middle(name, most) for name in names]
-    for group in _alike(labels):
+    shortened = [_without_middle(name, most) for name in names]
+    head = most // 3
+    for group in _alike(shortened):
         shared = commonprefix([names[i] for i in group])  # noqa: RUF071
-        head = most // 3
         # The difference is shown from the start of its word, if that is near.
-        start = max(shared.rfind(" ") + 1, len(shared) - head // 2, head)
+        start = max(shared.rfind(" ") + 1, len(shared) - head // 2)
         for i in group:
             if len(names[i]) > most and start > head:
-                labels[i] = f"{names[i][:head]}…{_without_end(names[i][start:], most - head - 1)}"
-    for i in (i for group in _alike(labels) for i in group):
-        labels[i] = f"{_without_middle(labels[i], most - len(f' #{i + 1}'))} #{i + 1}"
-    return labels
+                difference = _without_end(names[i][start:], most - head - 1)
+                shortened[i] = f"{names[i][:head]}…{difference}"
+    for group in _alike(shortened):
+        for i in group:
+            place = f" #{i + 1}"
+            shortened[i] = _without_middle(shortened[i], most - len(place)) + place
+    return shortened
+
+
+def labels(names: Sequence[str], kind: str, most: int = LONGEST) -> list[str]:
+    """Short and distinct names that a figure can draw.
+
+    A name with a letter that the fonts lack is given by its place in the list, and by what can be
+    drawn of it, as in ``#3 (10 µM)``. If nothing can be, it becomes ``stimulus #3``, where
+    ``kind`` is the word in front.
+    """
+    return short([_drawable(name, kind, place) for place, name in enumerate(names, 1)], most)
+
+
+@cache
+def fonts() -> list[str]:
+    """The figures' font, and those of the further ones that are installed."""
+    from matplotlib.font_manager import get_font_names
+
+    installed = get_font_names()
+    return [FONT, *(font for font in _FURTHER_FONTS if font in installed)]
+
+
+@cache
+def _letters() -> frozenset[str]:
+    from matplotlib.font_manager import findfont, get_font
+
+    return frozenset(
+        chr(code) for font in fonts() for code in get_font(findfont(font)).get_charmap()
+    )
+
+
+def _drawable(name: str, kind: str, place: int) -> str:
+    if name.isascii() and name.isprintable():
+        return name
+    name = " ".join(name.split())
+    kept = "".join(
+        letter if letter.isprintable() and letter in _letters() else " " for letter in name
+    )
+    if kept == name:
+        return name
+    if kept.strip():
+        return f"#{place} ({' '.join(kept.split())})"
+    return f"{kind} #{place}"
 
 
 def _without_middle(name: str, most: int) -> str:
@@ -35,11 +93,9 @@ def _without_end(name: str, most: int) -> str:
     return name if len(name) <= most else name[: most - 1] + "…"
 
 
-def _alike(labels: Sequence[str]) -> list[list[int]]:
-    """The places of each label that occurs more than once."""
-    if len(set(labels)) == len(labels):
-        return []
-    places: dict[str, list[int]] = {}
-    for i, label in enumerate(labels):
-        places.setdefault(label, []).append(i)
+def _alike(names: Sequence[str]) -> list[list[int]]:
+    """The places of each name that occurs more than once."""
+    places = defaultdict(list)
+    for i, name in enumerate(names):
+        places[name].append(i)
     return [group for group in places.values() if len(group) > 1]

@@ -1,68 +1,164 @@
-"""The lines that a result prints as: about 15, and every warning."""
+"""A run's answers in a few plain sentences: the report's first screen, and what a result prints."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-import pandas as pd
-
-from connfit.report import statements
-from connfit.report.blocks import counted, number
-from connfit.report.circuit import extreme_gains
-from connfit.report.statements import about, estimate, opponent_name
+from connfit.evaluation.scores import SCOPES
+from connfit.report import circuit, prediction, wording
+from connfit.report.contents import Facts
+from connfit.report.names import short
+from connfit.report.wording import about, counted, estimate, listed
 from connfit.result import Record
 
 _MOST_NOTES = 3
-_STANDING = {"better": "beats", "inconclusive": "is not shown to beat", "worse": "is worse than"}
-_SUBJECTS = {"responses": "On responses, the fit", "anchored": "The fit, anchored if they are,"}
-Row = tuple[str, str]
+# Every note or warning on stimuli that were left out starts so.
+_DROPPED = re.compile(r"Dropped [\d,]+ stimul")
+
+
+class Answer(NamedTuple):
+    """
+    Attributes:
+        id: its anchor on the page.
+        label, question: what stands before it in print, and on the page.
+        sentences: the answer. If it is empty, the question does not apply to the run.
+    """
+
+    id: str
+    label: str
+    question: str
+    sentences: str
+
+
+def answers(facts: Facts) -> list[Answer]:
+    """What a reader asks first, in the order of asking."""
+    subject = wording.fit_name(facts)
+    every = [
+        Answer("read", "Data", "Which layers are these?", _layers(facts)),
+        Answer("dropped", "Dropped", "Was any stimulus left out?", _dropped(facts)),
+        Answer("verdict", "Verdict", "Does the geometry change?", _verdict(facts)),
+        Answer("replicates", "Holds for", "For whom?", facts.texts.get("replicates", "")),
+        Answer("count", "Modes", "By how many modes?", _modes(facts)),
+        Answer("group", "Animals", "How well is each animal predicted?", _animals(facts)),
+        Answer("baselines", "Fit", f"Does {subject} beat the baselines?", _fit(facts)),
+    ]
+    return [answer for answer in every if answer.sentences]
+
+
+def others(remarks: Sequence[str]) -> list[str]:
+    """The notes or warnings that are not among the answers."""
+    return [remark for remark in remarks if not _DROPPED.match(remark)]
 
 
 def summary(result: Record) -> str:
-    notes = result.notes[:_MOST_NOTES]
-    if more := len(result.notes) - len(notes):
-        notes.append(f"See the report, or result.notes, for {counted(more, 'more note')}.")
+    """The answers, the extremes of the fitted circuit, a few notes, and every warning."""
+    facts = Facts.of(result)
+    notes = others(facts.notes)
+    if (more := len(notes) - _MOST_NOTES) > 0:
+        pointer = f"See the report, or result.notes, for {counted(more, 'more note')}."
+        notes = [*notes[:_MOST_NOTES], pointer]
     rows = [
-        ("Verdict", statements.verdict_text(result)),
-        ("Replicates", result.texts.get("replicates", "")),
-        ("Read", statements.what_was_read(result)),
-        *_scores(result),
-        *_circuit(result),
+        *((answer.label, answer.sentences) for answer in answers(facts)),
+        ("Other scores", _other_scores(facts)),
+        ("Influence", prediction.influence(facts)),
+        *_circuit(facts),
         *(("Note", note) for note in notes),
-        *(("Warning", warning) for warning in result.warnings),
+        *(("Warning", warning) for warning in others(facts.warnings)),
     ]
-    title = f"{result.name} (simulated data)" if result.arrays["simulated"] else result.name
-    lines = [title, *(f"  {label:<12} {text}" for label, text in rows if text)]
+    title = f"{result.name} (simulated data)" if facts.simulated else result.name
+    lines = [title, *(f"  {label:<12} {sentences}" for label, sentences in rows if sentences)]
     # Control characters in a name would act on the terminal.
     return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", line) for line in lines)
 
 
-def _scores(result: Record) -> Iterator[Row]:
-    others = ("anchored {r2_test_anchored}", "responses {r2_responses}", "ceiling {r2_ceiling}")
-    scores = (about(result, x) for x in ("{r2_test}", *others, "permutation p {p_permutation}"))
-    yield "Held-out R²", "; ".join(filter(None, scores))
-    scope, against = statements.chief_comparisons(result)
-    standings: dict[str, list[str]] = {}
-    for each in against:
-        standing = _STANDING[each.verdict]
-        if pd.isna(each.low):
-            standing = "has no interval to compare it with"
-        name = f"{opponent_name(each.against)} ({number(each.their_r2)})"
-        standings.setdefault(standing, []).append(name)
-    clauses = (f"{standing} {', '.join(names)}" for standing, names in standings.items())
-    yield "Baselines", f"{_SUBJECTS.get(scope, 'The fit')} {'; it '.join(clauses)}."
-    yield "Influence", statements.influence_sentence(result)
-    yield "Animals", statements.animals_sentence(result)
+def _layers(facts: Facts) -> str:
+    """The source's description, if it has one, and the counts and names that were read."""
+    description = facts.texts.get("data_description")
+    # A run of format 1 does not record its trials.
+    n_input_trials, n_output_trials = facts.arrays["n_trials"].tolist() or (1, 1)
+    sizes = [
+        f"{len(facts.stimuli):,} stimuli ({_ends(facts.stimuli)})",
+        _layer(facts, "input", facts.channels, n_input_trials),
+        _layer(facts, "output", facts.output_channels, n_output_trials),
+    ]
+    read = listed([size for size in sizes if size])
+    return (
+        f"The data are {description}. They have {read}."
+        if description
+        else f"The data have {read}."
+    )
 
 
-def _circuit(result: Record) -> Iterator[Row]:
-    if "gains" not in result.findings.tables:
+def _layer(facts: Facts, role: str, channels: list[str], n_trials: int) -> str:
+    kind = facts.texts[f"{role}_kind"]
+    if kind != "responses":
+        return f"an {role} {kind} matrix ({counted(n_trials, 'repeat')})"
+    if not channels:
+        return ""
+    trials = f"; {n_trials} trials" if n_trials > 1 else ""
+    return f"{counted(len(channels), f'{role} channel')} ({_ends(channels)}{trials})"
+
+
+def _ends(names: list[str]) -> str:
+    """The first and the last name, by which a reader can tell that the file was read aright."""
+    if len(names) <= 2:
+        return ", ".join(short(names))
+    return " to ".join(short([names[0], names[-1]]))
+
+
+def _dropped(facts: Facts) -> str:
+    remarks = dict.fromkeys([*facts.warnings, *facts.notes])
+    return " ".join(remark for remark in remarks if _DROPPED.match(remark))
+
+
+def _verdict(facts: Facts) -> str:
+    if "verdict" not in facts.texts:
+        return "This run was stored without a verdict. Run it again to get one."
+    if wording.outcome_of(facts) == "earlier":
+        return f"By an earlier method, since found unreliable: {facts.texts['verdict']}"
+    return facts.texts["verdict"]
+
+
+def _modes(facts: Facts) -> str:
+    return facts.texts.get("modes", "This run did not test its modes. Run it again to count them.")
+
+
+def _animals(facts: Facts) -> str:
+    if "animals" not in facts.texts:
+        return ""
+    sentences = prediction.animals_score(facts)
+    if "animals_r2_low" in facts.metrics:
+        sentences += " " + wording.standings("That mean", facts.tables["animal_differences"])
+    return sentences
+
+
+def _fit(facts: Facts) -> str:
+    subject, metrics = wording.capitalised(wording.fit_name(facts)), facts.metrics
+    target = "responses" if facts.scope == "responses" else "similarities"
+    metric = SCOPES["responses" if facts.scope == "responses" else "pairs"].score
+    score = f"{subject} predicts held-out {target} with R² {estimate(metrics, metric, '.2f')}"
+    if facts.scope == "anchored":
+        anchored = wording.number(metrics["r2_test_anchored"], ".2f")
+        score += f", or {anchored} if it may use the training stimuli's outputs as the baselines do"
+    return f"{score}. {wording.standings('It', wording.chief_comparisons(facts))}"
+
+
+def _other_scores(facts: Facts) -> str:
+    other = "For held-out responses, R² is {r2_responses}."
+    if facts.scope == "responses":
+        other = "For held-out similarities, R² is {r2_test}."
+    return about(
+        facts,
+        other,
+        "The noise ceiling is {r2_ceiling}.",
+        "The permutation test gives p = {p_permutation}.",
+        form=".2f",
+    )
+
+
+def _circuit(facts: Facts) -> Iterator[tuple[str, str]]:
+    if "gains" not in facts.tables:
         return
-    yield "Caveat", statements.caveat(result)
-    yield "Gains", extreme_gains(result)
-    if (pairs := result.findings.tables.get("strongest_pairs")) is not None:
-        pairs = pairs.assign(pair=statements.pair_names(result, pairs)).drop_duplicates("kind")
-        rows = pairs.to_dict("records")
-        named = "; ".join(
-            f"most {x['kind']}: {x['pair']} at {estimate(x, 'weight', '+.2g')}" for x in rows
-        )
-        yield "Weights", named if "95% interval" in named else f"{named}. They have no intervals."
+    yield "Caveat", wording.caveat(facts)
+    yield "Gains", circuit.extreme_gains(facts)
+    yield "Weights", circuit.extreme_weights(facts)

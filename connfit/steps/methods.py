@@ -44,8 +44,11 @@ def write_methods(
     parts = [
         _data(given),
         [findings.texts["change_methods"]],
-        [*_arrangement(given, arranged, config), *_preprocessing(given, config, findings)]
-        + _model(config, findings),
+        [
+            *_arrangement(given, arranged, config),
+            *_preprocessing(given, config, findings),
+            *_model(config, findings),
+        ],
         [*_validation(config, findings), *_uncertainty(config, findings)],
         _software(),
     ]
@@ -115,8 +118,20 @@ def _preprocessing(given: Dataset, config: dict[str, Any], findings: Findings) -
         return ["The data were neither centred nor scaled."]
     return [
         f"The data were {_and(steps)}.",
+        _adjustment(findings.metrics),
         "All preprocessing was estimated from the training data alone.",
     ]
+
+
+def _adjustment(metrics: dict[str, float]) -> str:
+    if "adjust_gain" not in metrics:
+        return ""
+    return (
+        "Each stimulus's input pattern was then divided by a power of its overall strength "
+        f"(exponent {metrics['adjust_compression']:z.2f}) and multiplied by one overall factor "
+        f"({metrics['adjust_gain']:.3g}), and a constant channel was added for the response that "
+        "all stimuli shared."
+    )
 
 
 def _model(config: dict[str, Any], findings: Findings) -> list[str]:
@@ -141,7 +156,7 @@ def _model(config: dict[str, Any], findings: Findings) -> list[str]:
 
 def _validation(config: dict[str, Any], findings: Findings) -> list[str]:
     cv = config["cv"]
-    n_folds = int(findings.arrays.get("n_folds", cv["n_splits"]))
+    n_folds = int(findings.arrays["n_folds"])
     repeats = f", repeated with {cv['n_repeats']} random partitions" if cv["n_repeats"] > 1 else ""
     scored = "the similarities of held-out pairs of different stimuli"
     if "r2_responses" in findings.metrics:

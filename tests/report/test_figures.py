@@ -1,18 +1,20 @@
+import html
 import io
+import re
 import warnings
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from matplotlib.font_manager import findfont
 from PIL import Image
-from sklearn.metrics import r2_score
 
-from connfit import InputError, PosteriorConnectivity, simulate
-from connfit.config import ReportOptions
-from connfit.report import figures, fonts, page
+from connfit import InputError, simulate
+from connfit.circuit.factored import stored_circuit
+from connfit.findings import Findings
+from connfit.report import drawing, figures
 from connfit.report.names import short
 
 LONG = "2-methyl-3-furanthiol dissolved in mineral oil"
@@ -20,6 +22,25 @@ LONG = "2-methyl-3-furanthiol dissolved in mineral oil"
 
 def ticks(axis):
     return [label.get_text() for label in axis.get_ticklabels()]
+
+
+def dense_circuit(result):
+    return stored_circuit(result.arrays).dense()
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    """Save a result with one figure. Returns its caption and its PNG."""
+
+    def save(result, name, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(figures, "names", lambda result: [name])
+            result.save(tmp_path, **options)
+        page = (tmp_path / "report.html").read_text("utf-8")
+        caption = html.unescape(re.search("<figcaption>(.*?)</figcaption>", page)[1])
+        return caption, (tmp_path / "figures" / f"{name}.png").read_bytes()
+
+    return save
 
 
 @pytest.mark.parametrize(
@@ -42,28 +63,16 @@ def test_shortened_names_are_always_distinct():
     assert short(["DM1", "DM2"]) == ["DM1", "DM2"]
 
 
-def test_a_name_is_drawn_in_a_font_that_has_it_or_else_as_a_stand_in(quick):
-    # The STIX fonts that come with Matplotlib have the first, and no font has the noncharacters.
-    names = ["ℊ cell", "\ufdd0 10 µM", "\ufdd1", "$5 or $6", "two\nlines"]
-    assert ord(names[0][0]) not in fonts._letters(findfont(fonts.FONT))
-    data = simulate(5, 8).replace(input_channels=names)
-    figure, caption = figures.draw_with_caption(quick(data), "lateral_weights")
+def test_a_name_that_the_fonts_cannot_draw_gets_a_stand_in(quick, saved):
+    # No font has the noncharacters.
+    names = ["γ клетка", "\ufdd0 10 µM", "\ufdd1", "$5 or $6", "two\nlines"]
+    result = quick(simulate(5, 8).replace(input_channels=names))
+    ax = result.figure("lateral_weights").axes[0]
     expected = [names[0], "#2 (10 µM)", "channel #3", names[3], "two lines"]
-    assert ticks(figure.axes[0].yaxis) == ticks(figure.axes[0].xaxis) == expected
-    assert "every name in full" in caption
-    families = figure.axes[0].get_yticklabels()[0].get_fontfamily()
-    assert ord(names[0][0]) in fonts._letters(findfont(families[1]))
+    assert ticks(ax.yaxis) == ticks(ax.xaxis) == expected
     with warnings.catch_warnings(action="error"):
-        figure.savefig(io.BytesIO(), format="png")
-
-
-def test_the_last_resort_font_whose_letters_are_boxes_is_never_used(monkeypatch):
-    manager = matplotlib.font_manager.fontManager
-    shipped = [
-        font for font in manager.ttflist if font.fname.startswith(matplotlib.get_data_path())
-    ]
-    monkeypatch.setattr(manager, "ttflist", shipped)
-    assert fonts._family.__wrapped__("香") is None
+        caption, _ = saved(result, "lateral_weights")
+    assert "every name in full" in caption
 
 
 def test_a_figure_saved_later_keeps_its_text(quick):
@@ -81,23 +90,26 @@ def test_a_figure_saved_later_keeps_its_text(quick):
     assert dict(matplotlib.rcParams) == before
 
 
-def test_the_files_have_the_formats_and_the_dpi_asked_for(results, tmp_path, monkeypatch):
-    monkeypatch.setattr(figures, "names", lambda result: ["scores"])
-    page.write_report(results["free"], tmp_path, ReportOptions(True, ["png", "svg", "pdf"], 300))
+def test_the_files_have_the_formats_and_the_dpi_asked_for(results, saved, tmp_path):
+    saved(results["free"], "scores", formats=["png", "svg", "pdf"], dpi=300)
     assert Image.open(tmp_path / "figures" / "scores.png").width == 4.8 * 300
-    assert ">held-out R²</text>" in (tmp_path / "figures" / "scores.svg").read_text("utf-8")
+    svg = (tmp_path / "figures" / "scores.svg").read_text("utf-8")
+    assert ">held-out R²</text>" in svg
+    assert svg.count("'Arial', sans-serif") == svg.count("<text")
     assert b"/FontFile2" in (tmp_path / "figures" / "scores.pdf").read_bytes()
 
 
 def test_figures_show_the_results_own_numbers_under_the_right_names(results):
     result = results["matched"]
     ax = result.figure("lateral_weights").axes[0]
-    W = np.linalg.inv(result.circuit.dense()) - np.eye(6)
+    W = np.linalg.inv(dense_circuit(result)) - np.eye(6)
     np.fill_diagonal(W, np.nan)
     np.testing.assert_allclose(ax.images[0].get_array().filled(np.nan), W, atol=1e-9)
-    assert (ax.get_ylabel(), ticks(ax.yaxis)) == ("to", result.data.input_channels)
+    assert (ax.get_ylabel(), ticks(ax.yaxis)) == ("to", list(result.dataset.input.channels))
     ax = result.figure("sorted_diagonal").axes[0]
-    gains = dict(zip(result.data.input_channels, result.circuit.dense().diagonal(), strict=True))
+    gains = dict(
+        zip(list(result.dataset.input.channels), dense_circuit(result).diagonal(), strict=True)
+    )
     assert dict(zip(ticks(ax.xaxis), ax.lines[0].get_ydata(), strict=True)) == pytest.approx(gains)
     bars = [bar.get_width() for bar in result.figure("scores").axes[0].patches]
     theirs = [
@@ -127,24 +139,28 @@ def test_figures_that_do_not_apply_are_left_out(results):
 
 def test_the_first_figure_shows_each_agreement_against_the_line_at_one(changed):
     ax, m = changed.figure("agreement").axes[0], changed.metrics
-    reached = changed.tables["mechanisms"]["agreement"]
+    reached = sorted(changed.tables["mechanisms"]["agreement"], reverse=True)
     dots = ax.collections[0].get_offsets()[:, 0]
     assert list(dots) == pytest.approx([m["agreement"], *reached, m["agreement_generic"]])
     lines = [list(line.get_xdata()) for line in ax.lines]
     assert [1, 1] in lines and [m["agreement_low"], m["agreement_high"]] in lines
-    assert ticks(ax.yaxis)[1].startswith("with normalisation")
+    best = ticks(ax.yaxis)[1].removeprefix("with ").rsplit(maxsplit=1)[0]
+    assert best == "normalisation" and best in changed.evidence.sentence
 
 
 def test_the_two_layers_similarities_are_the_datas(changed):
     images = changed.figure("similarities").axes[0].images
-    pairs = np.triu_indices(len(changed.data.stimuli), 1)
+    pairs = np.triu_indices(len(changed.dataset.stimuli), 1)
     for image, layer in zip(images, (changed.dataset.X, changed.dataset.y), strict=True):
         drawn = image.get_array().filled(np.nan)[pairs]
         assert np.corrcoef(drawn, (layer @ layer.T)[pairs])[0, 1] == pytest.approx(1)
 
 
 def test_a_figure_of_one_panel_is_drawn_into_the_users_axes(results):
-    result, several = results["matched"], ("heldout_similarity", "predicted_responses")
+    result, several = (
+        results["matched"],
+        {"heldout_similarity", "predicted_responses", "tested_modes"},
+    )
     figure = Figure(figsize=(7, 5))
     names = [name for name in result.figure_names if name not in several]
     for name, ax in zip(names, figure.subplots(len(names)), strict=True):
@@ -153,7 +169,7 @@ def test_a_figure_of_one_panel_is_drawn_into_the_users_axes(results):
     assert list(figure.get_size_inches()) == [7, 5]
     bars = [ax for ax in figure.axes if ax.get_label() == "<colorbar>"]
     assert len(bars) == 4 and all(bar.get_ylabel() for bar in bars)
-    for name in several:
+    for name in several & set(result.figure_names):
         with pytest.raises(InputError, match=r"several panels.*scores"):
             result.figure(name, ax=figure.axes[0])
     with pytest.raises(InputError, match="one Matplotlib Axes"):
@@ -168,21 +184,91 @@ def test_names_stay_text_in_the_users_axes(quick):
     assert set(ticks(ax.xaxis)) == set(names)
 
 
-def test_a_scatter_plot_is_titled_with_the_score_of_its_own_dots(quick):
-    result = quick(simulate(6, 12), model=PosteriorConnectivity(), preprocess="center_channel")
-    figure, caption = figures.draw_with_caption(result, "predicted_responses")
-    x, y = figure.axes[1].lines[0].get_data()
-    assert len(x) == 6 * 12
-    assert figure.axes[1].get_title().endswith(f"{r2_score(x, y):.3f}")
-    assert abs(r2_score(x, y) - result.metrics["r2_responses"]) > 0.01
-    assert f"The run's R², {result.metrics['r2_responses']:.3f}, differs" in caption
+def test_held_out_figures_are_titled_with_the_runs_own_score(results):
+    result = results["posterior"]
+    for name, metric, n_dots in [
+        ("heldout_similarity", "r2_test", 12 * 11 / 2),
+        ("predicted_responses", "r2_responses", 6 * 12),
+    ]:
+        ax = result.figure(name).axes[1]
+        assert ax.get_title().endswith(f"{result.metrics[metric]:z.2f}")
+        assert len(ax.lines[0].get_xdata()) == n_dots
 
 
-def test_a_map_of_many_stimuli_draws_a_sample_and_says_so(results, monkeypatch):
+def test_the_offdiagonal_figure_is_titled_with_the_score_of_its_own_maps(results):
+    ax = results["free"].figure("offdiagonal").axes[0]
+    whole, terms, left = (image.get_array().compressed() for image in ax.images)
+    np.testing.assert_allclose(whole, dense_circuit(results["free"])[~np.eye(6, dtype=bool)])
+    np.testing.assert_allclose(left, whole - terms)
+    assert ax.texts[1].get_text() == f"Its 2 terms: R² = {1 - np.mean(left**2) / whole.var():.2f}"
+
+
+def test_the_sorted_diagonal_of_many_channels_has_one_step_for_each(changed):
+    ranks, gains = changed.figure("sorted_diagonal").axes[0].lines[0].get_data()
+    assert list(ranks) == list(range(1, 61))
+    assert gains == pytest.approx(np.sort(changed.tables["gains"]["gain"]))
+
+
+def test_each_mode_is_drawn_under_its_eigenvector_with_their_cosine(results):
+    result = results["free"]
+    ax = result.figure("modes_and_eigenvectors").axes[0]
+    for i in range(2):
+        _, mode, eigenvector = (line.get_ydata() for line in ax.lines[3 * i : 3 * i + 3])
+        cosine = mode @ eigenvector / np.linalg.norm(mode) / np.linalg.norm(eigenvector)
+        assert cosine == pytest.approx(result.metrics[f"align_u_{i + 1}"], abs=1e-6)
+        assert ax.texts[i].get_text().endswith(f"{cosine:z.2f}")
+
+
+@pytest.mark.parametrize(("name", "tolerance"), [("similarities", 0), ("scores", 1)])
+def test_a_screen_image_looks_like_the_figure_in_full_colour(changed, name, tolerance):
+    figure, full = changed.figure(name), io.BytesIO()
+    figure.savefig(full, format="png")
+    small = io.BytesIO(figure._repr_png_())
+    exact, shown = (np.array(Image.open(x).convert("RGB"), dtype=int) for x in (full, small))
+    assert np.abs(exact - shown).mean() <= tolerance and (shown[0, 0] == 255).all()
+
+
+def test_a_picture_is_drawn_again_only_if_what_it_shows_has_changed(results, saved, monkeypatch):
+    drawn, finish = [], drawing.finish
+    monkeypatch.setattr(drawing, "finish", lambda *figure: drawn.append(1) or finish(*figure))
+
+    def picture(result, dpi=111, **changes):
+        drawn.clear()
+        changed = replace(result, findings=result.findings | Findings(**changes))
+        return saved(changed, "similarities", dpi=dpi)[1], bool(drawn)
+
+    free = results["free"]
+    first, was_drawn = picture(free)
+    assert was_drawn
+    # Another model on the same data has the same similarities.
+    assert picture(results["diagonal"]) == (first, False)
+    for changes in (
+        {"arrays": {"output_similarity": free.arrays["input_similarity"]}},
+        {"arrays": {"similarity_stimuli": list("abcdefghijkl")}},
+        {"arrays": {"simulated": False}},
+        {"dpi": 112},
+    ):
+        other, was_drawn = picture(free, **changes)
+        assert was_drawn and other != first
+    assert picture(free) == (first, False)
+    monkeypatch.setattr(figures, "_MOST_KEPT_BYTES", 1)
+    assert [picture(free)[1], picture(free)[1]] == [False, True]
+
+
+def test_a_picture_is_drawn_again_if_a_finding_that_it_lacked_appears(results, saved):
+    result = results["free"]
+    metrics = {name: x for name, x in result.metrics.items() if name != "r2_test_low"}
+    without = replace(result, findings=replace(result.findings, metrics=metrics))
+    captions = [saved(each, "scores")[0] for each in (without, result, without)]
+    assert ["95% interval" in caption for caption in captions] == [False, True, False]
+
+
+def test_a_map_of_many_stimuli_draws_a_sample_and_says_so(results, saved, monkeypatch):
     monkeypatch.setattr("connfit.report.axes.MOST_ROWS", 5)
     for name in ("similarities", "heldout_similarity", "predicted_responses"):
-        figure, caption = figures.draw_with_caption(results["posterior"], name)
-        assert len(figure.axes[0].images[0].get_array()) == 5 and "5 of 12 stimuli" in caption
+        result = results["posterior"]
+        figure, (caption, _) = result.figure(name), saved(result, name, dpi=72)
+        assert len(figure.axes[0].images[0].get_array()) == 5 and "5 of the 12 stimuli" in caption
         assert ticks(figure.axes[0].yaxis) == [f"odour {i}" for i in (1, 4, 7, 9, 12)]
 
 

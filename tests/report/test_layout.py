@@ -7,17 +7,14 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from connfit import DiagonalConnectivity, PosteriorConnectivity, simulate
-from connfit.config import ReportOptions
-from connfit.report import page as report
 
 BROWSER = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
 )
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 SCREENS = [(1280, 800), (390, 844)]
-# Whatever sticks out of the screen without being inside something that scrolls.
+# Whatever sticks out of the screen, even inside something that scrolls.
 STICKING_OUT = """() => [...document.querySelectorAll('body *')]
-    .filter(x => !x.parentElement.closest('.scroll'))
     .filter(x => x.getBoundingClientRect().right > innerWidth + 0.5).map(x => x.tagName)"""
 RIGHT_EDGES = "all => all.map(x => x.getBoundingClientRect().right)"
 # MLflow's artifact viewer shows a page so.
@@ -37,14 +34,15 @@ def tab():
 
 
 def check(tab, result, folder):
-    report.write_report(result, folder, ReportOptions())
+    result.save(folder)
     tab.set_content((folder / "report.html").read_text("utf-8"))
     assert tab.locator("#verdict").inner_text() == result.evidence.sentence
     assert tab.locator("#checks details[open]").count() == 0
     tab.evaluate("document.querySelectorAll('details').forEach(x => x.open = true)")
     for width, height in SCREENS:
         tab.set_viewport_size({"width": width, "height": height})
-        for part in ("nav", "#verdict", "#answer img"):
+        on_a_desk = ["#answer img"] if width > 1000 else []
+        for part in ("#read", "#verdict", "#count", "#baselines", *on_a_desk):
             box = tab.locator(part).bounding_box()
             assert box["y"] + box["height"] <= height and box["x"] + box["width"] <= width, part
         assert tab.evaluate("document.documentElement.scrollWidth") <= width
@@ -52,10 +50,10 @@ def check(tab, result, folder):
         assert max(tab.locator("img").evaluate_all(RIGHT_EDGES)) <= width
         verdicts = tab.locator("#claims td:nth-child(2) b")
         edges = verdicts.evaluate_all(RIGHT_EDGES)
-        assert len(edges) == len(result.claims) and max(edges) <= width
+        assert len(edges) == len(result.tables["claims"]) and max(edges) <= width
 
 
-def test_the_verdict_is_on_the_first_screen_and_nothing_overflows(tab, results, changed, tmp_path):
+def test_the_answers_are_on_the_first_screen_and_nothing_overflows(tab, results, changed, tmp_path):
     for result in (results["matched"], changed):
         check(tab, result, tmp_path)
 
@@ -73,9 +71,9 @@ def test_long_names_do_not_break_the_layout(tab, quick, tmp_path, monkeypatch):
     assert all(f"#{i} {name}" in listed for i, name in enumerate(names, 1))
 
 
-def test_links_and_enlarging_work_in_a_sandboxed_frame(tab, changed, tmp_path, monkeypatch):
+def test_links_enlarging_and_closing_work_in_a_sandboxed_frame(tab, changed, tmp_path, monkeypatch):
     monkeypatch.setattr("connfit.report.figures.names", lambda result: ["similarities"])
-    report.write_report(changed, tmp_path, ReportOptions())
+    changed.save(tmp_path)
     (tmp_path / "viewer.html").write_text(FRAME)
     tab.set_viewport_size({"width": 1280, "height": 800})
     tab.goto((tmp_path / "viewer.html").as_uri())
@@ -86,6 +84,14 @@ def test_links_and_enlarging_work_in_a_sandboxed_frame(tab, changed, tmp_path, m
     image, widths = frame.locator("#similarities img"), "x => [x.clientWidth, x.naturalWidth]"
     fitted, natural = image.evaluate(widths)
     assert fitted <= 390 < natural
-    for expected in (natural, fitted):
+    close = frame.locator("#similarities").get_by_text("Close")
+    for way_out in (
+        lambda: image.click(position={"x": 50, "y": 50}),
+        close.click,
+        lambda: tab.keyboard.press("Escape"),
+    ):
+        assert not close.is_visible()
         image.click(position={"x": 50, "y": 50})
-        assert image.evaluate(widths)[0] == expected
+        assert image.evaluate(widths)[0] == natural
+        way_out()
+        assert image.evaluate(widths)[0] == fitted

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from connfit import (
@@ -19,6 +20,7 @@ from connfit import (
     simulate,
 )
 from connfit.config import ReportOptions
+from connfit.evaluation.baselines import title_of
 from connfit.findings import Findings
 from connfit.report import page
 
@@ -61,28 +63,42 @@ def test_the_page_is_whole_in_itself_and_names_stay_text(quick, written, tmp_pat
     # Each symbol is defined in the section that uses it.
     defined = re.findall(r"<dt>(.*?)</dt>", source[source.index('id="claims"') :].split("<h2>")[1])
     assert {"s₁", "w", "λ", "Boxed loss", "μ", "Closed form"} <= set(defined)
-    assert {claim.verdict.capitalize() for claim in result.claims} <= set(defined)
+    assert {verdict.capitalize() for verdict in result.tables["claims"]["verdict"]} <= set(defined)
 
 
-def test_the_verdict_comes_first_and_the_terminal_says_the_same_in_few_lines(results, written):
+def test_the_answers_come_first_and_the_terminal_says_the_same_in_few_lines(results, written):
     for result in results.values():
         source, terminal = written(result), repr(result)
-        ids = ("verdict", "tests", "numbers", "prediction", "gains", "claims", "methods", "files")
+        ids = ("read", "verdict", "count", "baselines", "tests", "prediction", "post", "methods")
         order = [source.index(f'id="{id}"') for id in ids]
         assert order == sorted(order)
         assert words(source, "verdict") == result.evidence.sentence
-        assert result.evidence.sentence in terminal.splitlines()[1]
-        assert len(terminal.splitlines()) <= 15 + len(result.warnings)
+        for id in ids[:4]:
+            assert words(source, id) in " ".join(terminal.splitlines()[1:6])
+        assert len(terminal.splitlines()) <= 16 + len(result.warnings)
         assert "12 stimuli (odour 1 to odour 12)" in words(source, "read")
-        assert result.advice in words(source)
+        assert result.texts["advice"] in words(source)
         assert " ".join(result.methods.split()) in words(source, "methods")
         assert all(f"{name}.csv" in words(source, "files") for name in result.tables)
         for verdict, count in result.tables["claims"]["verdict"].value_counts().items():
             assert f"{verdict} {count}" in words(source, "tally")
-        for claim in result.claims:
+        for claim in result.tables["claims"].itertuples():
             assert claim.reason in words(source, "claims")
-            if claim.chance is not None:
+            if not np.isnan(claim.chance):
                 assert f"{claim.value:.3g} {claim.chance:.3g}" in words(source, "claims")
+
+
+def test_the_first_lines_say_what_the_layers_are_and_which_stimuli_were_dropped(quick, written):
+    data = simulate(6, 12).replace(description="responses of <boutons> and of cells")
+    result = quick(data)
+    assert words(written(result), "read").startswith("The data are responses of <boutons> and")
+    names = [f"odour {letter}" for letter in "abcdefghijkl"]
+    result = quick(pd.DataFrame(data.X, names), pd.DataFrame(data.y, names)[:-2])
+    source, lines = written(result), repr(result).splitlines()
+    assert lines[1].split(maxsplit=1)[1].startswith("The data have 10 stimuli")
+    assert "odour k" in lines[2] and "odour l" in words(source, "dropped")
+    assert source.index('id="dropped"') < source.index('id="verdict"')
+    assert repr(result).count("Dropped 2") == 1
 
 
 def test_every_warning_is_printed_and_shown(results, written):
@@ -95,22 +111,25 @@ def test_every_test_mechanism_and_plain_number_is_shown(changed, written):
     assert changed.evidence.shows_change and len(tables["change_tests"]) == 5
     for row in tables["change_tests"].itertuples():
         answer = "yes" if row.p <= 0.05 else "not shown"
-        assert f"{row.question} {row.p:.3g} {answer}" in words(source, "tests")
+        assert f"{row.question} {answer} (p = {row.p:.3g})" in words(source, "tests")
     for row in tables["mechanisms"].itertuples():
         assert f"{row.correlation:z.2f} {row.agreement:z.2f}" in words(source, "mechanisms")
     for row in tables["plain_numbers"].itertuples():
         cells = f"{row.output:z.2f} {row.difference:+z.2f} {row.low:+z.2f} to {row.high:+z.2f}"
-        assert cells in words(source, "numbers")
-    assert "Noise is included" in words(source, "numbers")
+        assert cells in words(source, "layers")
+    assert "Noise is included" in words(source, "layers")
 
 
 def test_each_baseline_is_named_with_its_own_outcome(results):
     result = results["matched"]
-    line = next(line for line in repr(result).splitlines() if "Baselines" in line)
+    line = next(line for line in repr(result).splitlines() if line.startswith("  Fit"))
     said = {"better": "beats", "inconclusive": "not shown to beat", "worse": "worse than"}
-    for each in (x for x in result.comparisons if x.scope == "responses"):
-        (clause,) = (x for x in line.split(";") if f"({each.theirs:z.3f})" in x)
-        assert said[each.verdict] in clause
+    rows = result.tables["scores"].query("scored_on == 'held-out responses'")
+    assert len(rows) == 5
+    for row in rows.itertuples():
+        named = f"{title_of(row.against)} ({row.their_r2:z.2f})"
+        (sentence,) = (x for x in line.split(". It ") if named in x)
+        assert said[row.verdict] in sentence
 
 
 def test_gains_are_named_as_lowest_and_highest_unless_they_are_equal(quick, written):
@@ -119,13 +138,13 @@ def test_gains_are_named_as_lowest_and_highest_unless_they_are_equal(quick, writ
     assert re.search(r"from 0\.\d+ for channel 2 to 1\.\d+ for channel 5", repr(result))
     assert "gains are relative" in words(written(result), "gains")
     equal = words(written(quick(X, X, preprocess="none")), "gains")
-    assert "The gains are all 1.000" in equal
+    assert "gains are all 1.000" in equal
     assert not re.search("relative|[Hh]ighest|[Ll]owest|stimulus's gain", equal)
 
 
 def test_a_named_gain_or_weight_has_its_interval_or_says_how_to_get_one(results, quick, written):
     without, refitted = results["free"], quick(simulate(6, 12), stability=5)
-    for id in ("gains", "weights", "modes"):
+    for id in ("gains", "weights", "model"):
         assert "no intervals; uncertainty.stability=50" in words(written(without), id)
     assert "stability=50" in repr(without) and "stability=50" not in repr(refitted)
     pair = refitted.tables["strongest_pairs"].iloc[0]
@@ -136,7 +155,9 @@ def test_a_named_gain_or_weight_has_its_interval_or_says_how_to_get_one(results,
 
 def test_a_stimulus_gain_is_defined_and_is_that_of_the_circuit_alone(changed, written):
     X = changed.dataset.X
-    gains = np.linalg.norm(X @ changed.circuit.dense().T, axis=1) / np.linalg.norm(X, axis=1)
+    gains = np.linalg.norm(X @ changed.model[-1].connectivity_.T, axis=1) / np.linalg.norm(
+        X, axis=1
+    )
     said = words(written(changed), "stimulus_gains")
     assert said.startswith("A stimulus's gain is")
     assert f"from {gains.min():.3f} for stimulus {gains.argmin() + 1} to {gains.max():.3f}" in said
@@ -149,11 +170,11 @@ def test_read_outs_are_qualified_unless_a_circuit_is_shown_and_the_model_predict
     outcome, changed, written
 ):
     for predicts in (True, False):
-        scores = changed.tables["scores"].assign(low=0.1 if predicts else -0.1, high=1.0)
+        scores = changed.tables["scores"].assign(verdict="better" if predicts else "inconclusive")
         found = Findings(texts={"outcome": outcome}, tables={"scores": scores})
         result = replace(changed, findings=changed.findings | found)
         source, doubted = written(result), outcome != "circuit" or not predicts
-        texts = [repr(result), *(words(source, id) for id in ("gains", "modes", "weights"))]
+        texts = [repr(result), *(words(source, id) for id in ("gains", "model", "weights"))]
         assert {"describe this fit alone" in text for text in texts} == {doubted}
 
 
@@ -196,14 +217,18 @@ def test_animals_intervals_deals_and_the_rotation_are_reported(quick, written):
         stability=5,
         cv={"n_splits": 3, "n_inner": 2, "n_repeats": 2},
     )
-    source, m, gains = written(result), result.metrics, result.readout.gains
-    assert "Across 3 animals" in words(source, "animals")
-    assert all(f"{x:.3f}" in words(source, "animals") for x in result.animals.scores["model"])
+    source, m, gains = written(result), result.metrics, result.tables["gains"]
+    assert "Across 3 animals, each with a fit of its own" in words(source, "group")
+    assert f"{m['animals_r2']:z.2f}" in words(source, "group") in repr(result)
+    assert words(source, "baselines").startswith("The combined fit predicts")
+    assert all(
+        f"{x:.3f}" in words(source, "animals") for x in result.tables["animal_scores"]["model"]
+    )
     assert f"{gains.gain_low[0]:.3f} to {gains.gain_high[0]:.3f}" in words(source, "gains")
     assert f"from {m['r2_test_min']:.3f} to {m['r2_test_max']:.3f}" in words(source, "prediction")
     assert f"cannot see {m['rotation_share']:.0%}" in words(source, "weights")
     dots = result.figure("animal_scores").axes[0]
-    assert dots.lines[0].get_xdata() == pytest.approx(result.animals.scores["model"])
+    assert dots.lines[0].get_xdata() == pytest.approx(result.tables["animal_scores"]["model"])
 
 
 @pytest.mark.parametrize("name", ["format1/lowrank", "format1/diagonal", "format2/matched"])
@@ -211,7 +236,7 @@ def test_a_stored_run_is_printed_reported_and_plotted(name, written):
     result = load_run(STORED / name)
     source = written(result, figures=True)
     assert f"R² is {result.metrics['r2_test']:.3f}" in words(source, "score")
-    assert all(claim.measured in words(source, "claims") for claim in result.claims)
+    assert all(x in words(source, "claims") for x in result.tables["claims"]["measured"])
     assert source.count("<img") == len(result.figure_names) >= 3
     assert ("modes_over_channels" in result.figure_names) == ("diagonal" not in name)
     marked = "without a verdict" if "format1" in name else f"unreliable: {result.evidence.sentence}"
