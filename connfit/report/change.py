@@ -62,7 +62,7 @@ def tests(facts: Facts) -> Iterator[Block]:
             "{reliability_output} for the output.",
             "The correlation corrected for noise is called the agreement, and is {agreement}. It "
             "would be 1 if the geometry did not change, and an estimate of it can exceed 1.",
-            "Within these animals, it is {agreement_within}.",
+            "For these recordings alone, it is {agreement_within}.",
             form=".2f",
         )
     )
@@ -82,7 +82,7 @@ def _table_of_tests(rows: pd.DataFrame) -> Block:
 
     answers = {"Answer": map(answer, rows["p"])}
     if "p_within" in rows:
-        answers["Within these animals"] = map(answer, rows["p_within"])
+        answers["For these recordings alone"] = map(answer, rows["p_within"])
     return table({"Test": rows["question"], **answers}, prose=True)
 
 

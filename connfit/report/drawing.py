@@ -78,12 +78,13 @@ def panels(
 
 def legend_below(figure: Figure, *axes: Any, columns: int = 6) -> None:
     """One legend for some axes, under the figure, where it covers no data."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for ax in axes:
         handles, names = ax.get_legend_handles_labels()
         entries.update(zip(names, handles, strict=True))
     if entries:
-        figure.legend(entries.values(), entries, loc="lower center", ncols=columns, borderaxespad=0)
+        handles, names = list(entries.values()), list(entries)
+        figure.legend(handles, names, loc="lower center", ncols=columns, borderaxespad=0)
 
 
 def finish(figure: Figure, simulated: bool = False) -> Figure:

@@ -34,6 +34,7 @@ from connfit.report.wording import NO_VALUE, about, estimate, number, numbers
 # How many stimuli or channels a table names for a mode, and how many a figure does.
 _LISTED, _NAMED = 4, 14
 _PANELS_IN_A_ROW = 3
+_MOST_INTERVALS_IN_BRIEF = 3
 
 
 @section(20, "Modes", "Which patterns does the layer amplify or suppress?")
@@ -48,33 +49,44 @@ def modes(facts: Facts) -> Iterator[Block]:
         "pattern that stimulus evokes. These tested modes come from the recordings themselves, so "
         "they do not depend on the model, λ or the seed."
     )
-    if _is_broad(facts):
-        yield text(
-            "The change is broad: some of it remains after these modes. No set of unchanged "
-            "patterns is then known against which to measure a gain, so none is given.",
-            style="caveat",
-        )
-    if facts.texts.get("modes_scope") == "within":
-        yield text("These modes are shown for the recorded animals only.", style="caveat")
+    yield text(facts.texts["modes"], id="modes_in_words")
     records = rows.to_dict("records")
     columns = {"Tested mode": [f"Mode {row['mode']}, {row['effect']}" for row in records]}
     if not _is_broad(facts):
         columns["Gain"] = [estimate(row, "gain", ".2f") for row in records]
     columns["Share of the change"] = [estimate(row, "share", ".0%") for row in records]
     loadings = [_tested_loadings(facts, mode) for mode in rows["mode"]]
+    if rows["plane"].any():
+        planes = [f"modes {plane}" if plane else NO_VALUE for plane in rows["plane"]]
+        columns["Identified only together"] = planes
     columns["Highest loadings"] = [_named_loadings(mode[::-1]) for mode in loadings]
     columns["Lowest loadings"] = [_named_loadings(mode) for mode in loadings]
     yield table(columns, prose=True)
-    yield aside(
-        "The count is a lower bound, since a weak mode can hide in the noise.",
-        *(
-            f"Modes {plane} are so alike in strength that only their combinations are determined: "
-            "do not interpret the loadings of one alone."
-            for plane in rows["plane"].dropna().unique()
-            if plane
-        ),
-    )
+    yield aside("The count is a lower bound, since a weak mode can hide in the noise.")
     yield from figures("tested_modes")
+
+
+def in_brief(facts: Facts) -> str:
+    """The number of tested modes and their gains, or nothing if there are none."""
+    if "tested_modes" not in facts.tables:
+        return ""
+    rows = facts.tables["tested_modes"]
+    if _is_broad(facts):
+        answer = (
+            f"By more than {len(rows)}: the change is broad, and the post's two modes do not "
+            f"describe it. The two leading modes carry {rows['share'][:2].sum():.0%} of it."
+        )
+    elif len(rows) == 1:
+        gain = estimate(dict(rows.iloc[0]), "gain", ".2f")
+        answer = f"By one mode, with a gain of {gain}, where 1 is no change."
+    else:
+        gains = [estimate(row, "gain", ".2f") for row in rows.to_dict("records")]
+        if len(rows) > _MOST_INTERVALS_IN_BRIEF:
+            gains = numbers(rows["gain"], ".2f")
+        answer = f"By {len(rows)} modes, with gains of {wording.listed(gains)}, where 1 is no change."
+    if facts.texts["modes_scope"] == "within":
+        answer += " This is shown for these recordings only."
+    return answer
 
 
 def _is_broad(facts: Facts) -> bool:

@@ -25,7 +25,7 @@ from connfit.report.contents import (
     terms,
     text,
 )
-from connfit.report.wording import number, numbers
+from connfit.report.wording import NO_VALUE, number, numbers
 from connfit.solvers.circuit import Circuit
 
 # The post's R² for two rank-1 terms, off the diagonal.
@@ -101,6 +101,10 @@ def claims(facts: Facts) -> Iterator[Block]:
     columns: dict[str, Any] = {
         "The post says": zip(rows["name"], rows["post"], strict=True),
         "Verdict": zip(rows["verdict"], rows["reason"], strict=True),
+    }
+    if "post_value" in rows:
+        columns["The post's value"] = rows["post_value"].replace("", NO_VALUE)
+    columns |= {
         "This run": rows["measured"],
         "Tested value": numbers(rows["value"], ".3g"),
         "By chance": numbers(rows["chance"], ".3g"),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from connfit.evaluation.scores import SCOPES
-from connfit.report import circuit, prediction, wording
+from connfit.report import circuit, modes, prediction, wording
 from connfit.report.contents import Facts
 from connfit.report.names import short
 from connfit.report.wording import about, counted, estimate, listed
@@ -22,12 +22,14 @@ class Answer(NamedTuple):
         id: its anchor on the page.
         label, question: what stands before it in print, and on the page.
         sentences: the answer. If it is empty, the question does not apply to the run.
+        brief: what the page's first screen says in their place, if a section has them in full.
     """
 
     id: str
     label: str
     question: str
     sentences: str
+    brief: str = ""
 
 
 def answers(facts: Facts) -> list[Answer]:
@@ -37,8 +39,8 @@ def answers(facts: Facts) -> list[Answer]:
         Answer("read", "Data", "Which layers are these?", _layers(facts)),
         Answer("dropped", "Dropped", "Was any stimulus left out?", _dropped(facts)),
         Answer("verdict", "Verdict", "Does the geometry change?", _verdict(facts)),
-        Answer("replicates", "Holds for", "For whom?", facts.texts.get("replicates", "")),
-        Answer("count", "Modes", "By how many modes?", _modes(facts)),
+        Answer("replicates", "Holds for", "For whom does that hold?", facts.texts.get("replicates", "")),
+        Answer("count", "Modes", "By how many modes?", _modes(facts), modes.in_brief(facts)),
         Answer("group", "Animals", "How well is each animal predicted?", _animals(facts)),
         Answer("baselines", "Fit", f"Does {subject} beat the baselines?", _fit(facts)),
     ]

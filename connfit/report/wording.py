@@ -192,7 +192,7 @@ def standing_of(comparison: Any) -> str:
 
 def standings(subject: str, comparisons: pd.DataFrame) -> str:
     """Which opponents the subject beats, and which it does not, each with the opponent's R²."""
-    sentences = []
+    sentences: list[str] = []
     for standing, verb in _STANDINGS.items():
         opponents = [
             f"{title_of(row.against)} ({number(row.their_r2, '.2f')})"
