@@ -11,7 +11,7 @@ import pandas as pd
 from connfit._arrays import Array
 from connfit.report import drawing
 from connfit.report.axes import GREY, log_axis, name_axis
-from connfit.report.fonts import labels
+from connfit.report.names import labels
 
 _MOST_NAMES = 200
 _MOST_COLUMNS = 3
