@@ -23,8 +23,7 @@ from connfit.result import Record
 from connfit.solvers.threads import cores_for
 from connfit.steps.animals import fit_each_animal
 from connfit.steps.arrangement import arrange, describe_data, doubts_about
-from connfit.steps.cache import remembered
-from connfit.steps.circuit import describe_circuit, find_structure, pair_with_tested_modes
+from connfit.steps.circuit import describe_circuit, find_structure
 from connfit.steps.claims import weigh_claims
 from connfit.steps.final_fit import describe_fit, fit_on_all, for_raw_data
 from connfit.steps.methods import write_methods
@@ -56,16 +55,13 @@ def analyse(
     given = _as_dataset(X, y, procedure).in_name_order()
     with gathered_warnings() as caveats, _computing(given), stages(progress) as stage:
         # 1. Put the data in the form that is fitted. The verdict takes them as they were given.
-        replicates, center = procedure.config.replicates, procedure.validation.preprocessor.center
+        center = procedure.validation.preprocessor.center
+        doubts = doubts_about(given, procedure)
         data, procedure = arrange(given, procedure)
-        doubts = doubts_about(given, procedure.validation.cv, center)
         findings = describe_data(given, data)
 
         # 2. Does the layer change the geometry, and by which modes? This needs no model.
-        findings |= remembered(
-            ("Verdict", given, replicates, center),
-            lambda: judge_change(given, replicates, center, stage),
-        )
+        findings |= judge_change(given, procedure.config.replicates, center, stage)
 
         # 3. How well does the model predict data that it has not seen?
         findings |= score_held_out(data, procedure, stage)
@@ -76,7 +72,6 @@ def analyse(
         findings |= describe_fit(fit, data, procedure, findings.metrics)
         structure = find_structure(fit, data, procedure)
         findings |= describe_circuit(fit, structure, data, procedure, stage)
-        findings |= pair_with_tested_modes(findings)
 
         # 5. Do the post's claims hold for this circuit, and would they hold by chance?
         findings |= weigh_claims(fit, structure, data, procedure, findings, stage)

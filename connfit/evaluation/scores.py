@@ -99,15 +99,12 @@ class Totals:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], kind: str) -> Self | None:
-        """The sums of ``pairs``, ``unseen`` or ``responses`` in a result's arrays, if any.
-
-        The predictor ``cut`` is the model with only as many modes as the run explains.
-        """
+        """The sums of ``pairs``, ``unseen`` or ``responses`` in a result's arrays, if any."""
         if f"{kind}_count" not in arrays:
             return None
         errors = {
             predictor: arrays[f"{kind}_errors_{predictor}"]
-            for predictor in ("model", "anchored", "cut")
+            for predictor in ("model", "anchored")
             if f"{kind}_errors_{predictor}" in arrays
         }
         return cls(

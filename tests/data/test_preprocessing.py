@@ -10,7 +10,7 @@ from tests.problems import random_pair
 X = 3 + 5 * random_pair()[0]
 
 
-@parametrize_with_checks([Preprocessor(), Preprocessor("channel", "channel"), Preprocessor(adjust=True)])
+@parametrize_with_checks([Preprocessor(), Preprocessor("channel", "channel")])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

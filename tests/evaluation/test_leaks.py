@@ -21,7 +21,7 @@ from connfit.evaluation.splits import LayerArrays, check_splittable, outer_split
 FREE = Search(FreeConnectivity(), LamGrid([1, 0.1, 0.01], relative=True))
 POSTERIOR = Search(PosteriorConnectivity())
 ARRAYS = LayerArrays.of(simulate(16, 12, n_trials=4))
-SCALERS = [Preprocessor(adjust=True), Preprocessor(), Preprocessor("channel", "channel"), Preprocessor("stimulus", "stimulus")]
+SCALERS = [Preprocessor(), Preprocessor("channel", "channel"), Preprocessor("stimulus", "stimulus")]
 
 
 def spoiled(arrays, split):
@@ -47,7 +47,7 @@ def assert_no_leak(arrays, validation, search):
     assert not np.allclose(after.fold.observed, before.fold.observed)
     assert after.fold.train.scale == before.fold.train.scale
     for name in ("input_scaler", "output_scaler"):
-        for statistic in ("mean_", "scale_", "gain_", "compression_", "constant_"):
+        for statistic in ("mean_", "scale_"):
             a, b = (getattr(getattr(fit.fold.train, name), statistic, 0) for fit in (before, after))
             assert np.array_equal(a, b)
     assert after.params == before.params

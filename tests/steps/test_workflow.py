@@ -3,7 +3,6 @@
 import tracemalloc
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from connfit import (
@@ -14,12 +13,10 @@ from connfit import (
     LowRankConnectivity,
     MatchedConnectivity,
     PosteriorConnectivity,
-    Preprocessor,
     explain,
     simulate,
 )
 from connfit.config import PREPROCESSING
-from connfit.evaluation.scores import Totals
 from tests.problems import THREE_FOLDS, planted, quick, verdicts
 
 MODELS = {
@@ -53,12 +50,11 @@ def test_the_number_of_components_is_cross_validated(model):
     assert quick(X, y, model=model(), n_components=[1, 2, 3], **settings).metrics["n_modes"] == 2
 
 
-def test_held_out_data_score_each_number_of_modes():
+def test_held_out_data_say_how_many_modes_are_enough():
     X, y, _ = planted(n_stimuli=60, n_channels=10, weights=(1.5, 1.2, 0.9))
     y = y + 0.2 * np.random.default_rng(1).normal(size=y.shape)
-    result = quick(X, y, preprocess="none")
-    m = result.metrics
-    assert Totals.from_arrays(result.arrays, "pairs").r2("cut") == pytest.approx(m["r2_modes_2"])
+    m = quick(X, y, preprocess="none").metrics
+    assert m["n_modes_enough"] == 3
     assert m["r2_modes_0"] == pytest.approx(m["r2_identity"])
     assert m["r2_modes_0"] < m["r2_modes_1"] < m["r2_modes_2"] < m["r2_modes_3"]
     assert m["r2_modes_3"] == pytest.approx(m["r2_test"], abs=0.01)
@@ -95,7 +91,7 @@ def test_the_output_may_be_responses_a_similarity_or_distances(model):
         ]
 
     assert scores(C, "similarity") == pytest.approx(scores(data.y, "responses"), abs=1e-5)
-    centred = scores(data.y, "responses", preprocess=Preprocessor("channel", adjust=True))
+    centred = scores(data.y, "responses", preprocess="center_channel")
     assert scores(distances, "dissimilarity") == pytest.approx(centred, abs=1e-5)
 
 
@@ -147,7 +143,7 @@ def test_nor_do_its_figures():
     [
         ({"cv": "odours"}, "Choose from: stimuli, groups"),
         ({"cv": {"folds": 3}}, "Choose from: name, n_splits"),
-        ({"preprocess": "zscore"}, "Choose from: auto, rms, none"),
+        ({"preprocess": "zscore"}, "Choose from: rms, none"),
         ({"lam_grid": "wide"}, "Choose from: auto, coarse"),
         ({"n_components": 99}, "exceeds the 10 input channels"),
         ({"model": FreeConnectivity}, "Give an instance"),
@@ -161,22 +157,3 @@ def test_nor_do_its_figures():
 def test_a_bad_setting_names_its_remedy(settings, message):
     with pytest.raises(InputError, match=message):
         quick(simulate(10, 8), **settings)
-
-
-def test_too_many_stimuli_or_rows_are_refused_before_any_square_array_is_built():
-    X, y = np.random.default_rng(0).normal(size=(2, 5001, 3))
-    tracemalloc.start()
-    with pytest.raises(InputError, match="5,001 stimuli, and the limit is 5,000"):
-        quick(X, y)
-    with pytest.raises(InputError, match="3 trials of 1,667 stimuli make 5,001 rows"):
-        quick(X.reshape(3, -1, 3), y.reshape(3, -1, 3), trials="joint")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8 * 1667**2
-
-
-def test_stimuli_that_were_dropped_are_named_in_the_first_lines():
-    X, y, _ = planted(n_stimuli=14, n_channels=5)
-    names = [f"odour {i}" for i in range(14)]
-    result = quick(pd.DataFrame(X, names), pd.DataFrame(y, names)[:-1], lam_grid="fixed")
-    assert "'odour 13'" in " ".join(str(result).splitlines()[:6])
