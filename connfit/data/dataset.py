@@ -9,12 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 from connfit._arrays import Array, Mask, symmetrised
+from connfit._checks import check_choice
 from connfit.data.frames import is_frame, labelled_layers
 from connfit.data.layer import KINDS, Layer, Ordered, Positions, taken
 from connfit.data.names import natural
 from connfit.errors import InputError
 
 LAYERS = ("input", "output")
+_MEASURES = ("euclidean", "sqeuclidean", "correlation", "cosine")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +50,11 @@ class Dataset:
         description: what the two layers are, as a phrase that can follow "The data are", such as
             ``"receptor neurons (the input) and projection neurons (the output) of the fly"``.
         input_kind, output_kind: ``responses``, ``similarity`` (inner products) or
-            ``dissimilarity`` (squared Euclidean distances). A layer of the last two kinds is
+            ``dissimilarity`` (distances). A layer of the last two kinds is
             repeats × stimuli × stimuli.
+        input_measure, output_measure: what the distances of a ``dissimilarity`` layer are, which
+            their values cannot tell: ``euclidean``, ``sqeuclidean`` (squared, as crossnobis
+            distances are too), ``correlation`` or ``cosine``. Euclidean ones are squared here.
         stimuli, input_channels, output_channels: names. Positions stand in for missing ones.
         stimulus_groups: a label per stimulus, such as its chemical class.
         stimulus_labels: what to call each stimulus in tables and figures, if not its name.
@@ -87,6 +92,8 @@ class Dataset:
         input_kind: str = "responses",
         warnings: Sequence[str] = (),
         description: str = "",
+        input_measure: str | None = None,
+        output_measure: str | None = None,
     ) -> None:
         self.name, self.description, self.credit = name, description, credit
         self.planted = planted
@@ -120,8 +127,12 @@ class Dataset:
         self.stimuli = _names(stimuli, n_stimuli, "stimuli")
         self.stimulus_groups = _optional_names(stimulus_groups, n_stimuli, "stimulus_groups")
         self.stimulus_labels = _optional_names(stimulus_labels, n_stimuli, "stimulus_labels")
-        first.groups, first.identities = input_groups, input_identities
-        second.groups, second.identities = output_groups, output_identities
+        first = replace(
+            first, groups=input_groups, identities=input_identities, measure=input_measure
+        )
+        second = replace(
+            second, groups=output_groups, identities=output_identities, measure=output_measure
+        )
         self.input = _checked(first, "input", self.stimuli)
         self.output = _checked(second, "output", self.stimuli)
 
@@ -234,6 +245,7 @@ def _as_arguments(role: str, layer: Layer) -> dict[str, Any]:
     return {
         f"{role}s": layer.values,
         f"{role}_kind": layer.kind,
+        f"{role}_measure": layer.measure,
         f"{role}_channels": () if layer.channels is None else layer.channels,
         f"{role}_groups": layer.groups,
         f"{role}_identities": layer.identities,
@@ -265,7 +277,33 @@ def _checked(layer: Layer, role: str, stimuli: Sequence[str]) -> Layer:
         )
     if layer.is_matrix:
         layer.values = symmetrised(layer.values, f"The {role} {layer.kind} matrix")
-    return layer
+    return _with_squared_distances(layer, role)
+
+
+def _with_squared_distances(layer: Layer, role: str) -> Layer:
+    """Only squared distances are linear in the similarities, which is what every test needs."""
+    if layer.kind != "dissimilarity":
+        if layer.measure is not None:
+            raise InputError(
+                f"{role}_measure describes distances, and the {role} is of the kind "
+                f"{layer.kind}. Set {role}_kind='dissimilarity', or leave the measure out."
+            )
+        return layer
+    if layer.measure is None:
+        raise InputError(
+            f"The {role} holds distances, and their values cannot tell whether they are squared. "
+            f"Set {role}_measure='euclidean' for plain ones, as pdist gives by default, or "
+            "'sqeuclidean' for squared or crossnobis ones, or 'correlation' or 'cosine'."
+        )
+    check_choice(f"{role}_measure", layer.measure, _MEASURES)
+    if layer.measure != "euclidean":
+        return layer
+    if (layer.values < 0).any():
+        raise InputError(
+            f"The {role} has negative distances, so they are not plain Euclidean ones. For "
+            f"crossnobis distances, set {role}_measure='sqeuclidean'."
+        )
+    return replace(layer, values=layer.values**2, measure="sqeuclidean")
 
 
 def _refuse_entries(layer: Layer, faulty: Mask, fault: str, remedy: str) -> None:

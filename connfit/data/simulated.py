@@ -81,7 +81,13 @@ def simulate(
     labels: dict[str, Any]
     if n_animals == 1:
         inputs, outputs = record(X, planted, rng)
-        labels = {"output_groups": [f"field {i % _FIELDS + 1}" for i in range(n_inputs)]}
+        # Equal names say that the output's channels are the input's, as they are here.
+        channels = [str(i + 1) for i in range(n_inputs)]
+        labels = {
+            "input_channels": channels,
+            "output_channels": channels,
+            "output_groups": [f"field {i % _FIELDS + 1}" for i in range(n_inputs)],
+        }
     else:
         inputs, outputs = np.empty((2, n_trials, n_stimuli, n_animals * n_inputs))
         for animal in range(n_animals):

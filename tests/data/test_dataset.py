@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import pdist, squareform
 
 from connfit import (
     ConnfitWarning,
@@ -155,3 +156,22 @@ def test_files_frames_and_named_arrays_give_one_result_in_any_order(tmp_path, sp
         )
     ]
     assert scores == pytest.approx([quick(X.values, y.values).metrics["r2_test"]] * 3)
+
+
+def test_distances_must_say_whether_they_are_squared():
+    points = np.random.default_rng(0).normal(size=(6, 4))
+    plain, squared = (squareform(pdist(points, name)) for name in ("euclidean", "sqeuclidean"))
+
+    def with_output(matrix, measure):
+        return Dataset(points, matrix, output_kind="dissimilarity", output_measure=measure)
+
+    with pytest.raises(InputError, match="output_measure='euclidean'"):
+        with_output(plain, None)
+    with pytest.raises(InputError, match="negative distances"):
+        with_output(plain - 1, "euclidean")
+    with pytest.raises(InputError, match="leave the measure out"):
+        Dataset(points, points, input_measure="euclidean")
+    data = with_output(plain, "euclidean")
+    assert data.y == pytest.approx(squared)
+    assert data.replace(name="again").with_stimuli([0, 1, 2]).y == pytest.approx(squared[:3, :3])
+    assert with_output(squared, "sqeuclidean").y == pytest.approx(squared)

@@ -49,7 +49,8 @@ def test_repeats_are_found_in_matrices_and_despite_gaps():
     X, y = triples()
     assert repeated_stimuli(Dataset(X, y @ y.T, output_kind="similarity")) == TRIPLES
     distances = cdist(y, y, "sqeuclidean")
-    assert repeated_stimuli(Dataset(X, distances, output_kind="dissimilarity")) == TRIPLES
+    data = Dataset(X, distances, output_kind="dissimilarity", output_measure="sqeuclidean")
+    assert repeated_stimuli(data) == TRIPLES
     data = Dataset(X, y)
     data.inputs[np.random.default_rng(0).random(data.inputs.shape) < 0.2] = np.nan
     assert repeated_stimuli(data) == TRIPLES
