@@ -96,6 +96,30 @@ def check_target(X: Any, y: Any, target: str) -> Array:
     return symmetrised(y, "The similarity matrix C") if target == "precomputed" else y
 
 
+def check_not_labels(y: Any) -> None:
+    """Refuse a vector of class labels, which is what a pipeline that ends in a classifier gives."""
+    labels = np.asarray(y)
+    if labels.ndim != 1 or not labels.size:
+        return
+    if labels.dtype.kind == "f":
+        are_labels = np.array_equal(labels, labels.round())
+    else:
+        are_labels = labels.dtype.kind in "biuUS" or isinstance(labels[0], str)
+    if not are_labels:
+        return
+    message = (
+        "y looks like class labels, but a circuit is fitted to the responses of an output layer. "
+        "To put a circuit before a classifier, fit it to those responses first, and then use "
+        "sklearn.frozen.FrozenEstimator(circuit) as the pipeline's step. If y is the counts of one "
+        "output channel, pass it as a column."
+    )
+    # scikit-learn's own checks require that every transformer be fitted to the integers 0 and 1.
+    if labels.dtype.kind == "i" and set(labels.tolist()) == {0, 1}:
+        warnings.warn(message, ConnfitWarning, stacklevel=4)
+    else:
+        raise InputError(message)
+
+
 def check_fittable(X: Array) -> None:
     """Refuse inputs to which no circuit can be fitted."""
     if len(X) < 2:
@@ -180,6 +204,14 @@ def in_column_order(X: Any, y: Any) -> tuple[Any, Index | None]:
     position = {name: column for column, name in enumerate(output_names)}
     columns = [position[name] for name in input_names]
     return y.iloc[:, columns], np.argsort(columns)
+
+
+def in_fitted_order(y: Any, output_order: Index | None) -> Any:
+    """Another y with the channels of a fit's, rearranged as ``in_column_order`` did that one."""
+    if output_order is None or np.shape(y)[1:] != output_order.shape:
+        return y
+    columns = np.argsort(output_order)
+    return y.iloc[:, columns] if hasattr(y, "iloc") else np.asarray(y)[:, columns]
 
 
 def _distinct_names(argument: str, frame: Any) -> list[str]:

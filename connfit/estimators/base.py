@@ -14,10 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from connfit import _validation as checks
 from connfit._arrays import Array, Index
-from connfit._checks import check_flag, check_positive
+from connfit._checks import check_positive
 from connfit._stored import Versioned
-from connfit.errors import ConnfitWarning
+from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators.contract import target_of
+from connfit.estimators.scaling import TargetScaling, choose_scaling
 from connfit.estimators.similarity import matching_scale, offdiagonal_r2, similarity
 from connfit.solvers.circuit import Circuit
 
@@ -33,7 +34,8 @@ class CheckedData:
 
     Attributes:
         X: rows × input channels.
-        y: rows × output channels, or C itself, in the units in which it was given.
+        y: rows × output channels, or C itself, in its given units, less the model's
+            ``target_mean_``.
         blocks: the rows of each pair (X_k, C_k).
         similarities: each pair's C, times the model's ``target_scale_``.
     """
@@ -51,6 +53,8 @@ class SupervisedTransformer(Versioned, OneToOneFeatureMixin, TransformerMixin, B
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.target_tags.multi_output = True
+        # A vector is taken too, unless it holds class labels.
+        tags.target_tags.single_output = False
         return tags
 
 
@@ -70,9 +74,12 @@ class CircuitModel(SupervisedTransformer):
     ``_responses``. It may replace ``_apply`` and ``_similarity`` by quicker or more exact forms.
     """
 
-    scale_target: bool
-    # Whether y was a vector. The class's value serves a model that was stored without it.
+    scale_target: bool | str
+    # These values serve a model that was stored without them.
+    target_mean_: Array | float = 0.0
     _target_is_vector = False
+    # The least and the largest diagonal entry of the training C, before ``target_scale_``.
+    _trained_sizes = (np.inf, 0.0)
 
     def circuit(self) -> Circuit:
         """The fitted Z, as a diagonal plus rank-1 terms, which needs no N × N array."""
@@ -141,9 +148,12 @@ class CircuitModel(SupervisedTransformer):
         """
         predicted = self.predict_similarity(X)
         target = target_of(self)
-        observed = self.target_scale_ * similarity(checks.check_target(X, y, target), target)
+        outputs = checks.check_target(X, y, target)
+        if np.ndim(self.target_mean_):
+            outputs = self._without_mean(outputs)
+        observed = self.target_scale_ * similarity(outputs, target)
         score = offdiagonal_r2(observed, predicted, sample_weight)
-        if self.scale_target and np.trace(observed) > 0:
+        if self.target_scale_ != 1 and self._is_unlike_training(observed):
             factor = matching_scale(self._new_inputs(X), np.trace(observed))
             rescaled_score = offdiagonal_r2(factor * observed, predicted, sample_weight)
             if max(factor, 1 / factor) > _OTHER_SCALE and rescaled_score > score + 0.1:
@@ -155,6 +165,25 @@ class CircuitModel(SupervisedTransformer):
                     stacklevel=2,
                 )
         return score
+
+    def _without_mean(self, outputs: Array) -> Array:
+        """Stimuli × output channels, less each channel's training mean."""
+        n_trained = np.size(self.target_mean_)
+        if outputs.shape[1] != n_trained:
+            raise InputError(
+                f"y has {outputs.shape[1]} channels, but this model removes the mean of each of "
+                f"the {n_trained} that it was fitted to. Score it on those channels."
+            )
+        return outputs - self.target_mean_
+
+    def _is_unlike_training(self, observed: Array) -> bool:
+        """Whether these stimuli are, on average, stronger or weaker than every training stimulus.
+
+        A few held-out stimuli often differ much from the training average, and that means nothing.
+        """
+        size = observed.diagonal().mean() / self.target_scale_
+        least, largest = self._trained_sizes
+        return size > 0 and not least / _OTHER_SCALE <= size <= largest * _OTHER_SCALE
 
     def _apply(self, X: Array) -> Array:
         """``transform``, for a checked array."""
@@ -175,20 +204,28 @@ class CircuitModel(SupervisedTransformer):
         check_is_fitted(self)
         return checks.check_inputs(self, X)
 
-    def _check_params(self) -> None:
-        check_flag("scale_target", self.scale_target)
+    def _scaling(self, X: Array, y: Array) -> TargetScaling:
+        """What a fit to these checked arrays does to y."""
+        return TargetScaling(rescale=bool(self.scale_target))
 
     def _check_data(self, X: Any, y: Any, blocks: Any) -> CheckedData:
-        """Check the arguments of ``fit``. This also sets ``target_scale_``."""
+        """Check the arguments of ``fit``. This also sets ``target_mean_`` and ``target_scale_``."""
         target = target_of(self)
         inputs = checks.check_inputs(self, X, reset=True)
+        checks.check_not_labels(y)
         outputs = checks.check_target(X, y, target)
         checks.check_fittable(inputs)
         self._target_is_vector = np.asarray(y).ndim == 1
         block_rows = checks.block_rows(blocks, len(outputs))
+        scaling = self._scaling(inputs, outputs)
+        self.target_mean_ = scaling.mean
+        if np.ndim(scaling.mean):
+            outputs = outputs - scaling.mean
         similarities = [similarity(outputs, target, rows) for rows in block_rows]
+        sizes = np.concatenate([C.diagonal() for C in similarities])
+        self._trained_sizes = (float(sizes.min()), float(sizes.max()))
         self.target_scale_ = 1.0
-        if self.scale_target:
+        if scaling.rescale:
             self.target_scale_ = matching_scale(inputs, sum(np.trace(C) for C in similarities))
             similarities = [self.target_scale_ * C for C in similarities]
         return CheckedData(inputs, outputs, block_rows, similarities)
@@ -238,7 +275,18 @@ class PenalisedModel(CircuitModel):
     def _check_params(self) -> None:
         if not (isinstance(self.lam, str) and self.lam == "auto"):
             check_positive("lam (λ)", self.lam, " or 'auto'")
-        super()._check_params()
+        is_auto = isinstance(self.scale_target, str) and self.scale_target == "auto"
+        if not (is_auto or isinstance(self.scale_target, bool | np.bool_)):
+            raise InputError(
+                f"scale_target must be true or false, or 'auto', not {self.scale_target!r}."
+            )
+
+    def _scaling(self, X: Array, y: Array) -> TargetScaling:
+        return choose_scaling(self.scale_target, X, y, target_of(self))
+
+    def _in_output_units(self, responses: Array) -> Array:
+        """Responses on the scale of the fit, put back in the units of y."""
+        return responses / np.sqrt(self.target_scale_) + self.target_mean_
 
     def _chosen_lam(self, unit: float) -> float:
         return _AUTO_LAM * unit if self.lam == "auto" else float(self.lam)

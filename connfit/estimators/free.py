@@ -43,7 +43,10 @@ class FreeConnectivity(SimilarityLossModel):
         solver: ``"newton"`` works in the span of X; ``"lbfgs"`` on all entries of Z, assuming
             nothing; ``"linear"`` takes one Gauss-Newton step from I.
         target: ``"responses"`` if y is stimuli × output channels, or ``"precomputed"`` if y is C.
-        scale_target: whether to first scale y to the Frobenius norm of X.
+        scale_target: ``True`` first scales y to the Frobenius norm of X, and ``False`` takes y as
+            it is. ``"auto"`` scales y if X's channels are z-scored, as by ``StandardScaler``.
+            Otherwise it does not, but warns if y's norm is under a third of X's, and refuses it
+            under a tenth. Unless this is ``False``, y's channels lose their means if X's have none.
         tol: the relative duality gap to reach: 1e-10 by default, or 1e-8 for ``lbfgs``.
         max_iter: the most steps: 200 by default, or 5,000 for ``lbfgs``.
         warm_start: whether to start from the previous fit.
@@ -64,6 +67,7 @@ class FreeConnectivity(SimilarityLossModel):
             that cannot show ``tol`` warns. A gap of 1 says that nothing could be shown.
         n_iter_: the steps taken.
         target_scale_: the factor that ``scale_target`` put on C.
+        target_mean_: the mean that ``scale_target`` took from each channel of y, or 0.
 
     Examples:
         >>> rng = np.random.default_rng(0)
@@ -86,7 +90,7 @@ class FreeConnectivity(SimilarityLossModel):
         *,
         solver: str = "newton",
         target: str = "responses",
-        scale_target: bool = False,
+        scale_target: bool | str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
         warm_start: bool = False,

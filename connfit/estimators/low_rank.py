@@ -56,7 +56,10 @@ class LowRankConnectivity(SimilarityLossModel):
         mode_penalty: w. At 1/4 a mode costs as much as it does in the free model.
         solver: ``"newton"``, ``"lbfgs"``, or ``"linear"`` for the closed form with D = I.
         target: ``"responses"`` if y is stimuli × output channels, or ``"precomputed"`` if y is C.
-        scale_target: whether to first scale y to the Frobenius norm of X.
+        scale_target: ``True`` first scales y to the Frobenius norm of X, and ``False`` takes y as
+            it is. ``"auto"`` scales y if X's channels are z-scored, as by ``StandardScaler``.
+            Otherwise it does not, but warns if y's norm is under a third of X's, and refuses it
+            under a tenth. Unless this is ``False``, y's channels lose their means if X's have none.
         tol: the largest residual of the eigenvalue equation (relative) and the diagonal law:
             1e-7 by default, or 1e-3 for ``lbfgs`` and along a ``path``. A search over λ stops its
             fits earlier still, and both stop early on a count of signs that trails. Setting
@@ -76,6 +79,7 @@ class LowRankConnectivity(SimilarityLossModel):
         loss_: the loss reached.
         n_iter_: the steps taken.
         target_scale_: the factor that ``scale_target`` put on C.
+        target_mean_: the mean that ``scale_target`` took from each channel of y, or 0.
 
     Examples:
         >>> X = np.random.default_rng(0).normal(size=(20, 6))
@@ -98,7 +102,7 @@ class LowRankConnectivity(SimilarityLossModel):
         mode_penalty: float = 1.0,
         solver: str = "newton",
         target: str = "responses",
-        scale_target: bool = False,
+        scale_target: bool | str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
         warm_start: bool = False,

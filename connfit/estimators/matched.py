@@ -42,7 +42,10 @@ class MatchedConnectivity(PenalisedModel):
             determinant +1; ``"diagonal"`` is one gain for each channel.
         lam: λ, which scales as the square of the data. ``"auto"`` is 0.01·s₁², where s₁ is the
             top singular value of X.
-        scale_target: whether to first scale y to the Frobenius norm of X.
+        scale_target: ``True`` first scales y to the Frobenius norm of X, and ``False`` takes y as
+            it is. ``"auto"`` scales y if X's channels are z-scored, as by ``StandardScaler``.
+            Otherwise it does not, but warns if y's norm is under a third of X's, and refuses it
+            under a tenth. Unless this is ``False``, y's channels lose their means if X's have none.
 
     Attributes:
         lam_: the λ that was used.
@@ -50,6 +53,7 @@ class MatchedConnectivity(PenalisedModel):
         loss_: the loss reached.
         n_iter_: the steps taken. Only ``"psd"`` takes more than one.
         target_scale_: the square of the factor that ``scale_target`` put on y.
+        target_mean_: the mean that ``scale_target`` took from each channel of y, or 0.
 
     Examples:
         >>> X = np.random.default_rng(0).normal(size=(20, 3))
@@ -66,7 +70,7 @@ class MatchedConnectivity(PenalisedModel):
     _output_order: Index | None = None
 
     def __init__(
-        self, structure: str = "free", lam: float | str = "auto", scale_target: bool = False
+        self, structure: str = "free", lam: float | str = "auto", scale_target: bool | str = "auto"
     ) -> None:
         self.structure = structure
         self.lam = lam
@@ -165,8 +169,8 @@ class MatchedConnectivity(PenalisedModel):
         responses = self._in_output_units(self._apply(X))
         return responses if self._output_order is None else responses[:, self._output_order]
 
-    def _in_output_units(self, outputs: Array) -> Array:
-        return outputs / np.sqrt(self.target_scale_)
+    def _without_mean(self, outputs: Array) -> Array:
+        return super()._without_mean(checks.in_fitted_order(outputs, self._output_order))
 
     def _check_params(self) -> None:
         check_choice("structure", self.structure, STRUCTURES)

@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from connfit._arrays import Array, Index
 from connfit._stored import STAMP, Versioned
-from connfit._validation import check_row_labels, in_column_order
+from connfit._validation import check_row_labels, in_column_order, in_fitted_order
 from connfit.errors import ConnfitWarning
 from connfit.estimators import contract
 
@@ -79,6 +79,7 @@ class CircuitPipeline(Versioned, Pipeline):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
         """The R² of the predicted similarity of raw inputs: the model's own ``score``."""
         check_row_labels(X, y)
+        y = in_fitted_order(y, self._output_order)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return self[-1].score(self._inputs(X), y, **weights, **params)
 

@@ -268,7 +268,7 @@ class PosteriorConnectivity(CircuitModel):
             raise InputError(f"compression must be a number from 0 to 1, or 'auto', not {q!r}.")
         check_flag("offset", self.offset)
         check_choice("target", self.target, checks.TARGETS)
-        super()._check_params()
+        check_flag("scale_target", self.scale_target)
 
     def _block(self, X: Array, C: Array) -> Block:
         if self.target == "precomputed":

@@ -72,7 +72,7 @@ class SimilarityLossModel(PenalisedModel):
         lam: float | str,
         solver: str,
         target: str,
-        scale_target: bool,
+        scale_target: bool | str,
         tol: float | None,
         max_iter: int | None,
         warm_start: bool,
@@ -152,7 +152,7 @@ class SimilarityLossModel(PenalisedModel):
                 "predict_similarity."
             )
         rotated = np.linalg.multi_dot([self._patterns(X), *self._read_out])
-        return rotated / np.sqrt(self.target_scale_)
+        return self._in_output_units(rotated)
 
     def _similarity_path(
         self, X: Any, y: Any, lams: Iterable[float], blocks: Any, X_test: Array

@@ -1,24 +1,33 @@
 """Cross-validation of a model's parameters, as a scikit-learn estimator."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin
-from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.model_selection import check_cv
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from connfit import _validation as checks
 from connfit._arrays import Array, Index
+from connfit._checks import check_count
 from connfit.errors import ConnfitWarning, InputError
 from connfit.estimators import contract
-from connfit.estimators.base import SupervisedTransformer
+from connfit.estimators.base import PenalisedModel, SupervisedTransformer
 from connfit.estimators.free import FreeConnectivity
+from connfit.estimators.scaling import choose_scaling
 from connfit.evaluation.folds import Fold, TrainingSet, make_fold
 from connfit.evaluation.selection import LamGrid, Search, Selection, edge_warning, select
+from connfit.evaluation.splits import outer_folds
+
+# The training rows and the held-out rows of each fold.
+Splits = list[tuple[Index, Index]]
+
+_N_FOLDS = 5
 
 
 class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
@@ -33,23 +42,34 @@ class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
             A model of matched channels is scored on its predicted responses.
         lams: ``"auto"``, two values per decade over the range that X's singular values make
             useful, or a list.
-        cv: a number of folds, a scikit-learn splitter, or a list of (train, test) rows.
-        n_jobs: folds to run at once.
+        cv: a number of folds, a scikit-learn splitter, or a list of (train, test) rows. A number
+            shuffles the stimuli, or their groups, into the folds that the command uses.
+        n_jobs: how many folds to run at once.
         n_components_grid: numbers of components to choose among, for an estimator that has them.
         param_grid: values to try for other parameters, by name, the simplest first.
+        random_state: the seed of that shuffle, a whole number like the command's ``seed``.
 
     Attributes:
-        lam_, best_estimator_: the choice, and the model refitted with it. Of a plateau, the
-            largest λ is taken. A best λ at the edge of the grid gives a warning.
-        best_score_: its cross-validated R². This is optimistic, since it chose λ.
+        lam_: the chosen λ. Of a plateau, the largest λ is taken. A best λ at the edge of the grid
+            gives a warning.
+        best_params_: all the chosen values, by name.
+        best_estimator_: the model, refitted with them on all stimuli.
+        best_score_: their cross-validated R². This is optimistic, since it made the choice.
         cv_results_: columns for a DataFrame: ``lam``, ``r2_test``, ``r2_test_unseen`` (pairs of
             two held-out stimuli, where the folds have them) and any other searched parameter. For
             a model of matched channels, the score is ``r2_responses``.
-        best_params_: the values chosen.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(30, 5))
+        >>> y = X * [2, 1, 1, 1, 0.5] + 0.3 * rng.normal(size=X.shape)
+        >>> ConnectivityCV(FreeConnectivity()).fit(X, y).best_score_ > 0.8
+        True
     """
 
-    # For a search that was stored without this parameter.
+    # These values serve a search that was stored without them.
     param_grid: Mapping[str, Sequence[Any]] | None = None
+    random_state = 0
     # From X's order of the channels to y's, if a matched model was given both by name.
     _output_order: Index | None = None
 
@@ -62,6 +82,7 @@ class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
         *,
         n_components_grid: Sequence[int] | None = None,
         param_grid: Mapping[str, Sequence[Any]] | None = None,
+        random_state: int = 0,
     ) -> None:
         self.estimator = estimator
         self.lams = lams
@@ -69,15 +90,21 @@ class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
         self.n_jobs = n_jobs
         self.n_components_grid = n_components_grid
         self.param_grid = param_grid
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None, blocks: Any = None) -> Self:
         """Search and refit.
 
         Args:
-            X, y, blocks: as for the estimator's ``fit``.
-            groups: a label per row; rows that share one are held out together. With ``blocks``
-                it must at least name each row's stimulus. It can be left out if every block
-                lists the same stimuli in the same order.
+            X: stimuli × input channels.
+            y: stimuli × output channels, or their similarity if the estimator's ``target`` says so.
+            groups: a label for each row; rows that share one are held out together. With
+                ``blocks`` it must at least name each row's stimulus. It can be left out if every
+                block lists the same stimuli in the same order.
+            blocks: as for the estimator's ``fit``.
+
+        Returns:
+            This search.
         """
         search = self._search()
         model = search.model
@@ -86,6 +113,7 @@ class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
         self._output_order = None
         if contract.fits_responses(model):
             y, self._output_order = checks.in_column_order(X, y)
+        checks.check_not_labels(y)
         outputs = checks.check_target(X, y, target)
         checks.check_fittable(inputs)
         checks.check_structure(outputs, target)
@@ -93,9 +121,10 @@ class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
         block_numbers = None if blocks is None else np.unique(blocks, return_inverse=True)[1]
         data = TrainingSet(inputs, outputs, target, block_numbers)
 
-        splits = self._splits(inputs, outputs, groups, block_rows)
+        splits = self._splits(data, groups, block_rows)
+        fold_model, data = _with_scaling_settled(model, data)
         folds = (_fold(data, groups, train, test) for train, test in splits)
-        selection = select(model, search.grid(data), folds, self.n_jobs)
+        selection = select(fold_model, search.grid(data), folds, self.n_jobs)
         if selection.lam is not None:
             self.lam_ = selection.lam
             if message := edge_warning(selection.lam, selection.place):
@@ -108,14 +137,16 @@ class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
         return self
 
     def transform(self, X: Any) -> Array:
-        """The refitted circuit's responses, X Zᵀ."""
+        """The refitted circuit's responses X Zᵀ, stimuli × input channels."""
         check_is_fitted(self)
         return self.best_estimator_.transform(X)
 
     def predict_similarity(self, X: Any, X2: Any = None) -> Array:
-        """X ZᵀZ Xᵀ, or the cross block X ZᵀZ X2ᵀ, under the refitted circuit."""
+        """The refitted circuit's similarity of these stimuli to each other, or to those of X2."""
         check_is_fitted(self)
-        return self.best_estimator_.predict_similarity(*((X,) if X2 is None else (X, X2)))
+        if X2 is None:
+            return self.best_estimator_.predict_similarity(X)
+        return self.best_estimator_.predict_similarity(X, X2)
 
     @available_if(lambda self: contract.response_predictor(self._model()) is not None)
     def predict(self, X: Any) -> Array:
@@ -133,8 +164,9 @@ class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
         return self.best_estimator_.predict_responses(X, **options)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² of the refitted circuit over the off-diagonal pairs of these stimuli."""
+        """R² of the refitted circuit's similarity, over all pairs of different stimuli."""
         check_is_fitted(self)
+        y = checks.in_fitted_order(y, self._output_order)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return self.best_estimator_.score(X, y, **weights)
 
@@ -159,48 +191,74 @@ class ConnectivityCV(MetaEstimatorMixin, SupervisedTransformer):
                     f"n_components_grid must be a list of numbers, not {self.n_components_grid!r}."
                 )
             more["n_components"] = sorted(set(self.n_components_grid))
-        given: Any = None if isinstance(self.lams, str) and self.lams == "auto" else self.lams
-        return Search(model, LamGrid(given), more)
+        if isinstance(self.lams, str) and self.lams == "auto":
+            return Search(model, LamGrid(), more)
+        lams: Any = self.lams
+        return Search(model, LamGrid(lams), more)
 
-    def _splits(
-        self, X: Array, y: Array, groups: Any, blocks: list[Index]
-    ) -> Iterator[tuple[Index, Index]]:
-        splitter = check_cv(self.cv)
-        if (
-            groups is None
-            and len(blocks) > 1
-            and hasattr(splitter, "split")
-            and not np.iterable(self.cv)
-        ):
-            # Hold a stimulus out of every block at once.
-            if len({len(block) for block in blocks}) > 1:
-                raise InputError(
-                    "The blocks differ in size, so it is unknown which rows share a stimulus. "
-                    "Pass groups, with each row's stimulus."
-                )
-            table = np.array(blocks)
-            for train, test in self._splits(X[blocks[0]], y[blocks[0]], None, blocks[:1]):
-                yield table[:, train].ravel(), table[:, test].ravel()
-            return
-        if groups is not None and np.shape(groups) != (len(X),):
-            raise InputError(f"groups must give one label for each of the {len(X)} rows of X.")
-        if groups is not None and (self.cv is None or isinstance(self.cv, Integral)):
-            splitter = GroupKFold(splitter.get_n_splits())
-        count, what = (len(X), "stimuli") if groups is None else (len(np.unique(groups)), "groups")
-        if type(splitter).__name__.endswith("KFold") and count < getattr(splitter, "n_splits", 0):
+    def _splits(self, data: TrainingSet, groups: Any, blocks: list[Index]) -> Splits:
+        if groups is not None and np.shape(groups) != (len(data.X),):
+            raise InputError(f"groups must give one label for each of the {len(data.X)} rows of X.")
+        rows_are_listed = np.iterable(self.cv)
+        if groups is not None or len(blocks) == 1 or rows_are_listed:
+            return self._split_rows(data.X, data.y, groups)
+
+        # Hold a stimulus out of every block at once.
+        if len({len(rows) for rows in blocks}) > 1:
             raise InputError(
-                f"There are too few {what} for the folds: {count} {what} (n_samples={len(X)}) for "
-                f"{splitter.n_splits} folds. Use fewer folds."
+                "The blocks differ in size, so it is unknown which rows share a stimulus. "
+                "Pass groups, with each row's stimulus."
             )
+        rows = np.array(blocks)  # blocks × stimuli
+        of_stimuli = self._split_rows(data.X[rows[0]], data.y[rows[0]], None)
+        return [(rows[:, train].ravel(), rows[:, test].ravel()) for train, test in of_stimuli]
+
+    def _split_rows(self, X: Array, y: Array, groups: Any) -> Splits:
+        if self.cv is None or isinstance(self.cv, Integral):
+            n_folds = _N_FOLDS if self.cv is None else self.cv
+            check_count("cv", n_folds, 2, ", a splitter, or a list of splits")
+            check_count("random_state", self.random_state, 0)
+            _check_enough(len(X), groups, int(n_folds))
+            labels = np.arange(len(X)) if groups is None else np.asarray(groups)
+            folds = outer_folds(labels, int(n_folds), self.random_state)
+            return [
+                (np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds)
+            ]
+
+        splitter = check_cv(self.cv)
+        if type(splitter).__name__.endswith("KFold"):
+            _check_enough(len(X), groups, getattr(splitter, "n_splits", 0))
         with warnings.catch_warnings():
             # Each fold is checked against the groups, which says more than this warning does.
             warnings.filterwarnings("ignore", "The groups parameter is ignored")
-            splits = list(splitter.split(X, y, groups))
-        yield from splits
+            return list(splitter.split(X, y, groups))
 
 
-def _fold(sample: TrainingSet, groups: Any, train: Index, test: Index) -> Fold:
-    train, test = (np.arange(len(sample.X))[rows] for rows in (train, test))
+def _check_enough(n_rows: int, groups: Any, n_folds: int) -> None:
+    count, units = (n_rows, "stimuli") if groups is None else (len(np.unique(groups)), "groups")
+    if count < n_folds:
+        raise InputError(
+            f"There are too few {units} for the folds: {count} {units} (n_samples={n_rows}) for "
+            f"{n_folds} folds. Use fewer folds."
+        )
+
+
+def _with_scaling_settled(model: Any, data: TrainingSet) -> tuple[Any, TrainingSet]:
+    """The model and the data for the folds, which must treat y as the final fit will.
+
+    A part of a z-scored X is no longer z-scored, so a fold could not decide that for itself.
+    """
+    if not isinstance(model, PenalisedModel) or not contract.has_parameter(model, "scale_target"):
+        return model, data
+    scaling = choose_scaling(model.scale_target, data.X, data.y, data.target)
+    model = clone(model).set_params(scale_target=scaling.rescale)
+    return model, replace(data, y=data.y - scaling.mean)
+
+
+def _fold(data: TrainingSet, groups: Any, train: Index, test: Index) -> Fold:
+    # A splitter may give masks, or rows counted from the end.
+    all_rows = np.arange(len(data.X))
+    train, test = all_rows[train], all_rows[test]
     if len(train) < 2 or not len(test) or np.intersect1d(train, test).size:
         raise InputError(
             f"A fold has {len(train)} training and {len(test)} held-out stimuli. Each needs at "
@@ -208,16 +266,18 @@ def _fold(sample: TrainingSet, groups: Any, train: Index, test: Index) -> Fold:
         )
     if groups is not None:
         labels = np.asarray(groups)
-        if len(both := np.intersect1d(labels[train], labels[test])):
+        divided = np.intersect1d(labels[train], labels[test]).tolist()
+        if divided:
             raise InputError(
-                f"cv puts the group {both.tolist()[0]!r} on both sides of a fold, which would leak "
+                f"cv puts the group {divided[0]!r} on both sides of a fold, which would leak "
                 "it into training. Give a number of folds, or a splitter that uses the groups, "
                 "such as GroupKFold."
             )
-    used = np.union1d(train, test)
-    part = sample.rows(used)
-    responses = part.y if sample.target == "responses" else None
-    return make_fold(sample.rows(train), part.X, part.similarity(), responses, np.isin(used, test))
+    used_rows = np.union1d(train, test)
+    used = data.rows(used_rows)
+    responses = used.y if data.target == "responses" else None
+    held_out = np.isin(used_rows, test)
+    return make_fold(data.rows(train), used.X, used.similarity(), responses, held_out)
 
 
 def _results(selection: Selection, score_name: str) -> dict[str, Any]:

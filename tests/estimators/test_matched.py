@@ -211,7 +211,9 @@ class Widened(MatchedConnectivity):
 
 
 @pytest.mark.filterwarnings("ignore::connfit.errors.ConnfitWarning")
-@estimator_checks.parametrize_with_checks([Widened(structure) for structure in STRUCTURES])
+@estimator_checks.parametrize_with_checks(
+    [Widened(structure, scale_target=True) for structure in STRUCTURES]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -241,4 +243,4 @@ def test_grid_search_over_a_pipeline_of_data_frames():
     search = GridSearchCV(pipeline.set_output(transform="pandas"), grid, cv=3)
     search.fit(X, y[list("fedcba")])
     assert search.best_score_ > 0.999
-    assert search.transform(X).to_numpy() == pytest.approx(data.y, abs=0.01)
+    assert search.predict(X) == pytest.approx(data.y[:, ::-1], abs=0.01)

@@ -6,6 +6,7 @@ from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut
 from connfit import (
     ConnectivityCV,
     ConnfitWarning,
+    Dataset,
     FreeConnectivity,
     InputError,
     LowRankConnectivity,
@@ -14,7 +15,7 @@ from connfit import (
 )
 from connfit.evaluation.selection import choose_lam
 from connfit.solvers import subspace
-from tests.problems import planted, random_pair
+from tests.problems import planted, quick, random_pair
 
 pytestmark = pytest.mark.filterwarnings("ignore::connfit.errors.ConnfitWarning")
 GROUPS = np.arange(12) // 3
@@ -93,7 +94,7 @@ def test_a_subclass_with_its_own_fit_is_not_scored_by_its_parent_s_path():
         P = FreeConnectivity(10.0).fit(X[train], 2 * y[train]).predict_similarity(X)
         predictions += zip((y @ y.T)[pairs], P[pairs], strict=True)
     observed, predicted = np.transpose(predictions)
-    assert ConnectivityCV(Doubled(), [10.0], cv=2).fit(X, y).best_score_ == pytest.approx(
+    assert ConnectivityCV(Doubled(), [10.0], KFold(2)).fit(X, y).best_score_ == pytest.approx(
         1 - np.mean((observed - predicted) ** 2) / observed.var()
     )
 
@@ -145,6 +146,25 @@ def test_a_search_stored_without_a_later_parameter_still_clones():
     search = ConnectivityCV()
     del search.param_grid
     assert search.get_params()["param_grid"] is None
+
+
+@pytest.mark.parametrize("groups", [None, np.repeat(list("fbdaec"), 3)], ids=["stimuli", "groups"])
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_number_of_folds_gives_the_curve_of_a_run(seed, groups):
+    X, y, _ = planted(0, 18, 6)
+    y += np.random.default_rng(0).normal(size=y.shape)
+    lams = [1e3, 1e2, 1e1]
+    cv = {"name": "stimuli" if groups is None else "groups", "n_splits": 4}
+    data = Dataset(X, y, stimulus_groups=groups)
+    run = quick(data, preprocess="none", lam_grid=lams, cv=cv, seed=seed)
+    search = ConnectivityCV(lams=lams, cv=4, random_state=seed).fit(X, y, groups=groups)
+    assert search.cv_results_["r2_test"] == pytest.approx(run.tables["search"]["cv_r2"].to_numpy())
+
+
+@pytest.mark.parametrize("params", [{"cv": 1}, {"cv": True}, {"random_state": None}], ids=str)
+def test_bad_folds_are_refused(params):
+    with pytest.raises(InputError, match="must be a whole number"):
+        ConnectivityCV(**params).fit(*random_pair())
 
 
 def test_too_few_stimuli_for_the_folds():

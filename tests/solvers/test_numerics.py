@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import KFold
 
 from connfit import (
     ConnectivityCV,
@@ -115,9 +116,11 @@ def test_channels_at_rounding_level_leave_the_score_as_it_is():
     y = np.maximum(X @ rng.normal(size=(16, 16)), 0) + 0.3 * rng.normal(size=(48, 16))
     y *= np.linalg.norm(X) / np.linalg.norm(y)
     padded = np.c_[X, 3e-8 * rng.normal(size=(48, 16))]
-    search, warned = fit_and_warnings(ConnectivityCV(FreeConnectivity()), padded, y)
+    search, warned = fit_and_warnings(ConnectivityCV(cv=KFold(5)), padded, y)
     assert search.best_score_ == pytest.approx(0.761, abs=5e-4)
-    assert search.best_score_ == pytest.approx(ConnectivityCV().fit(X, y).best_score_, abs=1e-5)
+    assert search.best_score_ == pytest.approx(
+        ConnectivityCV(cv=KFold(5)).fit(X, y).best_score_, abs=1e-5
+    )
     assert not warned
 
 
@@ -143,7 +146,9 @@ def test_a_huge_channel_gets_no_false_certificate(cls, solver, size):
     y = X * d
     X[:, 0] *= size
     d[0] /= size
-    model, warned = fit_and_warnings(cls(lam=1.0, solver=solver, max_iter=200), X, y)
+    model, warned = fit_and_warnings(
+        cls(1.0, solver=solver, max_iter=200, scale_target=False), X, y
+    )
     loss, planted = (precise_loss(Z, X, y @ y.T, 1.0) for Z in (model.connectivity_, np.diag(d)))
     assert 1 - planted / loss <= model.dual_gap_
     if solver != "linear" and model.dual_gap_ > 1e-8:
