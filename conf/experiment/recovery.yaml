@@ -1,5 +1,9 @@
 # @package _global_
 # Planted modes against noise and the number of stimuli, on simulated data.
+# The circuit was planted on the input as it is, so the input is not adjusted.
+defaults:
+  - override /preprocess: rms
+
 study: recovery
 analysis:
   boxed: false

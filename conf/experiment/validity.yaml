@@ -1,6 +1,7 @@
 # @package _global_
-# Each of the post's approximations against λ.
+# Each of the post's approximations against λ. They concern its model on the data as recorded.
 defaults:
+  - override /preprocess: rms
   - override /lam_grid: fixed
 
 study: validity

@@ -7,6 +7,7 @@ The folder is written here and not by MLflow, which takes seconds to import. ``m
 import json
 import platform
 import uuid
+import warnings
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cache
@@ -190,10 +191,13 @@ def _signature(pipeline: Any) -> dict[str, str | None] | None:
 
     It takes an array of shape (n_stimuli, n_inputs), and gives one of (n_stimuli, n_outputs).
     """
-    if not hasattr(pipeline, "predict"):
+    try:
+        n_inputs = pipeline.n_features_in_
+        with warnings.catch_warnings(action="ignore"):
+            _, n_outputs = np.shape(pipeline.predict(np.ones((1, n_inputs))))
+    except Exception:
+        # A model that was fitted to a matrix has no predict, and a user's may fail in any way.
         return None
-    n_inputs = pipeline.n_features_in_
-    n_outputs = np.shape(pipeline.predict(np.ones((1, n_inputs))))[-1]
     inputs = _array_schema(n_inputs)
     if getattr(pipeline[0], "channels_", None):
         # MLflow would turn a DataFrame into that array, and lose the names by which the model

@@ -3,13 +3,18 @@
 import re
 import shutil
 import signal
+import socket
 
+import numpy as np
 import psutil
 import pytest
+from mlflow import MlflowClient
 from playwright.sync_api import expect, sync_playwright
 
+from connfit import simulate
+from connfit.harness.tracking.display import legible
 from tests.forking import NO_SHORT_CUTS
-from tests.running import COMMAND, SMALL, TINY, connfit, free_port, started, tracked, wait_for
+from tests.running import COMMAND, SMALL, TINY, client, connfit, free_port, started, tracked, wait_for
 
 BROWSER = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -40,9 +45,9 @@ def page():
 
 
 def expect_columns(page, swept):
-    """The swept keys, the outcome and r2_test come in that order, and are whole on the screen."""
+    """r2_test and the swept keys come in that order, and are whole on the screen."""
     edges = []
-    for column in (*swept, "outcome", "r2_test"):
+    for column in ("r2_test", *swept):
         header = page.get_by_role("columnheader", name=re.compile(f"^{column}$")).first
         expect(header).to_be_in_viewport(ratio=0.95)
         edges.append(header.bounding_box()["x"])
@@ -73,6 +78,7 @@ def test_the_link_shows_the_runs_which_can_be_compared_and_their_reports_read(pa
         page.mouse.wheel(0, 300)
         curves = page.locator(".js-plotly-plot").filter(has_text="cv_log10_lam").first
         expect(curves.locator(".scatterlayer .js-line").nth(1)).to_be_attached()
+        expect(page.get_by_text("Step", exact=True)).to_have_count(0)
 
         # The button that the command names keeps the columns through a reload and Back.
         page.goto(link)
@@ -82,6 +88,8 @@ def test_the_link_shows_the_runs_which_can_be_compared_and_their_reports_read(pa
         expect_columns(page, ["lam_grid"])
         page.get_by_role("link", name=runs[0].info.run_name).first.click()
         expect(page.get_by_text("Simulated data.", exact=True)).to_be_visible()
+        page.get_by_text("Show more").click()
+        expect(page.get_by_text(f"runs:/{runs[0].info.run_id}/model")).to_be_visible()
         expect(page.get_by_text("About this run")).to_be_in_viewport(ratio=1)
         expect(page.get_by_role("link", name=re.compile("bulb")).first).to_be_attached()
         page.go_back()
@@ -111,11 +119,30 @@ def test_the_link_shows_the_runs_which_can_be_compared_and_their_reports_read(pa
         expect(page.get_by_role("link", name=re.compile("bulb")).first).to_be_attached()
 
         # A sweep that is made while the UI is open has its own names and columns.
-        connfit(moved, "-m", *TINY, "data.noise=0.1,0.2", "seed=1,2", "model=posterior,diagonal")
+        data = simulate(6, 8)
+        paths = [f"recordings/of/the/whole/year/mouse_{i}/responses.npy" for i in (1, 2)]
+        for i, path in enumerate(paths):
+            (moved / path).parent.mkdir(parents=True)
+            np.save(moved / path, data.y + i)
+        np.save(moved / "in.npy", data.X)
+        files = ["data=files", "data.input=in.npy", f"data.output={','.join(paths)}"]
+        connfit(moved, "-m", *files, *TINY[2:], "seed=1,2", "model=posterior,diagonal")
+        store, last = client(moved), tracked(moved)[-1].info
+        store.log_metric(last.run_id, "r2_blind", legible(-2.5712345e-11))
         page.goto(link)
         page.reload()
-        expect(page.get_by_role("link", name="data.noise=0.2 seed=1 model=diag")).to_be_visible()
-        expect_columns(page, ["data.noise", "seed", "model"])
+        expect(page.get_by_role("link", name="mouse_2 seed=1 diagonal")).to_be_visible()
+        expect_columns(page, ["seed", "model", "outcome"])
+        tiny = page.get_by_role("gridcell", name="-2.6e-11")
+        assert tiny.evaluate("cell => cell.scrollWidth <= cell.clientWidth")
+
+        # While the UI is open, it closes a killed run and follows the registry.
+        dead = {"connfit.host": socket.gethostname(), "connfit.process": f"{ui.pid} 0"}
+        other = store.create_experiment("other", str(moved / "other"))
+        killed = store.create_run(other, tags=dead).info.run_id
+        MlflowClient(store.tracking_uri, store.tracking_uri).delete_registered_model("bulb")
+        wait_for(lambda: store.get_run(killed).info.status == "KILLED")
+        wait_for(lambda: "mlflow.modelVersions" not in store.get_logged_model(model_id).tags)
 
         children = psutil.Process(ui.pid).children(recursive=True)
         ui.send_signal(signal.SIGINT)

@@ -198,7 +198,7 @@ def test_a_label_is_what_tells_a_job_from_the_others(key, values, labels):
 
 def test_the_description_holds_the_verdict_and_keeps_names_as_text():
     command, sentence = "connfit 'data.input=```.csv'", "[a](http://b) <img src=c> *d* predicts."
-    record = {"evidence": {"sentence": sentence}}
+    record = {"evidence": {"sentence": sentence}, "curve": {"lam": []}}
     text = description(command, SimpleNamespace(simulated=True, outcome="generic", record=record))
     assert "Simulated data" in text and "generic" in text
     assert sentence in html.unescape(text)

@@ -48,6 +48,11 @@ _LONGEST_NAME = 250
 _LONGEST_PARAGRAPH = 1500
 # MLflow widens a run's page to the longest line of code in its description.
 _LONGEST_LINE = 70
+# The axis of a chart on a run's own page is kept in the browser, where connfit cannot set it.
+_ON_THE_STEP = (
+    "Under *Model metrics*, `cv_r2` is the cross-validated R² against λ. MLflow calls that axis "
+    "Step, and it is 100·log₁₀ λ: step 300 is λ = 1,000."
+)
 
 _RESULT_COLUMNS = (
     "tags.`outcome`",
@@ -63,16 +68,17 @@ _RESULT_COLUMNS = (
 )
 _MOST_RUNS_READ = 200
 _MOST_PARAM_COLUMNS = 6
+# In pixels. It holds a number such as -2.6e-11 whole.
+_NARROWEST_COLUMN = 84
 _LONGEST_SHOWN_PARAM = 20
+_LAM_AXIS = {"xAxisKey": "metric", "selectedXAxisMetricKey": "cv_log10_lam", "lineSmoothness": 0}
 _LAM_CHART = {
     "type": "LINE",
     "displayName": "Cross-validated R² against log₁₀ λ",
     "metricKey": "cv_r2",
     "selectedMetricKeys": ["cv_r2"],
-    "xAxisKey": "metric",
-    "selectedXAxisMetricKey": "cv_log10_lam",
+    **_LAM_AXIS,
     "useGlobalXaxisKey": False,
-    "lineSmoothness": 0,
     "scaleType": "linear",
     "xAxisScaleType": "linear",
     "yAxisKey": "metric",
@@ -136,6 +142,8 @@ def description(command: str | None, run: Run | None = None, loading: str = "") 
         parts.append(f"**{paragraph(run.outcome)}.** {paragraph(sentence)}")
     if loading:
         parts.append(f"To load its model:\n\n{_code_block(loading)}")
+    if run and len(run.record["curve"]["lam"]) > 1:
+        parts.append(_ON_THE_STEP)
     if command:
         lines = _in_short_lines(command)
         parts.append(f"To run it again, from the same folder:\n\n{_code_block(lines)}")
@@ -208,8 +216,10 @@ def save_view(client: MlflowClient, experiment_id: str) -> None:
     swept, other_keys = _telling_keys(runs, finished)
     columns = _columns(runs, swept, other_keys)
     # Narrow columns keep the results on a laptop's screen.
-    widths = {"attributes.`Run Name`": 250} | dict.fromkeys(columns, 90)
-    widths["runDateAndNestInfo"] = 130
+    widths = {"attributes.`Run Name`": 250, "runDateAndNestInfo": 130}
+    for column in columns:
+        heading = column.split("`")[1]
+        widths[column] = max(_NARROWEST_COLUMN, 20 + 7 * len(heading))
     view = {
         "selectedColumns": columns,
         "columnOrder": list(widths),
@@ -293,4 +303,6 @@ def _charts(finished: Sequence[TrackedRun], keys: list[str]) -> dict[str, Any]:
         "compareRunCharts": charts,
         "compareRunSections": [section | shown],
         "isAccordionReordered": True,
+        # This is the axis of any other line chart, whether MLflow adds it or the user does.
+        "globalLineChartConfig": _LAM_AXIS,
     }
