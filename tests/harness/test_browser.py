@@ -14,7 +14,17 @@ from playwright.sync_api import expect, sync_playwright
 from connfit import simulate
 from connfit.harness.tracking.display import legible
 from tests.forking import NO_SHORT_CUTS
-from tests.running import COMMAND, SMALL, TINY, client, connfit, free_port, started, tracked, wait_for
+from tests.running import (
+    COMMAND,
+    SMALL,
+    TINY,
+    client,
+    connfit,
+    free_port,
+    started,
+    tracked,
+    wait_for,
+)
 
 BROWSER = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
