@@ -15,14 +15,16 @@ from typing import Any, Self
 
 from connfit._flat import flattened
 from connfit.errors import ConnfitWarning, InputError
-from connfit.storage.jobs import Job, finished_job
-from connfit.storage.records import read_summary
+from connfit.storage.jobs import Job, finished_job, read_pointer, write_pointer
+from connfit.storage.records import FORMAT_VERSION, read_summary
+from connfit.storage.writing import PRIVATE
 
 # A config as dotted keys, such as {"model": "free", "cv.n_splits": 5}.
 Settings = dict[str, Any]
 EARLIER_METHOD = "earlier method"
 # These tell runs apart only where no setting does.
 _DIGESTS = ("data.digest", "code")
+_LAST_SWEEP = Path(PRIVATE, "last_sweep.json")
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,11 @@ class Run:
         from connfit.storage.folder import read_folder
 
         return read_folder(self.source) if isinstance(self.source, Path) else self.source
+
+    @property
+    def is_from_earlier_release(self) -> bool:
+        """Those releases reached their verdicts by other methods, and stored passwords."""
+        return self.record.get("format_version", FORMAT_VERSION) < FORMAT_VERSION
 
     @property
     def data_label(self) -> str:
@@ -203,11 +210,18 @@ def _folders_with(folder: Path, *names: str) -> list[Path]:
     return sorted(places, key=order)
 
 
-def last_sweep(output_dir: Path) -> Path:
-    """The folder of the sweep that last started a job, or else that of all runs.
+def note_last_sweep(output_dir: Path, sweep: Path) -> None:
+    """Remember the folder of the sweep that is starting, wherever it is."""
+    output_dir = output_dir.resolve()
+    write_pointer(output_dir / _LAST_SWEEP, sweep.resolve(), output_dir)
 
-    The time is the one that each job recorded, which outlasts the copying or renaming of folders.
-    """
+
+def last_sweep(output_dir: Path) -> Path:
+    """The folder of the sweep that started last, or else that of all runs."""
+    noted = read_pointer(output_dir / _LAST_SWEEP, output_dir)
+    if noted and _folders_with(noted, "job.json"):
+        return noted
+    # That sweep is gone, or an earlier release made this folder. Each job says when it started.
     started: dict[Path, int] = {}
     for path in output_dir.glob("sweeps/*/*/job.json"):
         sweep = path.parent.parent

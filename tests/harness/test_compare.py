@@ -168,6 +168,8 @@ def test_the_last_sweep_is_the_one_that_ran_last_whatever_its_name(tmp_path):
         folder = shutil.copytree(STORED / model, tmp_path / "outputs" / "sweeps" / name / "0")
         (folder / "job.json").write_text(json.dumps(job | {"started": started}))
     assert "in outputs/sweeps/aardvark." in connfit(tmp_path, "compare")
+    connfit(tmp_path, "-m", *TINY, "tracking=none", "hydra.sweep.dir=elsewhere")
+    assert "in elsewhere." in connfit(tmp_path, "compare")
 
 
 @pytest.mark.parametrize("name", ["compare.csv", "compare_paired.csv", "compare.png"])

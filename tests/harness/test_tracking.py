@@ -288,11 +288,15 @@ def test_the_view_shows_what_the_last_sweep_varied(lab):
     assert "metrics.`lam_relative`" not in columns
 
 
-def test_a_stored_sweep_is_uploaded_with_its_verdict_marked_and_without_a_damaged_job(lab):
+def test_a_stored_sweep_is_uploaded_marked_as_earlier_without_its_password_or_damaged_job(lab):
     stored = Path(__file__).parents[1] / "stored" / "format2" / "sweep"
     sweep = shutil.copytree(stored, lab / "outputs" / "sweeps" / "old")
     (shutil.copytree(stored / "0", sweep / "4") / "job.json").write_text("{")
+    with (sweep / "0" / "config.yaml").open("a") as config:
+        config.write("source: postgresql://ann:s3cr3tword@db/odours\n")
     said = connfit(lab, "upload")
+    in_the_store = [lab / "outputs" / "mlflow.db", *lab.glob("outputs/artifacts/**/*.*")]
+    assert not [path for path in in_the_store if b"s3cr3tword" in path.read_bytes()]
     assert "Uploaded 1 of 2" in said and "old/4 is left out" in said
     (run,) = tracked(lab)
     assert run.data.metrics["r2_test"] == read_result(stored / "0")["metrics"]["r2_test"]

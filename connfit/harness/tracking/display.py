@@ -11,6 +11,7 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Run as TrackedRun
 
+from connfit._secrets import redacted
 from connfit.storage.jobs import Job, now
 from connfit.storage.runs import Run, differing
 
@@ -72,7 +73,7 @@ _MOST_PARAM_COLUMNS = 6
 _NARROWEST_COLUMN = 84
 _LONGEST_SHOWN_PARAM = 20
 _LAM_AXIS = {"xAxisKey": "metric", "selectedXAxisMetricKey": "cv_log10_lam", "lineSmoothness": 0}
-_LAM_CHART = {
+_LAM_CHART: dict[str, Any] = {
     "type": "LINE",
     "displayName": "Cross-validated R² against log₁₀ λ",
     "metricKey": "cv_r2",
@@ -84,7 +85,7 @@ _LAM_CHART = {
     "yAxisKey": "metric",
     "range": {},
 }
-_SCORE_CHART = {"type": "BAR", "displayName": "Held-out R²", "metricKey": "r2_test"}
+_SCORE_CHART: dict[str, Any] = {"type": "BAR", "displayName": "Held-out R²", "metricKey": "r2_test"}
 
 
 # The name and the metrics
@@ -145,7 +146,7 @@ def description(command: str | None, run: Run | None = None, loading: str = "") 
     if run and len(run.record["curve"]["lam"]) > 1:
         parts.append(_ON_THE_STEP)
     if command:
-        lines = _in_short_lines(command)
+        lines = _in_short_lines(redacted(command))
         parts.append(f"To run it again, from the same folder:\n\n{_code_block(lines)}")
     return "\n\n".join(parts)
 
@@ -178,7 +179,8 @@ def with_reason(status: str, reason: str, text: str) -> str:
 
 def paragraph(text: str) -> str:
     """One paragraph in which nothing, such as a file's name, is read as Markdown or HTML."""
-    text = " ".join(text[:_LONGEST_PARAGRAPH].split())
+    # The escapes below would hide a secret from any later search for it.
+    text = " ".join(redacted(text)[:_LONGEST_PARAGRAPH].split())
     return re.sub(r"[\\`*_\[\]<>&#|~]", lambda mark: f"&#{ord(mark[0])};", text)
 
 
@@ -254,7 +256,7 @@ def _telling_keys(
 
 def _columns(runs: Sequence[TrackedRun], swept: list[str], other_keys: list[str]) -> list[str]:
     """The held-out score comes first, so that it is on the screen however many keys are swept."""
-    present = set()
+    present: set[str] = set()
     for run in runs:
         present.update(f"params.`{key}`" for key in run.data.params)
         present.update(f"metrics.`{key}`" for key in run.data.metrics)
@@ -280,7 +282,7 @@ def _charts(finished: Sequence[TrackedRun], keys: list[str]) -> dict[str, Any]:
     for run in finished:
         keys = [key for key in keys if key in run.data.params]
         metrics = [name for name in metrics if name in run.data.metrics]
-    parallel = {
+    parallel: dict[str, Any] = {
         "type": "PARALLEL",
         "selectedParams": keys,
         "selectedMetrics": metrics,

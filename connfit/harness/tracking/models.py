@@ -65,44 +65,56 @@ def register(client: MlflowClient, run_id: str, name: str) -> str:
         client.create_registered_model(name)
     run = client.get_run(run_id)
     model_id = run.data.tags.get(_ID_TAG)
-    version = dict(_versions(client, run_id)).get(name)
-    if version is None:
+    of_this_run = f"run_id = '{run_id}'"
+    versions = _versions(client, of_this_run).get(run_id, [])
+    number = dict(versions).get(name)
+    if number is None:
         source = f"{run.info.artifact_uri}/model"
         if model_id:
             # The registry would look models:/ID up in the process's store, and not the client's.
             source = client.get_logged_model(model_id).artifact_location
-        version = int(client.create_model_version(name, source, run_id, model_id=model_id).version)
+        number = int(client.create_model_version(name, source, run_id, model_id=model_id).version)
+        versions = sorted([*versions, (name, number)])
     if model_id:
-        _update_mark(client, client.get_logged_model(model_id))
-    return f"models:/{name}/{version}"
+        client.set_logged_model_tags(model_id, {_MARK_TAG: _mark(versions)})
+    return f"models:/{name}/{number}"
 
 
 def update_marks(client: MlflowClient, experiment_ids: Sequence[str]) -> None:
     """Follow the registry, in which a user may have renamed or deleted a model or a version."""
-    is_marked = f"tags.`{_MARK_TAG}` != ''"
+    marked: list[LoggedModel] = []
     with _ignoring(_NO_SUCH_TABLE):
-        for entry in list(all_pages(client.search_logged_models, experiment_ids, is_marked)):
-            if entry.source_run_id and _is_connfits(client, entry):
-                _update_mark(client, entry)
+        marked += all_pages(
+            client.search_logged_models, experiment_ids, f"tags.`{_MARK_TAG}` != ''"
+        )
+    if not marked:
+        return
+    versions_by_run = _versions(client)
+    for entry in marked:
+        if not entry.source_run_id:
+            continue
+        versions = versions_by_run.get(entry.source_run_id, [])
+        if entry.tags[_MARK_TAG] == _mark(versions):
+            continue
+        # A model that connfit did not log is left alone.
+        if client.get_run(entry.source_run_id).data.tags.get(_ID_TAG) != entry.model_id:
+            continue
+        if versions:
+            client.set_logged_model_tags(entry.model_id, {_MARK_TAG: _mark(versions)})
+        else:
+            client.delete_logged_model_tag(entry.model_id, _MARK_TAG)
 
 
-def _is_connfits(client: MlflowClient, entry: LoggedModel) -> bool:
-    return client.get_run(entry.source_run_id).data.tags.get(_ID_TAG) == entry.model_id
+def _versions(client: MlflowClient, condition: str = "") -> dict[str, list[tuple[str, int]]]:
+    """For each run, the name and the number of each registered version of its model."""
+    by_run: dict[str, list[tuple[str, int]]] = {}
+    for version in all_pages(client.search_model_versions, condition):
+        by_run.setdefault(version.run_id, []).append((version.name, int(version.version)))
+    return {run_id: sorted(versions) for run_id, versions in by_run.items()}
 
 
-def _update_mark(client: MlflowClient, entry: LoggedModel) -> None:
-    versions = _versions(client, entry.source_run_id)
-    mark = json.dumps([{"name": name, "version": version} for name, version in versions])
-    if versions and mark != entry.tags.get(_MARK_TAG):
-        client.set_logged_model_tags(entry.model_id, {_MARK_TAG: mark})
-    elif not versions and _MARK_TAG in entry.tags:
-        client.delete_logged_model_tag(entry.model_id, _MARK_TAG)
-
-
-def _versions(client: MlflowClient, run_id: str) -> list[tuple[str, int]]:
-    """The name and the number of each registered version of a run's model."""
-    versions = all_pages(client.search_model_versions, f"run_id = '{run_id}'")
-    return sorted((version.name, int(version.version)) for version in versions)
+def _mark(versions: Sequence[tuple[str, int]]) -> str:
+    return json.dumps([{"name": name, "version": number} for name, number in versions])
 
 
 @contextmanager

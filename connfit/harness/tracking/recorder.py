@@ -33,6 +33,7 @@ _NAME_TAG = "connfit.name"
 _WORK_TAG = "connfit.fingerprint"
 _LONGEST_VALUE = 5000
 _MOST_SWEEPS_LISTED = 50
+_FILES_WITH_SETTINGS = ("config.yaml", "result.json", "report.html", "rerun.sh")
 
 
 class Recorder:
@@ -95,8 +96,8 @@ class Recorder:
                 self._log_other_metrics(tracked, Run.read(folder))
         else:
             tracked = self._resume(holder, Run.read(folder).config)
-            wishes = {"register": job.register, "all_metrics": job.all_metrics}
-            self.finish(tracked, replace(holder, **wishes), folder)
+            as_asked = replace(holder, register=job.register, all_metrics=job.all_metrics)
+            self.finish(tracked, as_asked, folder)
         if job.sweep and job.launch > tracked.data.tags.get("connfit.launch", ""):
             self._move_to_sweep(tracked, job)
         return not recorded
@@ -197,7 +198,7 @@ class Recorder:
 
         # A job of format 1 does not list its files.
         names = job.files or set(files_below(folder)) - {"job.json", "traceback.txt"}
-        self._log_files(tracked, folder, names)
+        self._log_files(tracked, folder, names, may_hold_secrets=run.is_from_earlier_release)
         if command:
             # MLflow has no preview for rerun.sh.
             client.log_text(run_id, redacted(command) + "\n", "rerun.txt")
@@ -211,14 +212,23 @@ class Recorder:
         metrics = [Metric(key, values[key], now(), 0) for key in missing]
         self.client.log_batch(tracked.info.run_id, metrics)
 
-    def _log_files(self, tracked: TrackedRun, folder: Path, names: Iterable[str]) -> None:
+    def _log_files(
+        self,
+        tracked: TrackedRun,
+        folder: Path,
+        names: Iterable[str],
+        may_hold_secrets: bool = False,
+    ) -> None:
+        run_id = tracked.info.run_id
         for name in names:
             path = folder / name
-            if not is_inside(name) or not path.is_file():
+            # A folder may come from anyone, and its list of files must not reach outside it.
+            if not is_inside(name) or path.is_symlink() or not path.is_file():
                 continue
-            if not share_file(path, tracked.info.artifact_uri, name):
-                subfolder = name.rpartition("/")[0] or None
-                self.client.log_artifact(tracked.info.run_id, str(path), subfolder)
+            if may_hold_secrets and name in _FILES_WITH_SETTINGS:
+                self.client.log_text(run_id, redacted(path.read_text("utf-8")), name)
+            elif not share_file(path, tracked.info.artifact_uri, name):
+                self.client.log_artifact(run_id, str(path), name.rpartition("/")[0] or None)
 
     def _register(self, tracked: TrackedRun, job: Job, folder: Path) -> str | None:
         if job.register is None or not models.has_model(folder):
@@ -246,8 +256,6 @@ def _close(client: MlflowClient, run_id: str, status: str, reason: str, trace: s
     if current.info.status != "RUNNING":
         return
     client.set_terminated(run_id, status)
-    # Markdown's escapes would hide a secret from the later search for it.
-    reason = redacted(reason)
     text = display.with_reason(status, reason, current.data.tags.get(DESCRIPTION_TAG, ""))
     _set_tags(client, run_id, {"error": reason, DESCRIPTION_TAG: text})
     if trace:
