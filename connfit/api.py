@@ -23,11 +23,12 @@ from connfit.result import Record
 from connfit.solvers.threads import cores_for
 from connfit.steps.animals import fit_each_animal
 from connfit.steps.arrangement import arrange, describe_data, doubts_about
-from connfit.steps.circuit import describe_circuit, find_structure
+from connfit.steps.cache import remembered
+from connfit.steps.circuit import describe_circuit, find_structure, pair_with_tested_modes
 from connfit.steps.claims import weigh_claims
 from connfit.steps.final_fit import describe_fit, fit_on_all, for_raw_data
 from connfit.steps.methods import write_methods
-from connfit.steps.prediction import score_held_out, with_responses_in_verdict
+from connfit.steps.prediction import score_held_out, with_caveat_on_rotation
 from connfit.steps.procedure import Procedure
 from connfit.steps.verdict import judge_change
 from connfit.storage.folder import animal_model_folders, read_folder, write_folder
@@ -55,23 +56,27 @@ def analyse(
     given = _as_dataset(X, y, procedure).in_name_order()
     with gathered_warnings() as caveats, _computing(given), stages(progress) as stage:
         # 1. Put the data in the form that is fitted. The verdict takes them as they were given.
-        center = procedure.validation.preprocessor.center
-        doubts = doubts_about(given, procedure)
+        replicates, center = procedure.config.replicates, procedure.validation.preprocessor.center
         data, procedure = arrange(given, procedure)
+        doubts = doubts_about(given, procedure.validation.cv, center)
         findings = describe_data(given, data)
 
         # 2. Does the layer change the geometry, and by which modes? This needs no model.
-        findings |= judge_change(given, procedure.config.replicates, center, stage)
+        findings |= remembered(
+            ("Verdict", given, replicates, center),
+            lambda: judge_change(given, replicates, center, stage),
+        )
 
         # 3. How well does the model predict data that it has not seen?
         findings |= score_held_out(data, procedure, stage)
-        findings = with_responses_in_verdict(findings)
+        findings = with_caveat_on_rotation(findings)
 
         # 4. Fit it to all the data, and read the circuit out.
         fit = fit_on_all(data, procedure, stage)
         findings |= describe_fit(fit, data, procedure, findings.metrics)
         structure = find_structure(fit, data, procedure)
         findings |= describe_circuit(fit, structure, data, procedure, stage)
+        findings |= pair_with_tested_modes(findings)
 
         # 5. Do the post's claims hold for this circuit, and would they hold by chance?
         findings |= weigh_claims(fit, structure, data, procedure, findings, stage)

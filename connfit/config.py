@@ -18,12 +18,13 @@ SCHEMES = ("stimuli", "groups", "trials", "channels", "channel_groups")
 REPLICATES = ("auto", "groups", "channels", "trials")
 FORMATS = ("png", "svg", "pdf")
 PREPROCESSING = {
-    "rms": {"center": "none", "scale": "none", "rms": True},
-    "none": {"center": "none", "scale": "none", "rms": False},
-    "center_stimulus": {"center": "stimulus", "scale": "none", "rms": True},
-    "center_channel": {"center": "channel", "scale": "none", "rms": True},
-    "zscore_stimulus": {"center": "stimulus", "scale": "stimulus", "rms": True},
-    "zscore_channel": {"center": "channel", "scale": "channel", "rms": True},
+    "auto": {"center": "none", "scale": "none", "rms": True, "adjust": True},
+    "rms": {"center": "none", "scale": "none", "rms": True, "adjust": False},
+    "none": {"center": "none", "scale": "none", "rms": False, "adjust": False},
+    "center_stimulus": {"center": "stimulus", "scale": "none", "rms": True, "adjust": False},
+    "center_channel": {"center": "channel", "scale": "none", "rms": True, "adjust": False},
+    "zscore_stimulus": {"center": "stimulus", "scale": "stimulus", "rms": True, "adjust": False},
+    "zscore_channel": {"center": "channel", "scale": "channel", "rms": True, "adjust": False},
 }
 LAM_GRIDS: dict[str, dict[str, Any]] = {
     "auto": {"per_decade": 2},
@@ -160,7 +161,9 @@ class Config(_Settings):
     model: Any = _setting(
         None,
         "FreeConnectivity() by default. PosteriorConnectivity() predicts new stimuli better, and "
-        "MatchedConnectivity() is for layers with the same channels.",
+        "MatchedConnectivity() is for layers with the same channels. It may also be a "
+        "ConnectivityCV, or a pipeline that ends in a model or in that search. The pipeline's "
+        "earlier steps are fitted to each fold's training input.",
     )
     cv: Any = _setting(
         CvSettings.name,
@@ -168,7 +171,12 @@ class Config(_Settings):
         "dict of the command's cv keys, such as {'name': 'stimuli', 'n_repeats': 10}.",
     )
     seed: int = _setting(0, "seeds the folds and the model's intervals.", _whole(0))
-    preprocess: Any = _setting("rms", f"one of {', '.join(PREPROCESSING)}, or a Preprocessor.")
+    preprocess: Any = _setting(
+        "auto",
+        f"one of {', '.join(PREPROCESSING)}, or a Preprocessor. 'rms' only brings the layers to "
+        "the same size. 'auto' also compresses strong stimuli, sets the overall gain and allows "
+        "for a response that all stimuli share, for the free, diagonal and low-rank models.",
+    )
     lam_grid: Any = _setting(
         None,
         f"one of {', '.join(LAM_GRIDS)}; one λ or a list; or a dict such as "

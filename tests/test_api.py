@@ -90,7 +90,7 @@ def test_analyse_and_the_command_give_equal_metrics(overrides, settings, tmp_pat
 def test_every_setting_is_an_argument_and_a_key_with_one_default():
     arguments, keys = inspect.signature(analyse).parameters, resolved(config())
     released = {
-        "model": None, "cv": "stimuli", "seed": 0, "preprocess": "rms", "lam_grid": None,
+        "model": None, "cv": "stimuli", "seed": 0, "preprocess": "auto", "lam_grid": None,
         "n_components": None, "trials": "average", "animals": "auto", "versus": None,
         "baselines": None, "bootstrap": 2000, "shuffles": 5, "permutations": 0, "stability": 0,
         "ceiling": "auto", "boxed": True, "max_channels": 200, "name": None, "progress": False,
@@ -148,18 +148,20 @@ def test_a_saved_result_comes_back_whole(model, tmp_path):
     for model in (loaded.model, load_model(tmp_path)):
         assert model.predict(X) == pytest.approx(result.model.predict(X))
     stored = pd.read_csv(tmp_path / "gains.csv")
-    assert stored["gain"].to_numpy() == pytest.approx(result.model[-1].connectivity_.diagonal())
+    assert stored["gain"].to_numpy() == pytest.approx(result.model[-1].connectivity_.diagonal()[:6])
     assert {path.stem for path in tmp_path.glob("*.csv")} == set(result.tables)
 
 
 def test_the_stored_factors_are_the_circuit_on_scaled_inputs(tmp_path):
-    result = quick(DATA).save(tmp_path, figures=False)
+    result = quick(DATA, preprocess="rms").save(tmp_path, figures=False)
     factors = np.load(tmp_path / "factors.npz")
     Z = (
         np.diag(factors["z_base"])
         + (factors["z_modes"].T * factors["z_weights"]) @ factors["z_modes"]
     )
-    assert result.model.predict(DATA.X) == pytest.approx(DATA.X @ Z.T / np.sqrt(np.mean(DATA.X**2)))
+    assert result.model.transform(DATA.X) == pytest.approx(
+        DATA.X @ Z.T / np.sqrt(np.mean(DATA.X**2))
+    )
     assert tuple(factors["channels"]) == DATA.input.channels
 
 

@@ -94,7 +94,7 @@ def test_diagonal_and_low_rank_losses(index, reference):
 @pytest.mark.parametrize("name", SETS)
 def test_cross_validation_curves(name, reference):
     expected = reference[name]["cv"]
-    result = quick(loaded(name), lam_grid=expected["lams"], cv={"shuffle": False})
+    result = quick(loaded(name), lam_grid=expected["lams"], cv={"shuffle": False}, preprocess="rms")
     assert list(result.tables["search"]["lam"]) == expected["lams"]
     assert [printed(x, 4) for x in result.tables["search"]["cv_r2"]] == expected["r2_test"]
     assert result.arrays["search_unseen_scores"][0] == pytest.approx(
@@ -128,7 +128,7 @@ def test_the_posterior_circuit_and_the_baselines(name, reference, samples):
 
 
 def test_the_free_model_on_chae_is_not_said_to_beat_a_blind_guess():
-    result = quick(loaded("chae2019"))
+    result = quick(loaded("chae2019"), preprocess="rms")
     metrics = result.metrics
     assert metrics["delta_blind_low"] < 0 < metrics["delta_blind_high"]
     assert verdicts(result)["Held-out fit"] != "holds"

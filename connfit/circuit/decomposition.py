@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from connfit._arrays import Array, orientation
+from connfit._arrays import Array, orientation, unit_rows
 from connfit._checks import check_count
 from connfit._validation import check_finite
-from connfit.circuit.factored import offdiagonal_product, offdiagonal_sum
+from connfit.circuit.factored import among, offdiagonal_product, offdiagonal_sum
 from connfit.errors import InputError
-from connfit.estimators.contract import circuit_of, unwrap
+from connfit.estimators.contract import circuit_of, constant_columns, unwrap
 from connfit.solvers.circuit import Circuit
 from connfit.solvers.threads import threads_for
 
@@ -47,26 +47,55 @@ class Decomposition:
         return Circuit(self.diagonal, self.weights, self.modes)
 
 
-def _symmetric_part(model: Any) -> tuple[Circuit, float]:
-    """The symmetric part of a model's Z, or of an array, and the squared norm of the rest."""
-    if hasattr(model, "fit"):
-        return circuit_of(unwrap(model)[0]).symmetric_part()
-    Z = np.asarray(model, dtype=np.float64)
-    if Z.ndim != 2 or Z.shape[0] != Z.shape[1]:
-        raise InputError(f"Give a fitted model or a square array; this has shape {Z.shape}.")
-    check_finite("Z", Z)
-    return Circuit.of(Z).symmetric_part()
-
-
 def decompose(model: Any, n_components: int = 2) -> Decomposition:
     """The diagonal plus rank-1 terms that minimise ‖Z − D − Σ αᵢûᵢûᵢᵀ‖².
 
     Args:
         model: a fitted model, a search or pipeline that ends in one, or Z as a square array. If Z
-            is not symmetric, its symmetric part is decomposed.
+            is not symmetric, its symmetric part is decomposed. The constant column of an adjusted
+            input takes part in the fit, and is left out of the result.
         n_components: the number of terms.
     """
-    return decompose_circuit(*_symmetric_part(model), n_components)
+    if hasattr(model, "fit"):
+        circuit = circuit_of(unwrap(model)[0])
+        return decompose_channels(
+            circuit, len(circuit.base) - constant_columns(model), n_components
+        )
+    Z = np.asarray(model, dtype=np.float64)
+    if Z.ndim != 2 or Z.shape[0] != Z.shape[1]:
+        raise InputError(f"Give a fitted model or a square array; this has shape {Z.shape}.")
+    check_finite("Z", Z)
+    return decompose_channels(Circuit.of(Z), len(Z), n_components)
+
+
+def decompose_channels(circuit: Circuit, n_channels: int, k: int) -> Decomposition:
+    """Decompose any circuit into k terms, and describe its first ``n_channels`` rows."""
+    Z, asymmetry = circuit.symmetric_part()
+    return on_channels(decompose_circuit(Z, asymmetry, k), circuit, n_channels)
+
+
+def on_channels(decomposition: Decomposition, circuit: Circuit, n_channels: int) -> Decomposition:
+    """A circuit's decomposition without any constant column, with its R² over the channels."""
+    if n_channels == len(circuit.base):
+        return decomposition
+    parts = parts_on_channels(decomposition.circuit, n_channels)
+    Z, asymmetry = among(circuit, slice(n_channels)).symmetric_part()
+    r2, r2_offdiag = _scores(Z, asymmetry, parts)
+    return Decomposition(
+        parts.base, parts.weights, parts.modes, r2, r2_offdiag, decomposition.converged
+    )
+
+
+def parts_on_channels(parts: Circuit, n_channels: int) -> Circuit:
+    """A diagonal and unit modes without any constant column.
+
+    The modes have length 1 again, and their weights keep the entries between channels as they were.
+    """
+    if n_channels == len(parts.base):
+        return parts
+    modes = parts.modes[:, :n_channels]
+    weights = parts.weights * np.sum(modes**2, axis=1)
+    return Circuit(parts.base[:n_channels], weights, unit_rows(modes))
 
 
 def decompose_circuit(Z: Circuit, asymmetry: float, k: int) -> Decomposition:
@@ -100,13 +129,15 @@ def decompose_circuit(Z: Circuit, asymmetry: float, k: int) -> Decomposition:
 def rank_curve(circuit: Circuit, known: Decomposition) -> dict[int, float]:
     """The off-diagonal R² of Z's decomposition, for each number of rank-1 terms.
 
-    ``known`` is one decomposition of this circuit, which is not computed again.
+    ``known`` is one decomposition of this circuit's channels, which is not computed again.
     """
     Z, asymmetry = circuit.symmetric_part()
-    n_known = len(known.weights)
+    n_known, n_channels = known.modes.shape
     curve = {}
-    for rank in range(1, min(max(_RANKS, n_known), len(Z.base)) + 1):
-        decomposition = known if rank == n_known else decompose_circuit(Z, asymmetry, rank)
+    for rank in range(1, min(max(_RANKS, n_known), n_channels) + 1):
+        decomposition = known
+        if rank != n_known:
+            decomposition = on_channels(decompose_circuit(Z, asymmetry, rank), circuit, n_channels)
         if decomposition.r2_offdiag is not None:
             curve[rank] = decomposition.r2_offdiag
     return curve

@@ -50,7 +50,7 @@ def noise_ceiling(
         return _none("uncertainty.ceiling is none")
     if cv.name == "channel_groups":
         return _none("animals differ by more than noise, so nothing here measures the noise alone")
-    train = replace(validation, trials="average").prepare(arrays)
+    train = replace(validation.unadjusted(), trials="average").prepare(arrays)
     mean = trial_mean(arrays.outputs)
     n_trials = (~np.isnan(arrays.outputs)).sum(axis=0)
 

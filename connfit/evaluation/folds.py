@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import block_diag
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from connfit._arrays import Array, Index, Mask
@@ -27,6 +28,7 @@ class TrainingSet:
         X: rows × input channels. A row is a stimulus, or one trial of a stimulus.
         y: rows × output channels, or the similarity C itself if ``target`` is ``precomputed``.
         blocks: each row's trial, if the trials are fitted jointly.
+        input_steps: the user's own transformers, fitted, which come before ``input_scaler``.
         input_scaler, output_scaler: the fitted preprocessing. A matrix has no output scaler.
         scale: the factor on C that matches its trace to the input's.
     """
@@ -38,10 +40,16 @@ class TrainingSet:
     input_scaler: Preprocessor = field(default_factory=Preprocessor)
     output_scaler: Preprocessor | None = None
     scale: float = 1.0
+    input_steps: Pipeline | None = None
 
     @property
     def n_blocks(self) -> int:
         return 1 if self.blocks is None else len(np.unique(self.blocks))
+
+    @property
+    def n_channels(self) -> int:
+        """The columns of X that are input channels. An adjusted input has a constant after them."""
+        return self.X.shape[1] - self.input_scaler.n_constant_columns_
 
     def rows(self, rows: Index) -> Self:
         y = self.y[np.ix_(rows, rows)] if self.target == "precomputed" else self.y[rows]
@@ -142,43 +150,61 @@ class CrossValidation:
 
     Attributes:
         trials: ``average``, or ``joint`` to fit each input trial as a pair of its own.
+        input_steps: transformers of the user's own, through which the input passes first.
     """
 
     cv: CvSettings = field(default_factory=CvSettings)
     preprocessor: Preprocessor = field(default_factory=Preprocessor)
     trials: str = "average"
     seed: int = 0
+    input_steps: Pipeline | None = None
 
     @property
     def joint(self) -> bool:
         return self.trials == "joint"
 
+    def for_model(self, model: Any) -> Self:
+        """Without the adjustment of the input, unless the model asks for it."""
+        return self if contract.capabilities_of(model).adjusted_input else self.unadjusted()
+
+    def unadjusted(self) -> Self:
+        """The same folds and the same target, with an input that is only centred and scaled."""
+        return replace(self, preprocessor=clone(self.preprocessor).set_params(adjust=False))
+
     def outer_splits(self, arrays: LayerArrays) -> Iterator[RawSplit]:
         return outer_splits(arrays, self.cv, self.seed)
 
-    def outer_folds(self, arrays: LayerArrays) -> Iterator[Fold]:
-        return self._folds(self.outer_splits(arrays))
+    def folds_of_all(self, arrays: LayerArrays, train: TrainingSet) -> Iterator[Fold]:
+        """The outer splits as folds that choose parameters for ``train``, which is all the data."""
+        return self._choosing_folds(self.outer_splits(arrays), train)
 
-    def inner_folds(self, split: RawSplit, number: int) -> Iterator[Fold]:
-        """The folds within the training part of an outer split, which has this ``number``."""
-        return self._folds(inner_splits(split.train, self.cv, self.seed, number))
+    def inner_folds(self, split: RawSplit, number: int, train: TrainingSet) -> Iterator[Fold]:
+        """The folds within an outer split, which has this ``number`` and this training set."""
+        return self._choosing_folds(inner_splits(split.train, self.cv, self.seed, number), train)
 
-    def _folds(self, splits: Iterable[RawSplit]) -> Iterator[Fold]:
+    def _choosing_folds(self, splits: Iterable[RawSplit], train: TrainingSet) -> Iterator[Fold]:
+        """These only choose parameters for a set, so they keep its adjustment of the input."""
         for split in splits:
-            yield self.fold(split, self.prepare(split.train))
+            yield self.fold(split, self.prepare(split.train, adjusted_like=train))
 
-    def prepare(self, arrays: LayerArrays) -> TrainingSet:
+    def prepare(self, arrays: LayerArrays, adjusted_like: TrainingSet | None = None) -> TrainingSet:
         """Preprocess both layers, with their trials averaged or kept apart.
 
         A joint fit pairs each input trial with the mean single-trial similarity of the output. Up
         to a constant, that is the mean loss over all pairings of an input with an output trial.
+
+        Args:
+            adjusted_like: a set whose adjustment of the input, or lack of one, is kept. By default,
+                an input that is to be adjusted gets the numbers that fit these arrays.
         """
         preprocessor = self.preprocessor
         if arrays.output_kind == "dissimilarity":
             # Distances lose the origin, so the input must lose it too.
             center = "both" if preprocessor.center in ("stimulus", "both") else "channel"
             preprocessor = clone(preprocessor).set_params(center=center)
-        input_scaler, inputs = _learn_and_scale(preprocessor, self._trials(arrays.inputs))
+        steps = self.fitted_steps(arrays)
+        inputs = _through(steps, self._trials(arrays.inputs))
+        input_scaler, inputs = _learn_and_scale(preprocessor, inputs)
         if not inputs.any():
             raise InputError(
                 "Preprocessing leaves the input all zeros. Use preprocess=rms, or check the input."
@@ -198,7 +224,22 @@ class CrossValidation:
         else:
             y, target = block_diag(*[scale * C] * n_trials), "precomputed"
         blocks = np.repeat(np.arange(n_trials), n_stimuli) if n_trials > 1 else None
-        return TrainingSet(X, y, target, blocks, input_scaler, output_scaler, scale)
+        if adjusted_like is None and preprocessor.adjust:
+            input_scaler = input_scaler.adjusted_to(X, y, target, blocks)
+        elif adjusted_like is not None and adjusted_like.input_scaler.adjust:
+            input_scaler = input_scaler.adjusted_like(adjusted_like.input_scaler, X)
+        if input_scaler.adjust:
+            X = input_scaler.adjustment_of(X)
+        return TrainingSet(X, y, target, blocks, input_scaler, output_scaler, scale, steps)
+
+    def fitted_steps(self, arrays: LayerArrays) -> Pipeline | None:
+        """The user's transformers, fitted to these inputs. They are offered the output as y."""
+        if self.input_steps is None:
+            return None
+        inputs, y = self._trials(arrays.inputs), None
+        if arrays.output_kind == "responses":
+            y = np.tile(trial_mean(arrays.outputs), (len(inputs), 1))
+        return clone(self.input_steps).fit(inputs.reshape(-1, inputs.shape[2]).copy(), y)
 
     def fold(self, split: RawSplit, train: TrainingSet) -> Fold:
         """The fold of a split, with its test part put on the scale of its training set."""
@@ -206,7 +247,8 @@ class CrossValidation:
         if split.unit in ("trials", "animals"):
             # An input that the test part lacks is represented by its training mean.
             inputs = np.where(np.isnan(inputs).all(axis=0), trial_mean(split.train.inputs), inputs)
-        X_test = self._scaled_mean(train.input_scaler, inputs)
+        inputs = _through(train.input_steps, self._trials(inputs))
+        X_test = trial_mean(_scale(train.input_scaler, inputs))
         observed, responses = self._observed(split, train)
         held_out = split.held_out if split.unit == "stimuli" else None
         return make_fold(train, X_test, observed, responses, held_out)
@@ -227,7 +269,7 @@ class CrossValidation:
         if split.unit == "channels":
             # Held-out channels have no training statistics, so they are scaled by their own.
             scaler, _ = _learn_and_scale(scaler, self._trials(outputs))
-        y = np.sqrt(train.scale) * self._scaled_mean(scaler, outputs) * ~absent
+        y = np.sqrt(train.scale) * trial_mean(_scale(scaler, self._trials(outputs))) * ~absent
         # A pair's similarity is a sum over the channels that both stimuli have. It is scaled to
         # as many channels as the model was fitted to.
         present = np.where(absent, 0.0, 1.0)
@@ -247,10 +289,6 @@ class CrossValidation:
             return values
         return np.where(gaps, trial_mean(values), values)[~gaps.all(axis=(1, 2))]
 
-    def _scaled_mean(self, scaler: Preprocessor, values: Array) -> Array:
-        """Stimuli × channels: the mean of the trials, preprocessed as the training ones were."""
-        return trial_mean(_scale(scaler, self._trials(values)))
-
 
 def matrix_similarity(
     matrix: Array, kind: str, preprocessor: Preprocessor, in_training: Mask | None = None
@@ -262,6 +300,20 @@ def matrix_similarity(
     weights = np.ones(len(C)) if in_training is None else in_training.astype(float)
     means = C @ weights / weights.sum()
     return C - means[:, None] - means + means @ weights / weights.sum()
+
+
+def _through(steps: Pipeline | None, trials: Array) -> Array:
+    """Trials × stimuli × columns after the user's transformers, which may work in place."""
+    if steps is None:
+        return trials
+    n_trials, n_stimuli, n_channels = trials.shape
+    rows = np.asarray(steps.transform(trials.reshape(-1, n_channels).copy()), dtype=float)
+    if not np.isfinite(rows).all():
+        raise InputError(
+            "The pipeline's steps turned some of the input into NaN or infinity. Check that they "
+            "suit these responses: a logarithm, for example, needs positive ones."
+        )
+    return rows.reshape(n_trials, n_stimuli, -1)
 
 
 def _learn_and_scale(preprocessor: Preprocessor, trials: Array) -> tuple[Preprocessor, Array]:

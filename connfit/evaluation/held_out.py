@@ -46,11 +46,13 @@ def outer_fits(
 
     There is a tick for each inner fold, done or not needed, and one for each outer fit.
     """
+    validation = validation.for_model(search.model)
     for number, split in enumerate(validation.outer_splits(arrays)):
         train = validation.prepare(split.train)
         model, grid = train.adapt(search.model), search.grid(train)
         if grid.offers_choice:
-            params = select(model, grid, validation.inner_folds(split, number), tick=tick).params
+            folds = validation.inner_folds(split, number, train)
+            params = select(model, grid, folds, tick=tick).params
         else:
             params = grid.point(0, 0)
             for _ in range(validation.cv.n_inner):
@@ -71,7 +73,7 @@ def choose_on_all(
 
     ``train`` is all of ``arrays``, prepared.
     """
-    folds = validation.outer_folds(arrays)
+    folds = validation.folds_of_all(arrays, train)
     return select(train.adapt(search.model), search.grid(train), folds, tick=tick)
 
 
@@ -332,12 +334,16 @@ def _anchored(fold: Fold, model: Any, responses: Array | None) -> Array | None:
 
 
 def _known_to_baselines(fit: OuterFit, validation: CrossValidation) -> Known:
-    known = _known_in(fit.fold, matched=contract.fits_responses(fit.model))
-    if fit.fold.held_out.any():
+    """Baselines take the input unadjusted, so that they are the same beside every model."""
+    validation, outer = validation.unadjusted(), fit.fold
+    if outer.train.input_scaler.adjust:
+        outer = validation.fold(fit.split, validation.prepare(fit.split.train))
+    known = _known_in(outer, matched=contract.fits_responses(fit.model))
+    if outer.held_out.any():
         return known
     inner = [
         (_known_in(fold), np.where(fold.scored, fold.observed, np.nan))
-        for fold in validation.inner_folds(fit.split, fit.number)
+        for fold in validation.inner_folds(fit.split, fit.number, outer.train)
     ]
     return replace(known, inner=inner)
 

@@ -99,12 +99,15 @@ class Totals:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], kind: str) -> Self | None:
-        """The sums of ``pairs``, ``unseen`` or ``responses`` in a result's arrays, if any."""
+        """The sums of ``pairs``, ``unseen`` or ``responses`` in a result's arrays, if any.
+
+        The predictor ``cut`` is the model with only as many modes as the run explains.
+        """
         if f"{kind}_count" not in arrays:
             return None
         errors = {
             predictor: arrays[f"{kind}_errors_{predictor}"]
-            for predictor in ("model", "anchored")
+            for predictor in ("model", "anchored", "cut")
             if f"{kind}_errors_{predictor}" in arrays
         }
         return cls(

@@ -45,6 +45,11 @@ class DiagonalLaw:
     linear: Array | None = None
     from_modes: Array | None = None
 
+    def on_channels(self, n_channels: int) -> Self:
+        """Without the entry of any constant column."""
+        arrays = {name: gains for name, gains in vars(self).items() if gains is not None}
+        return replace(self, **{name: gains[:n_channels] for name, gains in arrays.items()})
+
     def metrics(self) -> Metrics:
         metrics = {
             "diag_law_r2": r2(self.observed, self.law),
@@ -152,11 +157,12 @@ class Stationarity:
         """Orthonormal rows that span the inputs, rank × channels."""
         return self.problem.basis.vectors(np.eye(self.problem.rank))
 
-    def alignments(self, modes: Array) -> dict[str, Alignment]:
+    def alignments(self, modes: Array, n_channels: int) -> dict[str, Alignment]:
         """The modes against each prediction of them; ``Explanation`` lists the names.
 
         A mode with the coordinates u over channels has the coordinates s·u over stimuli, where s
-        are the singular values of X.
+        are the singular values of X. The cosines are over all columns of X, for which the
+        equations hold. The predicted modes are given without any constant column.
         """
         problem, s = self.problem, self.problem.s
         u = problem.basis.coordinates(modes)
@@ -176,7 +182,10 @@ class Stationarity:
         # Turn the predictions from the problem's coordinates back into channels and stimuli.
         alignments = {}
         for name, match in over_channels.items():
-            alignments[name] = replace(match, predicted=problem.basis.vectors(match.predicted))
+            predicted = problem.basis.vectors(match.predicted)
+            if n_channels < predicted.shape[1]:
+                predicted = unit_rows(predicted[:, :n_channels])
+            alignments[name] = replace(match, predicted=predicted)
         for name, match in over_stimuli.items():
             drives = problem.basis.vectors(match.predicted / s) @ self.inputs.T
             alignments[name] = replace(match, predicted=unit_rows(drives))

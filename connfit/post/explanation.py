@@ -7,7 +7,13 @@ import numpy as np
 
 from connfit import _validation as checks
 from connfit._arrays import Array, unit_rows
-from connfit.circuit.decomposition import Decomposition, decompose, decompose_circuit
+from connfit.circuit.decomposition import (
+    Decomposition,
+    decompose,
+    decompose_circuit,
+    on_channels,
+    parts_on_channels,
+)
 from connfit.circuit.factored import squared_change
 from connfit.estimators import contract
 from connfit.estimators.low_rank import LossFits
@@ -23,6 +29,9 @@ NEAR_ONE = 0.05
 @dataclass(frozen=True, eq=False)
 class Explanation:
     """A circuit's parts beside what the theory predicts for them.
+
+    The equations are tested on the input that the model was given. If that was adjusted, its
+    constant column is left out of everything that runs over channels.
 
     Attributes:
         diagonal, weights, modes: the parts explained, without any zero terms. They are the
@@ -67,23 +76,34 @@ def explain(
     checks.check_row_labels(X, y)
     if hasattr(y, "iloc"):
         y = y.to_numpy()
+    n_constant = contract.constant_columns(model)
     model, X = contract.unwrap(model, X)
     if hasattr(X, "iloc") and not hasattr(model, "feature_names_in_"):
         # An earlier step added these column names, and the model never saw any.
         X = X.to_numpy()
+    n_channels = checks.check_inputs(model, X).shape[1] - n_constant
+    if n_components is None:
+        n_components = min(getattr(model, "n_components", 2), n_channels)
+    return explain_fit(model, X, y, blocks, n_components, n_channels)
+
+
+def explain_fit(
+    model: Any, X: Any, y: Any, blocks: Any, n_components: int, n_channels: int
+) -> Explanation:
+    """``explain``, for a model itself. The first ``n_channels`` columns of X are channels."""
     whole, theory = contract.circuit_of(model), contract.theory_of(model)
     Z, asymmetry = whole.symmetric_part()
     inputs = checks.check_inputs(model, X)
-    if n_components is None:
-        n_components = min(getattr(model, "n_components", 2), inputs.shape[1])
     decomposition = decompose_circuit(Z, asymmetry, n_components)
     parts = leading_parts(theory, n_components) or _without_zeros(decomposition.circuit)
+    decomposition = on_channels(decomposition, whole, n_channels)
+    shown = parts_on_channels(parts, n_channels)
 
     change = np.sqrt(squared_change(Z) + asymmetry)
     metrics: Metrics = {"symmetry_error": ratio(2 * np.sqrt(asymmetry), change)}
-    metrics |= _diagonal_statistics("diag", parts.base)
-    metrics |= _diagonal_statistics("zdiag", Z.diagonal())
-    metrics |= weight_metrics(parts.weights)
+    metrics |= _diagonal_statistics("diag", shown.base)
+    metrics |= _diagonal_statistics("zdiag", Z.diagonal()[:n_channels])
+    metrics |= weight_metrics(shown.weights)
     if Z.weights.any():
         metrics |= {"decomp_r2": decomposition.r2, "decomp_r2_offdiag": decomposition.r2_offdiag}
     if len(parts.modes) > 1:
@@ -94,19 +114,20 @@ def explain(
         fit = Stationarity.of(model, theory.equations, X, y, blocks)
         inputs, law = fit.inputs, fit.diagonal_law(whole, parts)
         if law is not None:
-            metrics |= law.metrics()
-            metrics["fixed_point_residual"] = fit.fixed_point_residual(whole, law, change)
+            residual = fit.fixed_point_residual(whole, law, change)
+            law = law.on_channels(n_channels)
+            metrics |= law.metrics() | {"fixed_point_residual": residual}
         if len(parts.modes):
-            alignments = fit.alignments(parts.modes)
+            alignments = fit.alignments(parts.modes, n_channels)
             metrics |= fit.mode_residuals(parts)
             for name, alignment in alignments.items():
                 metrics |= per_mode(f"align_{name}", alignment.cosines)
                 metrics[f"subspace_{name}"] = alignment.subspace
             metrics |= fit.chance_alignments(parts.modes)
     return Explanation(
-        diagonal=parts.base,
-        weights=parts.weights,
-        modes=parts.modes,
+        diagonal=shown.base,
+        weights=shown.weights,
+        modes=shown.modes,
         decomposition=decomposition,
         stimulus_modes=unit_rows(parts.modes @ inputs.T),
         alignments=alignments,
@@ -150,14 +171,21 @@ class BoxedComparison:
 
 
 def compare_losses(
-    X: Any, y: Any, lam: float, n_components: int, target: str = "responses", blocks: Any = None
+    X: Any,
+    y: Any,
+    lam: float,
+    n_components: int,
+    target: str = "responses",
+    blocks: Any = None,
+    n_channels: int | None = None,
 ) -> BoxedComparison:
     """Fit the post's two losses at one λ, to test two of its assumptions.
 
     Does the boxed loss, of a diagonal plus modes, find the free fit's parts? Does it find
     orthogonal ones without being made to? ``boxed_*`` is at the post's weight w = 1 on the modes'
     penalty, ``boxed_fair_*`` at w = 1/4, and ``literal_*`` for the loss with no orthogonality
-    built in. X, y, ``target`` and ``blocks`` are as for ``FreeConnectivity``.
+    built in. X, y, ``target`` and ``blocks`` are as for ``FreeConnectivity``. The diagonals are
+    compared over the first ``n_channels`` columns of X, by default all.
     """
     fits = LossFits(X, y, lam, n_components, target, blocks)
     parts = decompose(fits.free, n_components)
@@ -166,14 +194,15 @@ def compare_losses(
     if not len(modes):
         return BoxedComparison(metrics, {})
     boxed = fits.boxed()
-    free_change = np.linalg.norm(parts.diagonal - 1)
+    free_diagonal = parts.diagonal[:n_channels]
+    free_change = np.linalg.norm(free_diagonal - 1)
     for name, model in (("boxed", boxed), ("boxed_fair", fits.boxed(mode_penalty=0.25))):
-        match = align(modes, model.components_)
+        match, diagonal = align(modes, model.components_), model.diagonal_[:n_channels]
         metrics |= per_mode(f"{name}_cos", match.cosines)
         metrics[f"{name}_subspace"] = match.subspace
-        metrics[f"{name}_diag_corr"] = correlation(parts.diagonal, model.diagonal_)
+        metrics[f"{name}_diag_corr"] = correlation(free_diagonal, diagonal)
         if free_change:
-            metrics[f"{name}_diag_ratio"] = float(np.linalg.norm(model.diagonal_ - 1) / free_change)
+            metrics[f"{name}_diag_ratio"] = float(np.linalg.norm(diagonal - 1) / free_change)
     if n_components > 1:
         literal = [fits.boxed(orthogonal=False, signs=signs) for signs in boxed.sign_losses_]
         best = min(literal, key=lambda model: model.loss_)

@@ -14,7 +14,6 @@ from connfit.data import channels
 from connfit.data.dataset import Dataset
 from connfit.data.names import listed
 from connfit.errors import InputError
-from connfit.estimators.contract import circuit_of
 from connfit.evaluation.baselines import Baseline
 from connfit.evaluation.held_out import Scores, cross_validate
 from connfit.evaluation.scores import (
@@ -113,7 +112,8 @@ def fit_each_animal(
         except InputError as error:
             raise InputError(f"In {animal}: {error}") from error
         scores[animal], models[animal] = held_out.scores(), for_raw_data(fit, data)
-        circuits[animal] = circuit_of(fit.model), data.dataset.input.channels
+        if data.has_channels:
+            circuits[animal] = fit.circuit(), data.dataset.input.channels
         n_stimuli = data.arrays.n_stimuli
         if n_stimuli < len(given.stimuli):
             notes.append(f"{animal} was fitted and scored on the {n_stimuli} stimuli that it has.")

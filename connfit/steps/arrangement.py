@@ -18,6 +18,7 @@ from connfit.data import channels
 from connfit.data.dataset import Dataset
 from connfit.data.embedding import Embedding
 from connfit.data.layer import Positions
+from connfit.data.limits import MAX_STIMULI, check_limit
 from connfit.data.screening import screen
 from connfit.errors import InputError
 from connfit.estimators.contract import capabilities_of
@@ -34,12 +35,15 @@ class ArrangedData:
         dataset, arrays: those data with their names, and as the arrays that the folds cut.
         animals: the name of each animal that the arrays number.
         embedding: what turned a matrix into the input's channels, if it was one.
+        has_channels: false if the circuit does not act on the input's own channels, because the
+            input is a matrix or a step of the user's pipeline mixes them.
     """
 
     dataset: Dataset
     arrays: LayerArrays
     animals: list[str]
     embedding: Embedding | None = None
+    has_channels: bool = True
 
     @property
     def stimulus_labels(self) -> Sequence[str]:
@@ -56,13 +60,18 @@ class ArrangedData:
 
 def arrange(given: Dataset, procedure: Procedure) -> tuple[ArrangedData, Procedure]:
     """The data as they are fitted, and the procedure as far as these data allow it."""
+    _check_size(given, procedure)
     _check_repeats(given, procedure.validation.cv)
     dataset, embedding = given, None
     if given.input.is_matrix:
         procedure = _for_matrix_input(procedure, given.input.kind)
         dataset, embedding = _with_embedded_input(given)
-    data = replace(_arrange_channels(dataset, procedure), embedding=embedding)
+    data = _arrange_channels(dataset, procedure)
     check_splittable(data.arrays, procedure.validation.cv)
+    if embedding:
+        data = replace(data, embedding=embedding, has_channels=False)
+    elif not _steps_keep_channels(data, procedure):
+        data = _without_channels(data, procedure)
     return data, procedure.for_channels(len(data.dataset.input.channels))
 
 
@@ -92,11 +101,24 @@ def describe_data(given: Dataset, data: ArrangedData) -> Findings:
     )
 
 
-def doubts_about(given: Dataset, procedure: Procedure) -> list[str]:
+def doubts_about(given: Dataset, cv: CvSettings, center: str) -> list[str]:
     """The source's warnings, and those on values that would break or flatter this fit."""
-    grouped = procedure.validation.cv.name == "groups"
-    centred = procedure.validation.preprocessor.center in ("channel", "both")
+    grouped, centred = cv.name == "groups", center in ("channel", "both")
     return [*given.warnings, *screen(given, grouped, centred)]
+
+
+def _check_size(given: Dataset, procedure: Procedure) -> None:
+    """Time and memory grow with the square and the cube of the rows that are fitted."""
+    n_trials, n_stimuli, _ = given.inputs.shape
+    check_limit("The data have", n_stimuli, MAX_STIMULI, "stimuli", "Analyse a subset of them.")
+    if procedure.validation.joint:
+        check_limit(
+            f"With trials=joint, {n_trials:,} trials of {n_stimuli:,} stimuli make",
+            n_trials * n_stimuli,
+            MAX_STIMULI,
+            "rows",
+            "Use trials=average, or fewer trials.",
+        )
 
 
 def _check_repeats(given: Dataset, cv: CvSettings) -> None:
@@ -133,7 +155,13 @@ def _for_matrix_input(procedure: Procedure, kind: str) -> Procedure:
     if by_channel or validation.joint:
         raise InputError(
             "This preprocessing, or trials=joint, needs the input's channels, and the input is a "
-            f"{kind} matrix. Use preprocess=rms, none or center_channel, with trials=average."
+            f"{kind} matrix. Use preprocess=auto, rms, none or center_channel, with "
+            "trials=average."
+        )
+    if validation.input_steps is not None:
+        raise InputError(
+            f"The pipeline's steps need the input's channels, and the input is a {kind} matrix. "
+            "Give the pipeline's last step alone."
         )
     if kind == "dissimilarity":
         preprocessor = clone(preprocessor).set_params(center="channel")
@@ -160,12 +188,45 @@ def _with_embedded_input(given: Dataset) -> tuple[Dataset, Embedding]:
     embedded = given.replace(
         inputs=embedding.transform(given.X),
         input_kind="responses",
+        input_measure=None,
         input_channels=Positions(),
         input_groups=None,
         input_identities=None,
         planted=None,
     )
     return embedded.with_notes(*notes), embedding
+
+
+# Transformers of the user's own.
+
+
+def _steps_keep_channels(data: ArrangedData, procedure: Procedure) -> bool:
+    """Whether each column that the steps put out still stands for the channel that it was."""
+    steps = procedure.validation.fitted_steps(data.arrays)
+    if steps is None:
+        return True
+    names = [f"channel {i}" for i in range(data.arrays.inputs.shape[2])]
+    for step in steps:
+        # A step that names no columns, such as a function of each value, is judged by their number.
+        if not hasattr(step, "get_feature_names_out"):
+            continue
+        same_width = getattr(step, "n_features_in_", len(names)) == len(names)
+        if not same_width or list(step.get_feature_names_out(names)) != names:
+            return False
+    return steps.transform(data.dataset.X.copy()).shape[1] == len(names)
+
+
+def _without_channels(data: ArrangedData, procedure: Procedure) -> ArrangedData:
+    if procedure.needs_matched_channels:
+        raise InputError(
+            "A model of matched channels needs the input's own channels, and the pipeline's steps "
+            "mix or drop them. Leave those steps out, or use another model."
+        )
+    note = (
+        "Since the pipeline's steps mix or drop the input's channels, whatever needs those is "
+        "left out: gains, lateral weights, modes over channels and the post's claims about Z."
+    )
+    return replace(data, dataset=data.dataset.with_notes(note), has_channels=False)
 
 
 # Animals, and matched channels.

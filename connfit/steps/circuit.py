@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import subspace_angles
+from scipy.optimize import linear_sum_assignment
 
 from connfit._arrays import Array, orientation, unit_rows
 from connfit._progress import Stage, Tick
-from connfit.circuit.decomposition import decompose_circuit, rank_curve
-from connfit.circuit.factored import circuit_arrays
+from connfit.circuit.decomposition import decompose_circuit, parts_on_channels, rank_curve
+from connfit.circuit.factored import among, circuit_arrays
 from connfit.circuit.readouts import read_circuit
 from connfit.circuit.rotation import compare_with_similarity
 from connfit.data.dataset import Planted
-from connfit.errors import ConnfitWarning, InputError
+from connfit.errors import ConnfitWarning
 from connfit.estimators import contract
 from connfit.estimators.free import FreeConnectivity
 from connfit.evaluation.folds import Fold, TrainingSet
@@ -27,7 +29,7 @@ from connfit.post.alignment import align, correlation
 from connfit.post.explanation import (
     Explanation,
     compare_losses,
-    explain,
+    explain_fit,
     leading_parts,
     weight_metrics,
 )
@@ -35,6 +37,9 @@ from connfit.solvers.circuit import Circuit
 from connfit.steps.arrangement import ArrangedData
 from connfit.steps.final_fit import FinalFit
 from connfit.steps.procedure import Procedure
+
+# The table that pairs the modes names this many channels for each.
+_NAMED_CHANNELS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,26 +58,20 @@ class Structure:
 
 def find_structure(fit: FinalFit, data: ArrangedData, procedure: Procedure) -> Structure | None:
     """None for an input without channels, in which Z has no diagonal to speak of."""
-    if data.embedding:
+    if not data.has_channels:
         return None
-    n_rows, n_channels = len(contract.circuit_of(fit.model).base), fit.train.X.shape[1]
-    if n_rows != n_channels:
-        raise InputError(
-            f"{type(fit.model).__name__}'s circuit has {n_rows} channels, and the input has "
-            f"{n_channels}. Z must be square, with a row for each input channel."
-        )
     n_modes = _count_modes(fit, data, procedure)
     return structure_of(fit.model, fit.train, n_modes, procedure.config.boxed)
 
 
 def structure_of(model: Any, train: TrainingSet, n_modes: int, boxed: bool) -> Structure:
     """Explain a model fitted to ``train``. With ``boxed``, also fit the post's two losses."""
-    explanation = explain(model, train.X, train.y, n_modes, train.blocks)
+    explanation = explain_fit(model, train.X, train.y, train.blocks, n_modes, train.n_channels)
     metrics, sign_losses = explanation.metrics(), {}
     equations = contract.theory_of(model).equations
     if boxed and equations and equations.lam and len(explanation.modes):
         losses = compare_losses(
-            train.X, train.y, equations.lam, n_modes, train.target, train.blocks
+            train.X, train.y, equations.lam, n_modes, train.target, train.blocks, train.n_channels
         )
         metrics |= applicable(losses.metrics)
         sign_losses = losses.sign_losses
@@ -90,7 +89,7 @@ def describe_circuit(
     """Z's factors, its modes over channels and stimuli, and its gains and lateral weights."""
     if structure is None:
         return _modes_without_channels(fit, data, max(procedure.mode_counts))
-    explanation, circuit = structure.explanation, contract.circuit_of(fit.model)
+    explanation, circuit = structure.explanation, fit.circuit()
     layer = data.dataset.input
 
     metrics: Metrics = {"n_modes": len(explanation.modes), **structure.metrics}
@@ -98,7 +97,7 @@ def describe_circuit(
     if contract.fits_responses(fit.model):
         metrics |= compare_with_similarity(circuit, _circuit_from_similarity(fit, data, procedure))
 
-    ranks = rank_curve(circuit, explanation.decomposition)
+    ranks = rank_curve(contract.circuit_of(fit.model), explanation.decomposition)
     arrays: dict[str, Any] = {
         "channel_animals": layer.groups,
         "ranks": np.array(list(ranks), dtype=int),
@@ -108,7 +107,8 @@ def describe_circuit(
     }
     arrays |= circuit_arrays(circuit) | _explanation_arrays(explanation)
 
-    tables = _mode_tables(explanation.weights, explanation.stimulus_modes, data)
+    gains = _mode_gains(fit.model, circuit, explanation.modes)
+    tables = _mode_tables(explanation.weights, gains, explanation.stimulus_modes, data)
     if len(explanation.modes):
         loadings = {f"mode_{i}": mode for i, mode in enumerate(explanation.modes, 1)}
         tables["modes_over_channels"] = pd.DataFrame({"channel": list(layer.channels), **loadings})
@@ -124,6 +124,51 @@ def describe_circuit(
     readout.tables["gains"]["gain_beside_modes"] = explanation.diagonal
     findings = Findings(metrics=metrics, tables=tables, arrays=arrays, notes=_notes(explanation))
     return findings | readout | stability
+
+
+def pair_with_tested_modes(findings: Findings) -> Findings:
+    """Match the model's modes one to one with the tested modes, by their loadings over stimuli.
+
+    The tests of change say which stimuli a mode separates, and the model says which channels carry
+    it. ``align_tested`` is the smaller cosine between the planes of the two leading modes of each.
+    """
+    if "modes" not in findings.tables or not len(findings.arrays.get("tested_loadings", ())):
+        return Findings()
+    modes, tested = findings.tables["modes"].copy(), findings.arrays["tested_loadings"]
+    columns = [f"mode_{number}" for number in modes["mode"]]
+    loadings = findings.tables["modes_over_stimuli"][columns].to_numpy()
+    fitted = unit_rows(loadings[findings.arrays["tested_rows"]].T)
+    cosines = tested @ fitted.T
+
+    modes["tested_mode"] = modes["cos_tested"] = np.nan
+    pairs = []
+    for i, j in zip(*linear_sum_assignment(-np.abs(cosines)), strict=True):
+        modes.loc[j, ["tested_mode", "cos_tested"]] = i + 1, abs(cosines[i, j])
+        pair = {
+            "tested_mode": i + 1,
+            "mode": j + 1,
+            "cos": abs(cosines[i, j]),
+            "tested_gain": findings.tables["tested_modes"]["gain"].iloc[i],
+            "gain": modes["gain"].iloc[j],
+        }
+        if "modes" in findings.arrays:
+            turned = np.copysign(1, cosines[i, j]) * findings.arrays["modes"][j]
+            pair["channels"] = _leading_channels(turned, findings.arrays["channels"])
+        pairs.append(pair)
+
+    k = min(2, len(tested), len(fitted))
+    # A mode that no tested stimulus drives spans nothing, and so has no angle.
+    angles = subspace_angles(tested[:k].T, fitted[:k].T) if fitted[:k].any() else []
+    return Findings(
+        metrics={"align_tested": np.cos(max(angles)) if len(angles) == k else 0.0},
+        tables={"modes": modes, "modes_paired": pd.DataFrame(pairs)},
+    )
+
+
+def _leading_channels(mode: Array, names: Sequence[str]) -> str:
+    """The channels with the largest loadings, as in ``DM1 (+), VA2 (−)``."""
+    leading = np.argsort(-np.abs(mode), kind="stable")[:_NAMED_CHANNELS]
+    return ", ".join(f"{names[i]} ({'+' if mode[i] > 0 else '−'})" for i in leading if mode[i])
 
 
 def _explanation_arrays(explanation: Explanation) -> dict[str, Any]:
@@ -145,7 +190,14 @@ def _explanation_arrays(explanation: Explanation) -> dict[str, Any]:
     return arrays
 
 
-def _mode_tables(weights: Array, drives: Array, data: ArrangedData) -> dict[str, pd.DataFrame]:
+def _mode_gains(model: Any, Z: Circuit, modes: Array) -> Array:
+    """The factor by which Z scales each mode's pattern, beside a direction that it leaves alone."""
+    return np.linalg.norm(Z.apply(modes), axis=1) / contract.theory_of(model).resting_gain
+
+
+def _mode_tables(
+    weights: Array, gains: Array, drives: Array, data: ArrangedData
+) -> dict[str, pd.DataFrame]:
     """``drives`` is modes × rows: how strongly each row of the input drives each mode."""
     if not len(weights):
         return {}
@@ -153,7 +205,7 @@ def _mode_tables(weights: Array, drives: Array, data: ArrangedData) -> dict[str,
     # A joint fit has a row for each trial of each stimulus.
     means = drives.reshape(len(drives), -1, data.arrays.n_stimuli).mean(axis=1)
     return {
-        "modes": pd.DataFrame({"mode": numbers, "weight": weights}),
+        "modes": pd.DataFrame({"mode": numbers, "weight": weights, "gain": gains}),
         "modes_over_stimuli": data.by_stimulus(means.T, [f"mode_{i}" for i in numbers]),
     }
 
@@ -170,7 +222,7 @@ def _modes_without_channels(fit: FinalFit, data: ArrangedData, n_modes: int) -> 
     drives *= orientation(drives)[:, None]
     return Findings(
         metrics={"n_modes": len(weights)} | weight_metrics(weights),
-        tables=_mode_tables(weights, drives, data),
+        tables=_mode_tables(weights, _mode_gains(fit.model, Z, Z.modes[leading]), drives, data),
     )
 
 
@@ -186,7 +238,7 @@ def _recovery(planted: Planted | None, explanation: Explanation) -> Metrics:
 
 def _circuit_from_similarity(fit: FinalFit, data: ArrangedData, procedure: Procedure) -> Circuit:
     """The post's circuit for the same data, which sees their similarities alone."""
-    search = Search(FreeConnectivity())
+    search = Search(FreeConnectivity(scale_target=False))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConnfitWarning)
         selection = choose_on_all(data.arrays, fit.train, search, procedure.validation)
@@ -221,7 +273,8 @@ def _count_modes(fit: FinalFit, data: ArrangedData, procedure: Procedure) -> int
         return fit.model.n_components
     if len(counts) == 1 or not contract.circuit_of(fit.model).weights.any():
         return counts[0]
-    return _fewest_modes(fit.model, procedure.validation.outer_folds(data.arrays), counts)
+    folds = procedure.validation.folds_of_all(data.arrays, fit.train)
+    return _fewest_modes(fit.model, folds, counts)
 
 
 def _fewest_modes(model: Any, folds: Iterable[Fold], counts: Sequence[int]) -> int:
@@ -264,7 +317,7 @@ def _stability(
         return [], Findings(notes=[limit])
     circuits, cosines = [], []
     for refit in _refits_on_halves(fit, data, procedure, stage("Refits on halves", count)):
-        circuits.append(contract.circuit_of(refit))
+        circuits.append(among(contract.circuit_of(refit), slice(fit.train.n_channels)))
         if len(modes):
             cosines.append(_cosines_with_refit(modes, refit))
     metrics: Metrics = {}
@@ -282,7 +335,7 @@ def _refits_on_halves(
     Halves drawn without replacement vary as much as bootstrap samples do, and never pair a
     stimulus with its own copy.
     """
-    validation, n_stimuli = procedure.validation, data.arrays.n_stimuli
+    validation, n_stimuli = procedure.model_validation, data.arrays.n_stimuli
     rng = np.random.default_rng([validation.seed, 5])
     for _ in range(procedure.config.stability):
         half = rng.permutation(n_stimuli)[: (n_stimuli + 1) // 2]
@@ -300,4 +353,6 @@ def _cosines_with_refit(modes: Array, refit: Any) -> Array:
     if parts is None:
         Z, asymmetry = contract.circuit_of(refit).symmetric_part()
         parts = decompose_circuit(Z, asymmetry, len(modes)).circuit
-    return align(modes, parts.modes).cosines if len(parts.modes) else np.zeros(len(modes))
+    if not len(parts.modes):
+        return np.zeros(len(modes))
+    return align(modes, parts_on_channels(parts, modes.shape[1]).modes).cosines

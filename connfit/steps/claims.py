@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from connfit._progress import Stage, Tick
-from connfit.circuit.decomposition import decompose_circuit
+from connfit.circuit.decomposition import decompose_channels
 from connfit.estimators import contract
 from connfit.evaluation.scores import on_equal_terms
 from connfit.evaluation.selection import parallel_map
@@ -58,7 +58,14 @@ def _grounds(findings: Findings) -> claims.Grounds:
     assert evidence is not None
     comparisons = on_equal_terms(findings.tables["scores"], findings.texts["scope"])
     verdicts = comparisons.set_index("against")["verdict"]
-    return claims.Grounds(changed=evidence.shows_change, against_blind=verdicts["blind"])
+    n_modes = findings.metrics.get("n_modes_shown")
+    return claims.Grounds(
+        changed=evidence.shows_change,
+        against_blind=verdicts["blind"],
+        n_modes=None if n_modes is None else int(n_modes),
+        broad=findings.texts.get("modes_extent") == "broad",
+        modes_only_within=findings.texts.get("modes_scope") == "within",
+    )
 
 
 def _claim_values(model: Any, structure: Structure) -> dict[str, float]:
@@ -76,7 +83,7 @@ def _claim_values(model: Any, structure: Structure) -> dict[str, float]:
     if len(explanation.diagonal) >= 2:
         two_terms = explanation.decomposition
         if len(two_terms.weights) != 2:
-            two_terms = decompose_circuit(*contract.circuit_of(model).symmetric_part(), 2)
+            two_terms = decompose_channels(contract.circuit_of(model), len(explanation.diagonal), 2)
         values |= {"two_terms_r2": two_terms.r2, "two_terms_r2_offdiag": two_terms.r2_offdiag}
     return structure.metrics | applicable(values)
 
@@ -92,7 +99,8 @@ def _chance_values(
 ) -> list[dict[str, float]]:
     """The claims' values in refits with the chosen parameters and shuffled stimulus labels.
 
-    The slow boxed fits are made for the first shuffle, and for more while a verdict depends on it.
+    The adjustment of the input counts among those parameters, since λ was chosen for it. The
+    slow boxed fits are made for the first shuffle, and for more while a verdict depends on it.
     """
     validation, count = procedure.validation, procedure.config.shuffles
     boxed_rules = [rule for rule in claims.BOXED if rule.value(real_values) is not None]
@@ -100,7 +108,7 @@ def _chance_values(
 
     def values_of(number: int, boxed: bool) -> dict[str, float]:
         rng = np.random.default_rng([validation.seed, 6, number])
-        train = validation.prepare(data.arrays.shuffled(rng))
+        train = validation.prepare(data.arrays.shuffled(rng), adjusted_like=fit.train)
         # A point on a path is a quicker and looser fit, which is enough for a chance level.
         (refit,) = contract.fitted_along(clone(fit.model), lams, train.X, train.y, train.blocks)
         return _claim_values(refit, structure_of(refit, train, n_modes, boxed))

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,10 +25,12 @@ from connfit.evaluation.scores import (
     weighted,
     why_no_intervals,
 )
+from connfit.evaluation.selection import Search
 from connfit.evaluation.splits import count_folds
-from connfit.findings import Findings, Metrics, rows_of
+from connfit.findings import Findings, Metrics
 from connfit.steps.animals import score_across_animals
 from connfit.steps.arrangement import ArrangedData
+from connfit.steps.cache import remembered
 from connfit.steps.procedure import Procedure
 
 # A stimulus sways the score if leaving it out moves R² by this much,
@@ -35,8 +38,6 @@ _LARGE_MOVE = 0.1
 # and by this many times as much as leaving out a typical one does.
 _TIMES_TYPICAL = 4
 _MOST_NAMED = 3
-# Fewer modes are clearly worse than all if the whole interval on their loss of R² lies above this.
-_NEGLIGIBLE = 0.005
 
 
 def score_held_out(data: ArrangedData, procedure: Procedure, stage: Stage) -> Findings:
@@ -44,14 +45,22 @@ def score_held_out(data: ArrangedData, procedure: Procedure, stage: Stage) -> Fi
     arrays, validation, config = data.arrays, procedure.validation, procedure.config
     n_folds = count_folds(arrays, validation.cv)
     n_fits = n_folds * validation.cv.n_repeats * (validation.cv.n_inner + 1)
-    tick = stage("Nested folds", n_fits)
-    held_out = cross_validate(
-        arrays, procedure.search, validation, procedure.baselines, by_modes=True, tick=tick
+
+    def nested(search: Search, title: str, **options: Any) -> HeldOut:
+        content = procedure.content_of(search)
+        return remembered(
+            content and (title, arrays, content),
+            lambda: cross_validate(
+                arrays, search, validation, tick=stage(title, n_fits), **options
+            ),
+        )
+
+    held_out = nested(
+        procedure.search, "Nested folds", baselines=procedure.baselines, by_modes=True
     )
     rival = None
     if procedure.rival is not None:
-        tick = stage("Second model", n_fits)
-        rival = cross_validate(arrays, procedure.rival, validation, baselines=(), tick=tick)
+        rival = nested(procedure.rival, "Second model", baselines=())
 
     bootstrap = Bootstrap(held_out.units, config.bootstrap, validation.seed)
     scores, comparisons = compare_scores(held_out, rival, procedure.baselines, bootstrap)
@@ -68,7 +77,7 @@ def score_held_out(data: ArrangedData, procedure: Procedure, stage: Stage) -> Fi
         _predictions(held_out, data)
         | findings
         | _influential_stimuli(held_out.totals["pairs"], data.stimulus_labels)
-        | _scores_by_modes_kept(held_out.totals["pairs"], bootstrap)
+        | _scores_by_modes_kept(held_out.totals["pairs"], bootstrap, procedure.mode_counts)
         | _ceiling(data, procedure, scores)
         | _permutation_test(data, procedure, scores["pairs"].value, stage)
         | score_across_animals(by_animal, scope, procedure.baselines, n_folds)
@@ -102,29 +111,13 @@ def compare_scores(
     return scores, comparisons
 
 
-def with_responses_in_verdict(findings: Findings) -> Findings:
-    """For a model of matched channels, add to the verdict how well it predicts the responses."""
+def with_caveat_on_rotation(findings: Findings) -> Findings:
+    """For a model of matched channels, add to the verdict what it cannot see."""
     if findings.texts["scope"] != "responses":
         return findings
-    (scaled,) = (
-        row
-        for row in rows_of(findings.tables["scores"])
-        if row["scored_on"] == SCOPES["responses"].title and row["against"] == "scaled"
-    )
-    if scaled["low"] is None:
-        opening = "There is no interval to say whether the fit beats"
-    elif scaled["verdict"] == "better":
-        opening = "The fit beats"
-    elif scaled["verdict"] == "worse":
-        opening = "The fit is worse than"
-    else:
-        opening = "The fit is not shown to beat"
-    lead = Interval(scaled["difference"], scaled["low"], scaled["high"])
     verdict = (
         f"{findings.texts['verdict']} All this concerns the geometry, which a rotation of the "
-        "channels leaves alone. The matched model predicts the held-out responses themselves with "
-        f"R² {findings.metrics['r2_responses']:z.2f}. {opening} the input with one overall gain: "
-        f"ΔR² = {lead.text('+.3f')}."
+        "channels leaves alone."
     )
     return replace(findings, texts=findings.texts | {"verdict": verdict})
 
@@ -211,8 +204,11 @@ def _influential_stimuli(pairs: Totals, labels: Sequence[str]) -> Findings:
     )
 
 
-def _scores_by_modes_kept(pairs: Totals, bootstrap: Bootstrap) -> Findings:
-    """Held-out R² when each fold's circuit keeps only its strongest modes."""
+def _scores_by_modes_kept(pairs: Totals, bootstrap: Bootstrap, counts: Sequence[int]) -> Findings:
+    """Held-out R² when each fold's circuit keeps only its strongest modes.
+
+    ``counts`` are the numbers of modes that the run was asked to explain.
+    """
     rows = []
     for predictor in pairs.errors:
         if predictor.startswith("modes_"):
@@ -227,9 +223,13 @@ def _scores_by_modes_kept(pairs: Totals, bootstrap: Bootstrap) -> Findings:
                 }
             )
     metrics: Metrics = {f"r2_modes_{row['modes']}": row["r2"] for row in rows}
-    enough = [row["modes"] for row in rows if row["low"] is not None and row["low"] <= _NEGLIGIBLE]
-    metrics["n_modes_enough"] = enough[0] if enough else None
-    return Findings(metrics=metrics, tables={"modes_kept": pd.DataFrame(rows)})
+    # These errors let a comparison of runs test one number of modes against another.
+    cut = pairs.errors.get(f"modes_{counts[0]}") if len(counts) == 1 else None
+    return Findings(
+        metrics=metrics,
+        tables={"modes_kept": pd.DataFrame(rows)},
+        arrays={"pairs_errors_cut": cut},
+    )
 
 
 def _ceiling(data: ArrangedData, procedure: Procedure, scores: Mapping[str, Interval]) -> Findings:
@@ -252,8 +252,12 @@ def _permutation_test(
     count = procedure.config.permutations
     if not count:
         return Findings(arrays={"null_scores": np.empty(0)})
-    tick = stage("Permutations", count)
-    null = null_scores(data.arrays, procedure.search, procedure.validation, count, tick)
+    arrays, search, validation = data.arrays, procedure.search, procedure.validation
+    content = procedure.content_of(search)
+    null = remembered(
+        content and ("Permutations", count, arrays, content),
+        lambda: null_scores(arrays, search, validation, count, stage("Permutations", count)),
+    )
     return Findings(
         metrics={"p_permutation": permutation_p(score, null), "r2_null_mean": null.mean()},
         arrays={"null_scores": null},

@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.model_selection import KFold
+from sklearn.pipeline import Pipeline
 
 from connfit._checks import check_choice, check_count, check_flag
 from connfit._flat import as_plain
@@ -18,6 +20,7 @@ from connfit.estimators import contract
 from connfit.estimators.free import FreeConnectivity
 from connfit.evaluation.baselines import BASELINES, Baseline, Predictor
 from connfit.evaluation.folds import CrossValidation
+from connfit.evaluation.search import ConnectivityCV
 from connfit.evaluation.selection import LamGrid, Search, given_lam
 
 # The numbers of modes that n_components=auto chooses among.
@@ -58,8 +61,11 @@ class Procedure:
         own_baselines = config.baselines or {}
         if not isinstance(own_baselines, Mapping):
             raise InputError('Give the baselines by name, as in baselines={"nearest": function}.')
+        config, input_steps = _without_pipeline(config)
+        config, more = _without_search(config)
         model = FreeConnectivity() if config.model is None else config.model
         search, mode_counts = _search(model, config.lam_grid, config.n_components)
+        search = replace(search, more={**more, **search.more})
         rival = None
         if config.versus is not None:
             rival, _ = _search(config.versus, config.lam_grid, None)
@@ -73,7 +79,9 @@ class Procedure:
                 "An analysis matches the layers' scales itself, for the baselines too. Use "
                 "preprocess='rms' in place of the model's scale_target."
             )
-        validation = CrossValidation(_cv(config.cv), preprocessor, config.trials, config.seed)
+        validation = CrossValidation(
+            _cv(config.cv), preprocessor, config.trials, config.seed, input_steps
+        )
         baselines = [*BASELINES]
         baselines += [_baseline(name, predict) for name, predict in own_baselines.items()]
         return cls(config, search, mode_counts, rival, validation, baselines)
@@ -82,6 +90,21 @@ class Procedure:
     def models(self) -> list[Any]:
         """The model, and the second one if there is one."""
         return [search.model for search in (self.search, self.rival) if search]
+
+    @property
+    def model_validation(self) -> CrossValidation:
+        """``validation``, with the input adjusted only if the first model asks for that."""
+        return self.validation.for_model(self.search.model)
+
+    def content_of(self, search: Search) -> Any:
+        """All that decides a cross-validation of this search, besides the data; or None.
+
+        A user's own code may change while its name does not, so it has no content to go by.
+        """
+        own_model = not type(search.model).__module__.startswith("connfit.")
+        if own_model or self.config.baselines or self.validation.input_steps is not None:
+            return None
+        return search, self.validation, [baseline.name for baseline in self.baselines]
 
     @property
     def needs_matched_channels(self) -> bool:
@@ -106,6 +129,7 @@ class Procedure:
     def as_keys(self, data_name: str) -> dict[str, Any]:
         """The settings as plain values, under the keys that the command uses."""
         scaling, counts = self.validation.preprocessor.get_params(), self.mode_counts
+        del scaling["target"]
         keys = {
             "data": {"name": data_name},
             "preprocess": {"name": _name_of(scaling, PREPROCESSING, "custom"), **scaling},
@@ -118,7 +142,83 @@ class Procedure:
         }
         if self.search.uses_lam_grid:
             keys["lam_grid"] = _lam_grid_keys(self.search.lam_grid)
+        if self.validation.input_steps is not None:
+            keys["preprocess"]["steps"] = [repr(step) for step in self.validation.input_steps]
+        if searched := {k: v for k, v in self.search.more.items() if k != "n_components"}:
+            keys["model"]["param_grid"] = searched
         return as_plain(keys)
+
+
+# A pipeline or a search, given as the model, is taken apart into the settings that it stands for.
+
+
+def _without_pipeline(config: Config) -> tuple[Config, Pipeline | None]:
+    """The config with the pipeline's last step as its model, and the transformers before that.
+
+    A ``Preprocessor`` just before the model takes the place of the setting ``preprocess``.
+    """
+    if not isinstance(config.model, Pipeline):
+        return config, None
+    *steps, (_, model) = config.model.steps
+    steps = [(name, step) for name, step in steps if step not in (None, "passthrough")]
+    config = replace(config, model=model)
+    if steps and isinstance(steps[-1][1], Preprocessor):
+        _, preprocessor = steps.pop()
+        if config.preprocess != Config.preprocess:
+            _refuse_twice("preprocess", "the pipeline's Preprocessor")
+        config = replace(config, preprocess=preprocessor)
+    if any(isinstance(step, Preprocessor) and step.adjust for _, step in steps):
+        raise InputError(
+            "Preprocessor(adjust=True) must come just before the model, since a later step would "
+            "undo its work. Move it there."
+        )
+    return config, Pipeline(steps) if steps else None
+
+
+def _without_search(config: Config) -> tuple[Config, Mapping[str, Sequence[Any]]]:
+    """The config with the estimator of a ``ConnectivityCV`` as its model, and its ``param_grid``.
+
+    The search's folds become the inner folds, since those are the ones that choose parameters.
+    """
+    search = config.model
+    if not isinstance(search, ConnectivityCV):
+        return config, {}
+    config = replace(config, model=search.estimator)
+    if not isinstance(search.lams, str) or search.lams != "auto":
+        if config.lam_grid is not None:
+            _refuse_twice("lam_grid", "ConnectivityCV's lams")
+        config = replace(config, lam_grid=search.lams)
+    elif config.lam_grid is None:
+        # A search replaces any λ that its estimator was given.
+        config = replace(config, lam_grid="auto")
+    if search.n_components_grid is not None:
+        if config.n_components is not None:
+            _refuse_twice("n_components", "ConnectivityCV's n_components_grid")
+        config = replace(config, n_components=search.n_components_grid)
+    if search.random_state not in (None, Config.seed):
+        if config.seed not in (search.random_state, Config.seed):
+            _refuse_twice("seed", "ConnectivityCV's random_state")
+        config = replace(config, seed=search.random_state)
+
+    n_inner = search.cv.n_splits if type(search.cv) is KFold else search.cv
+    if n_inner is not None and not isinstance(n_inner, Integral):
+        raise InputError(
+            "An analysis deals its own folds inside each training set, so it cannot use "
+            f"ConnectivityCV's {type(search.cv).__name__}. Give that a number of folds, and say "
+            "what to hold out with analyse's cv, as in cv='groups'."
+        )
+    if n_inner not in (None, CvSettings.n_inner):
+        cv = _cv(config.cv)
+        if cv.n_inner not in (n_inner, CvSettings.n_inner):
+            _refuse_twice("cv's n_inner", "ConnectivityCV's cv")
+        config = replace(config, cv=replace(cv, n_inner=int(n_inner)))
+    return config, search.param_grid or {}
+
+
+def _refuse_twice(setting: str, source: str) -> None:
+    raise InputError(
+        f"{setting} is given twice: to analyse, and as {source}. Leave one of them out."
+    )
 
 
 # From a setting to its object.
@@ -192,11 +292,14 @@ def _cv(setting: Any) -> CvSettings:
 
 def _preprocessor(setting: Any) -> Preprocessor:
     if isinstance(setting, Preprocessor):
-        return clone(setting)
-    if not isinstance(setting, Mapping):
+        preprocessor = clone(setting)
+    elif isinstance(setting, Mapping):
+        preprocessor = _from_keys(Preprocessor, "preprocess", setting)
+    else:
         check_choice("preprocess", setting, PREPROCESSING)
-        setting = PREPROCESSING[setting]
-    return _from_keys(Preprocessor, "preprocess", setting)
+        preprocessor = Preprocessor(**PREPROCESSING[setting])
+    preprocessor.check_params()
+    return preprocessor
 
 
 def _from_keys(cls: Any, group: str, keys: Mapping[str, Any]) -> Any:

@@ -10,7 +10,9 @@ from tests.problems import random_pair
 X = 3 + 5 * random_pair()[0]
 
 
-@parametrize_with_checks([Preprocessor(), Preprocessor("channel", "channel")])
+@parametrize_with_checks(
+    [Preprocessor(), Preprocessor("channel", "channel"), Preprocessor(adjust=True)]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -21,7 +21,12 @@ from connfit.evaluation.splits import LayerArrays, check_splittable, outer_split
 FREE = Search(FreeConnectivity(), LamGrid([1, 0.1, 0.01], relative=True))
 POSTERIOR = Search(PosteriorConnectivity())
 ARRAYS = LayerArrays.of(simulate(16, 12, n_trials=4))
-SCALERS = [Preprocessor(), Preprocessor("channel", "channel"), Preprocessor("stimulus", "stimulus")]
+SCALERS = [
+    Preprocessor(adjust=True),
+    Preprocessor(),
+    Preprocessor("channel", "channel"),
+    Preprocessor("stimulus", "stimulus"),
+]
 
 
 def spoiled(arrays, split):
@@ -47,7 +52,7 @@ def assert_no_leak(arrays, validation, search):
     assert not np.allclose(after.fold.observed, before.fold.observed)
     assert after.fold.train.scale == before.fold.train.scale
     for name in ("input_scaler", "output_scaler"):
-        for statistic in ("mean_", "scale_"):
+        for statistic in ("mean_", "scale_", "gain_", "compression_", "constant_"):
             a, b = (getattr(getattr(fit.fold.train, name), statistic, 0) for fit in (before, after))
             assert np.array_equal(a, b)
     assert after.params == before.params
@@ -81,7 +86,7 @@ def test_the_quick_low_rank_search_lets_no_held_out_stimulus_reach_a_fit():
     changed = replace(ARRAYS, outputs=spoiled(ARRAYS, middle).outputs)
     predicted.clear()
     for arrays in (ARRAYS, changed):
-        select(search.model, grid, validation.outer_folds(arrays))
+        select(search.model, grid, validation.folds_of_all(arrays, validation.prepare(arrays)))
     before, after = np.reshape(predicted, (2, 3, -1))
     assert (before == after).all(axis=1).tolist() == [False, True, False]
 

@@ -114,7 +114,8 @@ def test_the_permutation_test_tells_a_link_from_none():
 def test_a_second_model_is_compared_on_the_same_folds():
     data, diagonal = Dataset(*planted(n_stimuli=30, n_channels=10)[:2]), DiagonalConnectivity()
     paired = quick(data, versus=diagonal, cv=THREE_FOLDS).metrics
-    assert paired["r2_versus"] == quick(data, model=diagonal, cv=THREE_FOLDS).metrics["r2_test"]
+    alone = quick(data, model=diagonal, cv=THREE_FOLDS).metrics
+    assert paired["r2_versus"] == pytest.approx(alone["r2_test"], rel=1e-12)
     assert 0 < paired["delta_versus_low"] < paired["delta_versus"] < paired["delta_versus_high"]
     for model in (FreeConnectivity(), POSTERIOR):
         itself = quick(data, model=model, versus=model, cv=THREE_FOLDS).metrics
@@ -186,7 +187,7 @@ def test_a_stimulus_that_carries_the_score_is_named():
     rng = np.random.default_rng(0)
     X, y = 1 + rng.normal(size=(2, 20, 30))
     X[7], y[7] = 12 + X[7], 12 + y[7]
-    result = quick(X, y, lam_grid=1e30)
+    result = quick(X, y, lam_grid=1e30, preprocess="rms")
     assert list(result.arrays["influential_stimuli"]) == ["8"]
     others = np.triu(np.outer(*[np.arange(20) != 7] * 2), 1)
     totals = Totals.from_arrays(result.arrays, "pairs")

@@ -161,9 +161,9 @@ def test_each_animal_can_have_a_circuit_of_its_own(tmp_path):
     assert stored.predict_responses(X) == pytest.approx(alone.model.predict_responses(X))
 
 
-def test_too_few_animals_get_no_interval_and_it_is_said():
+def test_too_few_animals_get_no_interval():
     two = only(FLIES, lambda layer, animal, name: animal < "animal 3")
     result = quick(two, model=POSTERIOR, animals="separate")
-    assert "too few animals for an interval across them: 2" in str(result)
+    assert result.metrics["n_animals"] == 2
     assert "animals_delta_blind" in result.metrics
     assert "animals_delta_blind_low" not in result.metrics

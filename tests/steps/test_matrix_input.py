@@ -11,6 +11,7 @@ from connfit import (
     InputError,
     MatchedConnectivity,
     PosteriorConnectivity,
+    Preprocessor,
     load_run,
     simulate,
 )
@@ -41,8 +42,9 @@ def test_responses_and_their_own_matrix_score_alike(model, n_channels, kind):
         matrix, responses = X @ X.T, quick(X, y, **settings)
     else:
         matrix = cdist(X, X, "sqeuclidean")
-        responses = quick(X, y, preprocess="center_channel", **settings)
-    result = quick(Dataset(matrix, y, input_kind=kind), **settings)
+        responses = quick(X, y, preprocess=Preprocessor("channel", adjust=True), **settings)
+    measure = "sqeuclidean" if kind == "dissimilarity" else None
+    result = quick(Dataset(matrix, y, input_kind=kind, input_measure=measure), **settings)
     assert scores(result) == pytest.approx(scores(responses), abs=1e-6)
     assert np.corrcoef(
         result.model.predict_similarity(matrix).ravel(),
@@ -65,7 +67,7 @@ def test_what_needs_channels_is_left_out_with_one_note(model, tmp_path):
     assert not {"z_base", "diagonal", "modes"} & set(result.arrays)
     assert not {"gains", "lateral_weights", "modes_over_channels"} & set(result.tables)
     assert not [x for x in result.metrics if x.startswith(("diag", "align", "r2_strength"))]
-    assert set(result.tables["claims"]["verdict"][2:]) == {"not tested"}
+    assert set(result.tables["claims"]["verdict"][3:]) == {"not tested"}
     assert "modes_over_stimuli" in result.figure_names
     assert "similarity matrix" in result.methods
     assert result.model.predict_similarity(K[:3]).shape == (3, 3)

@@ -18,7 +18,7 @@ from connfit import (
 from connfit.evaluation.scores import Interval
 from connfit.post import claims
 from connfit.post.claims import Grounds
-from connfit.steps import verdict
+from connfit.steps import cache
 from experiments.panels import Design
 from tests.problems import THREE_FOLDS, planted, quick, verdicts
 
@@ -80,6 +80,20 @@ def test_nothing_holds_without_a_change_or_without_shuffles():
     assert set(judged(GOOD, []).values()) == {"inconclusive"}
 
 
+def test_two_terms_cannot_hold_for_a_fit_where_the_data_need_more_modes():
+    for grounds in (Grounds(True, "better", 3), Grounds(True, "better", 2, broad=True)):
+        verdicts = judged(GOOD, [BAD], grounds)
+        doubted = {name for name, verdict in verdicts.items() if verdict != "holds"}
+        assert doubted == {"Two terms, overall", "Two terms, off-diagonal"}
+
+
+def test_a_score_above_the_post_s_is_not_said_to_equal_it():
+    claim = claims.fit_claim(Interval(0.63, 0.5, 0.75), SHOWN)
+    assert (claim.verdict, claim.post_value) == ("holds", "R² about 0.4")
+    assert "0.4" not in claim.post
+    assert "higher than the post's" in claim.reason
+
+
 def test_high_lambda_is_judged_in_the_data_s_own_units():
     theory = FreeConnectivity().fit(*planted()[:2]).theory()
     found = [claims.lam_claim({"lam_relative": x}, theory, True, SHOWN) for x in (0.1, 0.09)]
@@ -100,7 +114,7 @@ def test_the_claim_on_prediction_follows_the_interval(score, grounds, verdict):
     assert claims.fit_claim(Interval(np.mean(score), *score), grounds).verdict == verdict
 
 
-def test_the_verdict_is_the_same_for_every_model_scheme_seed_and_scaling(monkeypatch):
+def test_the_verdict_is_the_same_for_every_model_scheme_seed_and_scaling():
     data = simulate(24, 16)
     alone = describe_change(data)
     for settings in (
@@ -109,12 +123,12 @@ def test_the_verdict_is_the_same_for_every_model_scheme_seed_and_scaling(monkeyp
         {"model": MODELS[1], "preprocess": Preprocessor(scale="stimulus")},
         {"model": MODELS[2], "preprocess": "none"},
     ):
-        monkeypatch.setattr(verdict, "_LATEST", {})
+        cache.forget()
         result = quick(data, **settings, lam_grid="fixed")
         assert result.metrics.items() >= alone.metrics.items()
         assert result.evidence.outcome == alone.outcome != "untested"
         assert result.evidence.sentence.startswith(alone.sentence)
-        assert ("responses themselves" in result.evidence.sentence) == (
+        assert ("rotation of the channels" in result.evidence.sentence) == (
             "responses" in result.texts["scope"]
         )
 

@@ -3,6 +3,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from connfit import (
@@ -13,10 +14,12 @@ from connfit import (
     LowRankConnectivity,
     MatchedConnectivity,
     PosteriorConnectivity,
+    Preprocessor,
     explain,
     simulate,
 )
 from connfit.config import PREPROCESSING
+from connfit.evaluation.scores import Totals
 from tests.problems import THREE_FOLDS, planted, quick, verdicts
 
 MODELS = {
@@ -50,11 +53,12 @@ def test_the_number_of_components_is_cross_validated(model):
     assert quick(X, y, model=model(), n_components=[1, 2, 3], **settings).metrics["n_modes"] == 2
 
 
-def test_held_out_data_say_how_many_modes_are_enough():
+def test_held_out_data_score_each_number_of_modes():
     X, y, _ = planted(n_stimuli=60, n_channels=10, weights=(1.5, 1.2, 0.9))
     y = y + 0.2 * np.random.default_rng(1).normal(size=y.shape)
-    m = quick(X, y, preprocess="none").metrics
-    assert m["n_modes_enough"] == 3
+    result = quick(X, y, preprocess="none")
+    m = result.metrics
+    assert Totals.from_arrays(result.arrays, "pairs").r2("cut") == pytest.approx(m["r2_modes_2"])
     assert m["r2_modes_0"] == pytest.approx(m["r2_identity"])
     assert m["r2_modes_0"] < m["r2_modes_1"] < m["r2_modes_2"] < m["r2_modes_3"]
     assert m["r2_modes_3"] == pytest.approx(m["r2_test"], abs=0.01)
@@ -84,14 +88,15 @@ def test_the_output_may_be_responses_a_similarity_or_distances(model):
     distances = C.diagonal()[:, None] + C.diagonal() - 2 * C
 
     def scores(outputs, kind, **settings):
-        given = Dataset(data.X, outputs, output_kind=kind)
+        measure = "sqeuclidean" if kind == "dissimilarity" else None
+        given = Dataset(data.X, outputs, output_kind=kind, output_measure=measure)
         m = quick(given, model=model, cv=THREE_FOLDS, **settings).metrics
         return [
             m.get(name, 0) for name in ("r2_test", "r2_test_anchored", "r2_ridge", "r2_strength")
         ]
 
     assert scores(C, "similarity") == pytest.approx(scores(data.y, "responses"), abs=1e-5)
-    centred = scores(data.y, "responses", preprocess="center_channel")
+    centred = scores(data.y, "responses", preprocess=Preprocessor("channel", adjust=True))
     assert scores(distances, "dissimilarity") == pytest.approx(centred, abs=1e-5)
 
 
@@ -143,7 +148,7 @@ def test_nor_do_its_figures():
     [
         ({"cv": "odours"}, "Choose from: stimuli, groups"),
         ({"cv": {"folds": 3}}, "Choose from: name, n_splits"),
-        ({"preprocess": "zscore"}, "Choose from: rms, none"),
+        ({"preprocess": "zscore"}, "Choose from: auto, rms, none"),
         ({"lam_grid": "wide"}, "Choose from: auto, coarse"),
         ({"n_components": 99}, "exceeds the 10 input channels"),
         ({"model": FreeConnectivity}, "Give an instance"),
@@ -157,3 +162,22 @@ def test_nor_do_its_figures():
 def test_a_bad_setting_names_its_remedy(settings, message):
     with pytest.raises(InputError, match=message):
         quick(simulate(10, 8), **settings)
+
+
+def test_too_many_stimuli_or_rows_are_refused_before_any_square_array_is_built():
+    X, y = np.random.default_rng(0).normal(size=(2, 5001, 3))
+    tracemalloc.start()
+    with pytest.raises(InputError, match="5,001 stimuli, and the limit is 5,000"):
+        quick(X, y)
+    with pytest.raises(InputError, match="3 trials of 1,667 stimuli make 5,001 rows"):
+        quick(X.reshape(3, -1, 3), y.reshape(3, -1, 3), trials="joint")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 1667**2
+
+
+def test_stimuli_that_were_dropped_are_named_in_the_first_lines():
+    X, y, _ = planted(n_stimuli=14, n_channels=5)
+    names = [f"odour {i}" for i in range(14)]
+    result = quick(pd.DataFrame(X, names), pd.DataFrame(y, names)[:-1], lam_grid="fixed")
+    assert "'odour 13'" in " ".join(str(result).splitlines()[:6])
