@@ -41,3 +41,11 @@ def reference():
     if not (SHARED / "reference.json").is_file():
         pytest.skip("the reference values are not in ../shared/reference.json")
     return json.loads((SHARED / "reference.json").read_bytes())
+
+
+@pytest.fixture(autouse=True)
+def forget_shared_work():
+    """No test may be given work that another did, perhaps with a patched solver."""
+    from connfit.steps import cache
+
+    cache.forget()
