@@ -17,7 +17,7 @@ from connfit.errors import InputError
 SCHEMES = ("stimuli", "groups", "trials", "channels", "channel_groups")
 REPLICATES = ("auto", "groups", "channels", "trials")
 FORMATS = ("png", "svg", "pdf")
-PREPROCESSING = {
+PREPROCESSING: dict[str, dict[str, Any]] = {
     "auto": {"center": "none", "scale": "none", "rms": True, "adjust": True},
     "rms": {"center": "none", "scale": "none", "rms": True, "adjust": False},
     "none": {"center": "none", "scale": "none", "rms": False, "adjust": False},

@@ -16,6 +16,7 @@ from connfit import (
     FreeConnectivity,
     MatchedConnectivity,
     PosteriorConnectivity,
+    Preprocessor,
     simulate,
 )
 from connfit.config import CvSettings
@@ -51,9 +52,16 @@ FIRST_SEED = 5000
 def held_out(design: Design, seed: int) -> dict[str, HeldOut]:
     """Each model's outer folds. The matched model is left out where it cannot be fitted."""
     arrays = LayerArrays.of(design.draw(seed))
-    validation = CrossValidation(CvSettings(design.scheme, n_inner=3), seed=seed)
-    names = list(MODELS)[: 3 if design.scheme == "stimuli" else 2]
-    return {name: cross_validate(arrays, MODELS[name], validation) for name in names}
+    cv = CvSettings(design.scheme, n_inner=3)
+    auto = CrossValidation(cv, Preprocessor(adjust=True), seed=seed)
+    results = {
+        "free": cross_validate(arrays, MODELS["free"], auto),
+        "free, rms": cross_validate(arrays, MODELS["free"], auto.unadjusted()),
+        "posterior": cross_validate(arrays, MODELS["posterior"], auto),
+    }
+    if design.scheme == "stimuli":
+        results["matched"] = cross_validate(arrays, MODELS["matched"], auto)
+    return results
 
 
 def intervals_of(results: dict[str, HeldOut], bootstrap: Bootstrap) -> dict[Key, Interval]:

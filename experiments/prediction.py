@@ -5,7 +5,9 @@ The part ``search`` compares the low-rank model's quick search over λ with an e
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from connfit import (
     FreeConnectivity,
     LowRankConnectivity,
     PosteriorConnectivity,
+    Preprocessor,
     analyse,
     load_chae2019,
     load_pashkovski2020,
@@ -48,22 +51,31 @@ def public_sets() -> Iterator[Dataset]:
 
 
 def row(data: Dataset) -> dict[str, object]:
-    free, posterior = (
-        [analyse(data, model=model, seed=seed, boxed=False, shuffles=0) for seed in SEEDS]
-        for model in (FreeConnectivity(), PosteriorConnectivity())
-    )
-    found: dict[str, object] = {"data": data.name}
-    found |= {name: np.mean([x.metrics[key] for x in posterior]) for name, key in COLUMNS.items()}
-    found["free"] = np.mean([x.metrics["r2_test"] for x in free])
-    for name, results in (("free", free), ("posterior", posterior)):
-        scores = [x.metrics["r2_test"] for x in results]
-        found[f"{name} range"] = f"{min(scores):.2f} to {max(scores):.2f}"
-        found[f"{name} modes"] = np.median(
-            [x.metrics.get("n_modes_enough", np.inf) for x in results]
-        )
-    for k in (0, 2, 8):
-        found[f"{k} modes"] = np.mean([x.metrics[f"r2_modes_{k}"] for x in posterior])
-    return found
+    """Each score's mean over the deals, and the range of each model's own."""
+
+    def metrics(model: object, preprocess: str = "auto") -> pd.DataFrame:
+        settings: dict[str, Any] = {
+            "model": model,
+            "preprocess": preprocess,
+            "boxed": False,
+            "shuffles": 0,
+        }
+        return pd.DataFrame(analyse(data, seed=seed, **settings).metrics for seed in SEEDS)
+
+    posterior = metrics(PosteriorConnectivity())
+    by_model = {
+        "free": metrics(FreeConnectivity()),
+        "free, rms": metrics(FreeConnectivity(), "rms"),
+        "posterior": posterior,
+    }
+    cells: dict[str, object] = {"data": data.name}
+    cells |= {name: posterior[metric].mean() for name, metric in COLUMNS.items()}
+    for name, deals in by_model.items():
+        cells[name] = deals["r2_test"].mean()
+        cells[f"{name} range"] = f"{deals['r2_test'].min():.2f} to {deals['r2_test'].max():.2f}"
+        for k in (0, 2, 8):
+            cells[f"{name}, {k} modes"] = deals[f"r2_modes_{k}"].mean()
+    return cells
 
 
 def scores() -> None:
@@ -79,8 +91,9 @@ def search() -> None:
             run = partial(
                 cross_validate, LayerArrays.of(data), Search(LowRankConnectivity(tol=tol))
             )
+            defaults = CrossValidation(preprocessor=Preprocessor(adjust=True))
             with threads_for(0):
-                deals = [timed(partial(run, CrossValidation(seed=seed), ())) for seed in SEEDS]
+                deals = [timed(partial(run, replace(defaults, seed=seed), ())) for seed in SEEDS]
             seconds = np.mean([seconds for seconds, _ in deals])
             score = np.mean([held_out.scores()["pairs"]["model"] for _, held_out in deals])
             print(f"{data.name}, {name}: R² {score:.3f} in {seconds:.0f} s a deal", flush=True)

@@ -183,7 +183,7 @@ def _weight_margin(
         return np.full(len(to), np.nan)
     spread = np.sort(np.abs(refits - np.median(refits, axis=0)), axis=0)[inside - 1] / ndtri(0.9)
     # This is Benjamini and Yekutieli's rule for intervals on selected values.
-    n_candidates = sizes @ (sizes - 1)
+    n_candidates = float(sizes @ (sizes - 1))
     if W.symmetric:
         n_candidates /= 2
     miss = 0.05 * len(to) / n_candidates
