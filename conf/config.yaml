@@ -3,7 +3,7 @@ defaults:
   - settings
   - _self_
   - data: simulated
-  - preprocess: rms
+  - preprocess: auto
   - model: free
   - solver: newton
   - lam_grid: auto
