@@ -9,6 +9,8 @@ output_dir: outputs
 force: false
 # BLAS threads. null is one per core, or one per core allotted to a parallel job.
 threads: null
+# The metric that a job returns to a sweeper which optimises, or a list of several.
+objective: r2_test
 
 hydra:
   # The microseconds keep apart commands that start together.
@@ -21,7 +23,7 @@ hydra:
     chdir: false
   callbacks:
     sweep:
-      _target_: connfit.harness.sweep.SweepWatcher
+      _target_: connfit.harness.launching.Watcher
   help:
     template: |
       connfit [-m] [KEY=VALUE ...]   fit, test and record a circuit; -m sweeps over a,b,c

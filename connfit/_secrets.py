@@ -6,6 +6,7 @@ environment because the code that read the setting has called ``hide``.
 """
 
 import copy
+import operator
 import re
 from collections.abc import Callable
 from typing import Any
@@ -43,26 +44,32 @@ def redacted(text: str) -> str:
         # References come first, so that a value which happens to occur in one leaves it alone.
         pattern = "|".join([_REFERENCE, *map(_pattern_of, values)])
         text = re.sub(pattern, lambda match: _references.get(match[0], match[0]), text)
+    return without_passwords(text)
+
+
+def without_passwords(text: str) -> str:
+    """The text with ``???`` for each password in an address."""
     return replace_passwords(text, lambda _: MASK)
 
 
-def redacted_copy(value: Any) -> Any:
-    """``redacted`` for all the text in a config or in a fitted model, at any depth.
+def redacted_copy(value: Any, redact: Callable[[str], str] = redacted) -> Any:
+    """Apply ``redact`` to all the text in a config or in a fitted model, at any depth.
 
     Whatever holds no secret is returned itself, and not a copy.
     """
     if isinstance(value, str):
-        public = redacted(value)
+        public = redact(value)
         return value if public == value else public
     if isinstance(value, dict):
-        items = {key: redacted_copy(item) for key, item in value.items()}
+        items = {key: redacted_copy(item, redact) for key, item in value.items()}
         return value if all(items[key] is value[key] for key in value) else items
     if type(value) in (list, tuple):
-        items = dict(enumerate(value))
-        public_items = redacted_copy(items)
-        return value if public_items is items else type(value)(public_items.values())
+        members = [redacted_copy(item, redact) for item in value]
+        return value if all(map(operator.is_, members, value)) else type(value)(members)
     if hasattr(value, "get_params") and not isinstance(value, type):
-        attributes = redacted_copy(vars(value))
+        # The text in connfit's own estimators is their choice of a method, and must stay.
+        is_own = type(value).__module__.startswith("connfit.")
+        attributes = redacted_copy(vars(value), without_passwords if is_own else redacted)
         if attributes is not vars(value):
             value = copy.copy(value)
             vars(value).update(attributes)
@@ -74,8 +81,10 @@ def replace_passwords(text: str, substitute: Callable[[str], str]) -> str:
 
     def replacement(match: re.Match[str]) -> str:
         lead, password = match.groups()
-        is_reference = password.startswith("${") and password.endswith("}")
-        return match[0] if is_reference or password == MASK else lead + substitute(password)
+        # Hydra escapes the brace when it spells an override out.
+        if password == MASK or "${" in password or "$\\{" in password:
+            return match[0]
+        return lead + substitute(password)
 
     for pattern in _PASSWORDS:
         text = pattern.sub(replacement, text)

@@ -133,7 +133,10 @@ class Result(Record):
         """
         options, place = ReportOptions(figures, formats, dpi), Path(folder).expanduser()
         stored = write_folder(
-            self, place, lambda whole: page.write_report(whole, place, options), page.file_names()
+            self,
+            place,
+            lambda whole, staging: page.write_report(whole, staging, options),
+            page.file_names(),
         )
         for warning in stored.warnings[len(self.warnings) :]:
             warnings.warn(warning, ConnfitWarning, stacklevel=2)

@@ -26,11 +26,14 @@ _WARM_UP = "-m data.n_inputs=6 data.n_stimuli=8 lam_grid=coarse analysis.boxed=f
 
 def serve(folder: str) -> None:
     before = dict(os.environ)
+    # Nothing that the imports create is garbage, and searching it takes a third of their time.
+    gc.disable()
     _warm_up(Path(folder))
     # What connfit's imports add to the environment is added for every fork too.
     added = {name: value for name, value in os.environ.items() if name not in before}
     sys.path.remove("")
     gc.freeze()
+    gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/socket")
@@ -46,21 +49,18 @@ def serve(folder: str) -> None:
 
 def _warm_up(folder: Path) -> None:
     """A whole small sweep imports everything that a command will need."""
-    from connfit.harness import cli, provenance, startup
+    from connfit.harness import cli, reuse
+    from connfit.harness.tracking.store import tracking_uri
 
-    startup.import_libraries()
-    with startup.importing():
-        from connfit.harness.tracking.store import tracking_uri
-
-        for name in ("mlflow.sklearn", "mlflow.pyfunc", "submitit", "connfit.harness.compare"):
-            importlib.import_module(name)
-        address = tracking_uri(uri=f"sqlite:///{folder}/outputs/mlflow.db")
+    for name in ("mlflow.sklearn", "mlflow.pyfunc", "submitit", "connfit.harness.compare"):
+        importlib.import_module(name)
+    address = tracking_uri(uri=f"sqlite:///{folder}/outputs/mlflow.db")
     shutil.copy(folder / "outputs" / "mlflow.db", folder)
     sys.argv[1:] = [*_WARM_UP.split(), f"tracking.uri={address}"]
     said = io.TextIOWrapper(io.BytesIO())
     with chdir(folder), redirect_stdout(said), redirect_stderr(said), suppress(SystemExit):
         cli.main()
-    provenance.first_job_started.cache_clear()
+    reuse.first_job_started.cache_clear()
 
 
 def _watch(line: socket.socket, added: dict[str, str], folder: Path) -> NoReturn:

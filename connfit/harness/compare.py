@@ -28,7 +28,8 @@ from connfit.data.dataset import Dataset
 from connfit.errors import InputError
 from connfit.findings import Findings
 from connfit.harness.processes import describe
-from connfit.harness.settings import analysis_config, build, targets, with_environment
+from connfit.harness.references import with_environment
+from connfit.harness.settings import analysis_config, build, targets
 from connfit.harness.tracking import recorder_for
 from connfit.report.names import short
 from connfit.storage.jobs import finished_job

@@ -1,154 +1,191 @@
 """One job under Hydra: reuse or run, record, and turn every ending into a stored state."""
 
+import difflib
 import json
+import logging
 import os
-import shutil
 import sys
 import traceback
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from threadpoolctl import threadpool_limits
 
+from connfit._secrets import names_a_secret, redacted, redacted_copy, without_passwords
 from connfit.data.dataset import Dataset
 from connfit.errors import InputError
-from connfit.harness import processes, provenance
-from connfit.harness.endings import describe, requeueable, terminable
-from connfit.harness.ledger import Ledger
-from connfit.harness.overrides import output_flag
-from connfit.harness.passwords import without_passwords
-from connfit.harness.rerun import public_overrides, rerun_command
+from connfit.harness import processes, reuse
+from connfit.harness.folder import JobFolder
+from connfit.harness.overrides import output_flag, rerun_command, typed_overrides, without_store
+from connfit.harness.processes import Abort, describe
+from connfit.harness.references import refer_to_passwords_in, stored_form
 from connfit.harness.run import load_data, run, run_name
-from connfit.harness.settings import check_config, resolved
-from connfit.harness.tracking import recorder_for
-from connfit.storage.jobs import Job, finished_job, now, result_files
+from connfit.harness.settings import check_config, foreign_packages, resolved
+from connfit.harness.tracking import recorder_for, sweep_label
+from connfit.storage.jobs import Job, now
+from connfit.storage.records import read_summary
+from connfit.storage.replacing import holds_result
 
 if TYPE_CHECKING:
+    from connfit.harness.launching import Launch
     from connfit.harness.tracking.recorder import Recorder
 
+# What a job gives a sweeper: one metric, several, or None if it has failed or lacks one.
+Objective = float | list[float] | None
+# The data of this process's last job, under its command and its data's settings.
 _loaded: dict[str, Dataset] = {}
 
 
-def execute(cfg: DictConfig, launch: str, swept: Sequence[str]) -> None:
-    """Hydra's task. A sweep's failure is stored and not raised, so that it stops no other job."""
-    execution = _Execution(cfg, launch, swept)
+def execute(cfg: DictConfig, launch: "Launch") -> Objective:
+    """Hydra's task: do one job, and return its ``objective``.
+
+    The failure of a sweep's job is stored and not raised, so that it stops no other job.
+    """
+    reuse.first_job_started()
+    processes.redact_output()
+    # Hydra shows what libraries log, and these tell of every font that they open.
+    for name in ("matplotlib", "fontTools"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    refer_to_passwords_in(cfg)
     try:
-        with terminable(), requeueable() if execution.submitted else nullcontext():
-            execution.ledger.settle()
-            with execution.ledger.running(execution.folder):
-                execution.attempt()
+        return _Execution(cfg, launch).attempt()
     finally:
         processes.leave_if_orphaned()
 
 
-def _load_once(cfg: DictConfig, launch: str, source: dict[str, Any]) -> Dataset:
-    """Successive jobs of one command share their data, if they name the same."""
-    key = launch + json.dumps(source, sort_keys=True)
-    if key not in _loaded:
-        _loaded.clear()
-        _loaded[key] = load_data(cfg)
-    return _loaded[key]
-
-
 class _Execution:
-    def __init__(self, cfg: DictConfig, launch: str, swept: Sequence[str]) -> None:
-        provenance.first_job_started()
-        self.cfg, self.hydra = cfg, HydraConfig.get()
-        self.folder = Path(self.hydra.runtime.output_dir).resolve()
-        self.ledger = Ledger(Path(self.hydra.runtime.cwd, str(cfg.output_dir)))
-        self.sweep_folder = None
-        if self.hydra.mode == RunMode.MULTIRUN:
-            self.sweep_folder = Path(self.hydra.runtime.cwd, self.hydra.sweep.dir).resolve()
-        overrides, register = public_overrides(self.hydra), cfg.tracking.register
+    """A job from its start to its end, with its record, its folder and its run in MLflow."""
+
+    def __init__(self, cfg: DictConfig, launch: "Launch") -> None:
+        hydra: Any = HydraConfig.get()
+        self.cfg, self.launcher = cfg, hydra.launcher
+        self.ledger = reuse.Ledger(Path(hydra.runtime.cwd, str(cfg.output_dir)))
+        sweep_folder = None
+        if hydra.mode == RunMode.MULTIRUN:
+            sweep_folder = Path(hydra.runtime.cwd, hydra.sweep.dir).resolve()
+        self.folder = JobFolder(
+            Path(hydra.runtime.output_dir).resolve(),
+            sweep_folder,
+            self.ledger,
+            _hydra_files(cfg, hydra, launch.hydra_subfolder),
+        )
+        overrides = without_store(typed_overrides(hydra))
+        runs_own_code = bool(foreign_packages(OmegaConf.to_container(cfg, resolve=False)))
         self.job = Job(
             name=" ".join(overrides) or "connfit",
             overrides=overrides,
-            sweep=self.sweep_folder.name if self.sweep_folder else None,
+            sweep=sweep_folder.name if sweep_folder else None,
             experiment=str(cfg.tracking.experiment),
-            register=None if register is None else str(register),
-            versions=provenance.versions(),
-            launch=launch,
-            command=rerun_command(cfg, self.hydra),
+            register=None if cfg.tracking.register is None else str(cfg.tracking.register),
+            all_metrics=cfg.tracking.all_metrics is True,
+            versions=reuse.versions(),
+            launch=launch.time,
+            command=rerun_command(hydra, runs_own_code),
             host=processes.host(),
             process=processes.identity(),
-            swept=list(swept),
+            swept=list(launch.choices),
+            label=sweep_label(overrides, launch.choices),
         )
-        self.submitted = bool(self.job.sweep) and "submitit" in self.hydra.launcher._target_
-        self.serial = not self.job.sweep or "BasicLauncher" in self.hydra.launcher._target_
-        # The settings, once they are known to be valid.
-        self.config: dict[str, Any] = {}
+        self.is_serial = not self.job.sweep or "BasicLauncher" in self.launcher._target_
+        # The settings as they are stored, once they are known to be valid.
+        self.stored_config: dict[str, Any] = {}
         self.tracked_run: Any = None
-        self.owns_folder = False
 
-    def attempt(self) -> None:
-        with ExitStack() as locks:
+    def attempt(self) -> Objective:
+        with ExitStack() as held:
+            held.enter_context(processes.terminable())
+            if self.job.sweep and "submitit" in self.launcher._target_:
+                held.enter_context(processes.requeueable())
             try:
-                self._reuse_or_run(locks)
+                self.ledger.settle()
+                held.enter_context(self.ledger.running(self.folder.path))
+                return self._objective(self._reuse_or_run(held))
             except KeyboardInterrupt:
                 self._end("killed", "Interrupted.")
                 raise
             except (Exception, SystemExit) as error:
-                self._end("failed", describe(error), without_passwords(traceback.format_exc()))
-                if not (self.job.sweep or isinstance(error, InputError | OSError)):
-                    raise
-                print(f"Error: {describe(error)}", file=sys.stderr, flush=True)
+                self._end("failed", describe(error), redacted(traceback.format_exc()))
                 if not self.job.sweep:
-                    sys.exit(1)
+                    raise Abort(error) from None
+                print(f"Error: {describe(error)}", file=sys.stderr, flush=True)
+        return None
 
-    def _reuse_or_run(self, locks: ExitStack) -> None:
-        cfg, job = self.cfg, self.job
-        check_config(cfg)
-        self.config = config = resolved(cfg)
-        dataset = _load_once(cfg, job.launch, config["data"])
-        job.name, job.data_name = run_name(cfg, dataset), dataset.name
-        job.fingerprint = provenance.fingerprint(config, dataset.digest())
-        job.modules = provenance.user_modules(config)
+    def _reuse_or_run(self, held: ExitStack) -> Path:
+        """Return the folder that holds the job's result. Its locks are added to ``held``."""
+        job, folder = self.job, self.folder
+        config = check_config(self.cfg)
+        if not job.sweep:
+            waiting = f"Waiting for another run that is using {folder.path}."
+            held.enter_context(self.ledger.lock(str(folder.path), waiting))
+            folder.check()
+        self.stored_config = stored_form(self.cfg, config)
+        dataset = _load_once(config["data"], job.launch)
+        job.name, job.data_name = run_name(self.cfg, config, dataset), redacted(dataset.name)
+        # The data's digest tells apart what their secrets lead to, so a new password changes
+        # nothing. A model has no digest, so its settings count with their values.
+        settings = config | {"data": self.stored_config["data"], "data_name": job.data_name}
+        settings = redacted_copy(settings, without_passwords)
+        job.fingerprint = reuse.fingerprint(settings, dataset.digest())
+        packages = foreign_packages(config)
+        job.modules = reuse.user_modules(packages)
         if job.sweep:
             waiting = f"{job.name}: waiting for another job that is doing the same work."
-            locks.enter_context(self.ledger.lock(job.fingerprint, waiting))
-            if earlier := self._earlier():
-                return self._reuse(earlier)
-        self._store()
-        self.tracked_run = self._track(lambda mlflow: mlflow.start(job, config))
-        said = self._run(dataset, config)
-        print("\n".join([said, *self._record()]), flush=True)
+            held.enter_context(self.ledger.lock(job.fingerprint, waiting))
+            if earlier := self._earlier_result():
+                self._reuse(earlier)
+                return earlier
 
-    def _earlier(self) -> Path | None:
-        """The folder of a result to reuse. With ``force``, only this sweep's own results count."""
-        folder = self.ledger.recall(self.job, None if self.cfg.force else self.folder)
-        if folder and self.cfg.force and Job.read(folder).launch != self.job.launch:
-            return None
-        return folder
-
-    def _run(self, dataset: Dataset, config: dict[str, Any]) -> str:
-        job, before = self.job, result_files(self.folder)
+        folder.store(job)
+        self.tracked_run = self._track(lambda mlflow: mlflow.start(job, self.stored_config))
         with threadpool_limits(self._threads()):
-            result = run(self.cfg, self.folder, dataset, self.serial, job.command)
-        # A folder that the user has chosen may hold other files, which are no part of the result.
-        job.files = {
-            name: stat.st_size
-            for name, stat in result_files(self.folder).items()
-            if name not in before or before[name].st_mtime_ns != stat.st_mtime_ns
-        }
-        job.modules = provenance.user_modules(config)
-        self.ledger.remember(job, self.folder)
+            result = run(self.cfg, folder.path, dataset, self.is_serial, job.command)
+        job.files, job.modules = folder.run_files(), reuse.user_modules(packages)
+        self.ledger.remember(job, folder.path)
         self._store("finished")
-        return str(result)
+        print("\n".join([str(result), *self._record()]), flush=True)
+        return folder.path
+
+    def _earlier_result(self) -> Path | None:
+        """The folder of a result to reuse. With ``force``, only this sweep's own results count."""
+        if not self.cfg.force:
+            return self.ledger.recall(self.job, self.folder.path)
+        folder = self.ledger.recall(self.job, None)
+        return folder if folder and Job.read(folder).launch == self.job.launch else None
+
+    def _reuse(self, earlier: Path) -> None:
+        job, holder = self.job, Job.read(earlier)
+        job.modules = holder.modules
+        is_in_place = earlier == self.folder.path
+        if not is_in_place:
+            job.source = os.path.relpath(earlier, self.folder.path)
+            if self.ledger.is_set_aside(earlier):
+                # A script that uses one sweep folder again and again expects its results there.
+                self.folder.copy_run_from(earlier)
+            self._store("reused")
+        self._track(lambda mlflow: mlflow.ensure(job, earlier))
+        stored_job = holder if is_in_place else job
+        if job.untracked or stored_job.untracked:
+            stored_job.untracked = job.untracked
+            stored_job.write(self.folder.path)
+        print(f"{job.name}: already done, in {os.path.relpath(earlier)}", flush=True)
 
     def _record(self) -> list[str]:
         """Send the result to MLflow, and return the summary's last lines."""
-        job, lines, flag = self.job, [], output_flag(self.cfg.output_dir)
+        job, folder, lines = self.job, self.folder.path, []
         if self.tracked_run is not None:
-            address = self._track(lambda mlflow: mlflow.finish(self.tracked_run, job, self.folder))
-            lines += [f"  Registered   {address}"] if address else []
-        lines.append(f"  Report       {os.path.relpath(self.folder / 'report.html')}")
+            address = self._track(lambda mlflow: mlflow.finish(self.tracked_run, job, folder))
+            if address:
+                lines.append(f"  Registered   {address}")
+        lines.append(f"  Report       {os.path.relpath(folder / 'report.html')}")
+        flag = output_flag(self.cfg.output_dir)
         if job.untracked:
-            self._store()
+            self.folder.store(job)
             lines.append(
                 f"  Not in MLflow ({job.untracked}). It is safe: run `connfit upload{flag}`."
             )
@@ -156,74 +193,62 @@ class _Execution:
             lines.append(f"  Next         open the report, or run `connfit ui{flag}`")
         return lines
 
-    def _reuse(self, earlier: Path) -> None:
-        job, holder = self.job, Job.read(earlier)
-        job.modules = holder.modules
-        if earlier != self.folder:
-            job.source = os.path.relpath(earlier, self.folder)
-            self._claim_folder()
-            # A script that uses one sweep folder again and again expects its results there.
-            for name in holder.files if self.ledger.is_set_aside(earlier) else ():
-                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(earlier / name, self.folder / name)
-            self._store("reused")
-        self._track(lambda mlflow: mlflow.ensure(job, earlier))
-        kept = holder if earlier == self.folder else job
-        if job.untracked or kept.untracked:
-            kept.untracked = job.untracked
-            kept.write(self.folder)
-        print(f"{job.name}: already done, in {os.path.relpath(earlier)}", flush=True)
+    def _objective(self, folder: Path) -> Objective:
+        metrics, wanted = read_summary(folder).metrics, self.cfg.objective
+        names = [wanted] if isinstance(wanted, str) else list(wanted)
+        for name in names:
+            if name not in metrics:
+                nearest = ", ".join(difflib.get_close_matches(name, metrics)) or "r2_test"
+                print(
+                    f"Warning: this run has no metric {name}, so it gives a sweeper no objective. "
+                    f"Its metrics.json lists those that it has, such as {nearest}.",
+                    file=sys.stderr,
+                )
+                return None
+        return metrics[wanted] if isinstance(wanted, str) else [metrics[name] for name in names]
 
     def _end(self, state: str, error: str, trace: str = "") -> None:
         """Store an early ending, in the folder and in MLflow. A whole result stays finished."""
-        job = self.job
         try:
-            # An ending before the work has begun leaves an earlier result in the folder alone,
-            # except that a sweep must be able to list its failure.
-            free = self.owns_folder or not finished_job(self.folder)
-            if not job.done and (free or (trace and job.sweep)):
-                job.error = error
-                self._store(state)
-                if trace:
-                    (self.folder / "traceback.txt").write_text(trace, encoding="utf-8")
+            if not self.job.done and self._may_store_ending(state):
+                self.job.error = error
+                self._store(state, trace)
         finally:
-            # A mistyped setting of a single command is answered at once, and is not a run.
-            if self.tracked_run is None and trace and (job.sweep or self.config):
+            # A mistake in a single command's settings is answered at once, and is not a run.
+            if self.tracked_run is None and trace and (self.job.sweep or self.stored_config):
                 with suppress(Exception):
-                    self.config = resolved(self.cfg)
-                self.tracked_run = self._track(lambda mlflow: mlflow.start(job, self.config))
+                    self.stored_config = stored_form(self.cfg, resolved(self.cfg))
+                self.tracked_run = self._track(
+                    lambda mlflow: mlflow.start(self.job, self.stored_config)
+                )
             if self.tracked_run is not None:
                 self._track(
                     lambda mlflow: mlflow.end(self.tracked_run, state.upper(), error, trace)
                 )
 
-    def _store(self, state: str | None = None) -> None:
-        self._claim_folder()
-        job, before = self.job, self.job.state
-        if state:
-            job.state, job.ended = state, now()
+    def _may_store_ending(self, state: str) -> bool:
+        """An ending before the work has begun leaves the folder's earlier result alone, except
+        that a sweep must be able to list its failures."""
+        if self.folder.is_claimed or (self.job.sweep and state == "failed"):
+            return True
         try:
-            job.write(self.folder)
+            self.folder.check()
+        except InputError:
+            return False
+        return not holds_result(self.folder.path)
+
+    def _store(self, state: str, trace: str = "") -> None:
+        """Store the job's last state. If the disk does not take it, the job has not reached it."""
+        job, earlier_state = self.job, self.job.state
+        job.state, job.ended = state, now()
+        try:
+            self.folder.store(job, trace)
         except BaseException:
-            job.state = before
+            job.state = earlier_state
             raise
 
-    def _claim_folder(self) -> None:
-        """Before the first write, move away the result of an earlier sweep in this folder."""
-        if self.owns_folder:
-            return
-        if self.sweep_folder in self.folder.parents and finished_job(self.folder):
-            assert self.sweep_folder is not None
-            moved = self.ledger.set_aside(self.folder, self.sweep_folder)
-            self.folder.mkdir()
-            for hydras in moved.glob(".hydra"):
-                shutil.copytree(hydras, self.folder / hydras.name)
-            print(f"The earlier result of this job is now in {os.path.relpath(moved)}.", flush=True)
-        (self.folder / "traceback.txt").unlink(missing_ok=True)
-        self.owns_folder = True
-
     def _track(self, action: Callable[["Recorder"], Any]) -> Any:
-        """No fault of the store or the network may cost a result."""
+        """Do something in MLflow, if that is on. No fault of the store may cost a result."""
         if self.cfg.tracking.enabled is not True:
             return None
         try:
@@ -234,6 +259,37 @@ class _Execution:
             return None
 
     def _threads(self) -> int | None:
-        if self.cfg.threads is not None or self.serial:
+        """The limit on BLAS threads. A parallel job keeps to the cores that it was given."""
+        if self.cfg.threads is not None or self.is_serial:
             return self.cfg.threads
-        return self.hydra.launcher.get("cpus_per_task") or 1
+        return self.launcher.get("cpus_per_task") or 1
+
+
+def _load_once(source: dict[str, Any], launch: str) -> Dataset:
+    """Successive jobs of one command share their data, if they name the same."""
+    key = launch + json.dumps(source, sort_keys=True)
+    if key not in _loaded:
+        _loaded.clear()
+        _loaded[key] = load_data(source)
+    return _loaded[key]
+
+
+def _hydra_files(cfg: DictConfig, hydra: DictConfig, subfolder: str | None) -> dict[str, bytes]:
+    """The three files in which Hydra records a job, here without any secret."""
+    if subfolder is None:
+        return {}
+    own_settings: Any = OmegaConf.to_container(hydra, resolve=False, enum_to_str=True)
+    own_settings["output_subdir"] = subfolder
+    variables = own_settings["job"]["env_set"]
+    for name in variables:
+        if name in hydra.job.env_copy or names_a_secret(name):
+            variables[name] = f"${{oc.env:{name}}}"
+    contents = {
+        "config.yaml": OmegaConf.to_container(cfg, resolve=False, enum_to_str=True),
+        "hydra.yaml": {"hydra": redacted_copy(own_settings, without_passwords)},
+        "overrides.yaml": typed_overrides(hydra),
+    }
+    return {
+        f"{subfolder}/{name}": yaml.safe_dump(content, allow_unicode=True, sort_keys=False).encode()
+        for name, content in contents.items()
+    }

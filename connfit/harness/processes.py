@@ -1,12 +1,15 @@
-"""The process that does a job: which it is, whether it still lives, and how it ends early."""
+"""The process that does a job: whether it lives, how it is stopped, and how it tells of errors."""
 
 import errno
+import logging
+import math
 import os
 import signal
 import socket
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -66,12 +69,20 @@ def leave_if_orphaned() -> None:
         os._exit(1)
 
 
+class Abort(BaseException):
+    """Carries an error past Hydra, which would turn it into a warning or add lines of its own."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+
 class Terminated(KeyboardInterrupt):
     """SIGTERM, which unwinds as Ctrl-C does."""
 
 
 @contextmanager
 def _handling(number: int, handler: Callable[..., None]) -> Iterator[Any]:
+    """Handle a signal for a while, and give the handler that it had. Only the main thread can."""
     if threading.current_thread() is not threading.main_thread():
         yield None
         return
@@ -106,10 +117,12 @@ def requeueable() -> Iterator[None]:
     """
     import submitit
 
-    number, asked = getattr(signal, f"SIG{submitit.JobEnvironment.USR_SIG}"), []
+    number = getattr(signal, f"SIG{submitit.JobEnvironment.USR_SIG}")
+    requeue_asked = False
 
     def note(*_: object) -> None:
-        asked.append(True)
+        nonlocal requeue_asked
+        requeue_asked = True
         signal.raise_signal(signal.SIGTERM)
 
     with _handling(number, note) as requeue:
@@ -118,16 +131,18 @@ def requeueable() -> Iterator[None]:
         except KeyboardInterrupt:
             deadline = time.monotonic() + _SECONDS_TO_REQUEUE
             with suppress(KeyboardInterrupt):
-                while not asked and time.monotonic() < deadline:
+                while not requeue_asked and time.monotonic() < deadline:
                     time.sleep(0.05)
-            if not asked:
+            if not requeue_asked:
                 sys.exit(128 + signal.SIGTERM)
-    if asked:
+    if requeue_asked:
         requeue(number, None)
 
 
 def describe(error: BaseException) -> str:
     """An error in a line, without secrets. One that is not meant for the user has its type too."""
+    if shortage := memory_shortage(error):
+        return _out_of_memory(shortage)
     text = redacted(str(error))
     if isinstance(error, InputError):
         return text
@@ -135,3 +150,56 @@ def describe(error: BaseException) -> str:
         return f"{error.strerror}: the disk is full, or over its quota. Free some space."
     first_line = text.strip().partition("\n")[0]
     return f"{type(error).__name__}: {first_line[:_LONGEST_MESSAGE]}"
+
+
+def is_for_the_user(error: BaseException) -> bool:
+    """Whether ``describe`` says all that the user needs, so that no traceback should be shown."""
+    return isinstance(error, InputError | OSError) or memory_shortage(error) is not None
+
+
+def memory_shortage(error: BaseException | None) -> BaseException | None:
+    """The refusal of memory behind an error, however a library has wrapped it, if there was one."""
+    while error is not None:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            return error
+        error = error.__cause__
+    return None
+
+
+def _out_of_memory(error: BaseException) -> str:
+    """NumPy's error has the array's shape and type. Other code seldom says what it asked for."""
+    held = _size(psutil.Process().memory_info().rss)
+    shape, dtype = getattr(error, "shape", None), getattr(error, "dtype", None)
+    if shape is not None and dtype is not None:
+        array = f"an array of {' × '.join(f'{length:,}' for length in shape)} values"
+        needed = f"{_size(math.prod(shape) * dtype.itemsize)} for {array}, beside the {held} in use"
+    else:
+        needed = f"more than the {held} in use"
+    return (
+        f"Out of memory: this needed {needed}. Reduce the number of stimuli or channels, use "
+        "trials=average and not joint, or run fewer jobs at once. On Slurm, raise "
+        "hydra.launcher.mem_gb."
+    )
+
+
+def _size(n_bytes: int) -> str:
+    return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.0f} MB"
+
+
+def redact_output() -> None:
+    """From now on, keep secrets out of this process's warnings and logs, whoever writes them."""
+
+    def show_warning(message: Warning | str, *_: object, **__: object) -> None:
+        print(f"Warning: {redacted(str(message))}", file=sys.stderr)
+
+    def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = logging.LogRecord(*args, **kwargs)
+        # A message that does not fit its arguments is left for the handler to report.
+        with suppress(TypeError, ValueError):
+            record.msg, record.args = redacted(record.getMessage()), None
+        if record.exc_info:
+            record.exc_text = redacted(logging.Formatter().formatException(record.exc_info))
+        return record
+
+    warnings.showwarning = show_warning
+    logging.setLogRecordFactory(make_record)

@@ -3,52 +3,19 @@
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
+from connfit._secrets import redacted
 from connfit.api import Result, analyse
-from connfit.config import ReportOptions
+from connfit.config import GROUPS, ReportOptions, default_keys
 from connfit.data.dataset import Dataset
 from connfit.errors import ConnfitWarning, InputError
+from connfit.harness.references import stored_form
 from connfit.harness.settings import analysis_config, build, resolved
-
-
-def load_data(cfg: DictConfig) -> Dataset:
-    """The data set. It carries its source's warnings, which the run shows on its first screen."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ConnfitWarning)
-        dataset = build(resolved(cfg)["data"])
-    if not isinstance(dataset, Dataset):
-        raise InputError(
-            f"{cfg.data._target_} returned a {type(dataset).__name__}. A data source must return "
-            "a connfit.Dataset."
-        )
-    doubts = list(dataset.warnings)
-    for each in caught:
-        if each.category is not ConnfitWarning:
-            warnings.showwarning(each.message, each.category, each.filename, each.lineno)
-        elif str(each.message) not in doubts:
-            doubts.append(str(each.message))
-    return dataset.replace(warnings=doubts) if len(doubts) > len(dataset.warnings) else dataset
-
-
-def run_name(cfg: DictConfig, dataset: Dataset) -> str:
-    """The main choices, and the others where they are not the default."""
-    config, counts = resolved(cfg), cfg.model.get("n_components", cfg.n_components)
-    counts = "/".join(map(str, counts)) if OmegaConf.is_list(counts) else counts
-    value = cfg.lam_grid.get("value", "auto")
-    grid = cfg.lam_grid.name if value == "auto" else f"{value:g}"
-    parts = [dataset.name, cfg.model.name]
-    if "solver" in config:
-        parts.append(cfg.solver.name)
-    parts.append(f"k={counts}")
-    if "lam_grid" in config:
-        parts.append(f"λ={grid}")
-    others = (
-        (cfg.preprocess.name, "rms"), (cfg.cv.name, "stimuli"), (cfg.trials, "average"),
-        (f"animals={cfg.animals}", "animals=auto"), (f"seed={cfg.seed}", "seed=0"),
-    )  # fmt: skip
-    return " ".join(parts + [value for value, default in others if value != default])
+from connfit.report import page
+from connfit.storage.folder import check_run_folder
 
 
 def run(
@@ -60,21 +27,77 @@ def run(
 ) -> Result:
     """Analyse as the config says, and write the result into ``folder``.
 
+    A folder in which the run could replace a file of the user's is refused before the work.
+
     Args:
         dataset: data to use in place of ``cfg.data``. The run then records their name instead.
+        progress: whether to show the progress of long work.
         command: the command that reruns this, to be stored with the result. That command loads
-            ``cfg.data``, so any ``dataset`` must then be what ``load_data(cfg)`` gave.
+            ``cfg.data``, so any ``dataset`` must then be the data that those settings give.
     """
     config = resolved(cfg)
     arguments = vars(analysis_config(config))
+    check_run_folder(Path(folder).expanduser(), page.file_names())
+    stored_config = stored_form(cfg, config)
     if dataset is None:
-        dataset = load_data(cfg)
+        dataset = load_data(config["data"])
     elif command is None:
-        config["data"] = {"name": dataset.name}
-    result = analyse(dataset, **arguments, name=run_name(cfg, dataset), progress=progress)
+        stored_config["data"] = {"name": dataset.name}
+    result = analyse(dataset, **arguments, name=run_name(cfg, config, dataset), progress=progress)
+    result = replace(result, config=stored_config, command=command)
     with warnings.catch_warnings():
         # The stored result lists its warnings itself.
         warnings.simplefilter("ignore", ConnfitWarning)
-        return replace(result, config=config, command=command).save(
-            folder, **vars(ReportOptions.from_keys(config))
+        return result.save(folder, **vars(ReportOptions.from_keys(config)))
+
+
+def load_data(source: dict[str, Any]) -> Dataset:
+    """The data set of the resolved ``data`` group.
+
+    It carries its source's warnings, which the run shows on its first screen.
+    """
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConnfitWarning)
+        dataset = build(source)
+    if not isinstance(dataset, Dataset):
+        raise InputError(
+            f"{source.get('_target_')} returned a {type(dataset).__name__}. A data source must "
+            "return a connfit.Dataset."
         )
+    doubts = list(dataset.warnings)
+    for warning in caught:
+        if warning.category is not ConnfitWarning:
+            warnings.showwarning(
+                warning.message, warning.category, warning.filename, warning.lineno
+            )
+        elif str(warning.message) not in doubts:
+            doubts.append(str(warning.message))
+    if len(doubts) > len(dataset.warnings):
+        return dataset.replace(warnings=doubts)
+    return dataset
+
+
+def run_name(cfg: DictConfig, config: dict[str, Any], dataset: Dataset) -> str:
+    """The main choices, and the others where they are not the default.
+
+    Args:
+        config: the resolved settings, which lack a solver or a λ grid that the run cannot use.
+    """
+    words = [redacted(dataset.name), cfg.model.name]
+    if "solver" in config:
+        words.append(cfg.solver.name)
+    counts = config["model"].get("n_components", config["n_components"])
+    words.append(f"k={'/'.join(map(str, counts)) if isinstance(counts, list) else counts}")
+    if "lam_grid" in config:
+        lam = config["lam_grid"].get("value", "auto")
+        words.append(f"λ={cfg.lam_grid.name}" if lam == "auto" else f"λ={lam:g}")
+
+    for group in ("preprocess", "cv"):
+        default_option = next(iter(GROUPS[group]))
+        if config[group]["name"] != default_option:
+            words.append(config[group]["name"])
+    defaults = default_keys()
+    if config["trials"] != defaults["trials"]:
+        words.append(config["trials"])
+    words += [f"{key}={config[key]}" for key in ("animals", "seed") if config[key] != defaults[key]]
+    return " ".join(words)

@@ -1,8 +1,6 @@
 """From a composed config to the arguments of ``analyse`` and ``save``."""
 
 import inspect
-import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -10,15 +8,15 @@ from typing import Any
 from hydra.errors import InstantiationException
 from hydra.utils import get_object, instantiate
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import InterpolationResolutionError
 
 from connfit._checks import check_choice, check_count, check_flag
-from connfit._secrets import hide
 from connfit.config import Config, ReportOptions, default_keys
 from connfit.errors import InputError
 from connfit.estimators import contract
 from connfit.evaluation.selection import Search
-from connfit.harness.overrides import literal
+from connfit.harness.overrides import key_to_use, literal
+from connfit.harness.references import hide_environment
 from connfit.steps.procedure import Procedure
 
 # The top-level keys that determine a result.
@@ -32,7 +30,6 @@ SCIENCE_KEYS = (
     "versus",
     *default_keys(),
 )
-STUDIES = ("post", "models", "validity", "recovery", "matched", "learning_curve")
 
 
 def resolved(cfg: DictConfig) -> dict[str, Any]:
@@ -41,9 +38,15 @@ def resolved(cfg: DictConfig) -> dict[str, Any]:
     A solver or a λ grid that no model of the run can use is left out. A sweep over those then
     recognises such a model's jobs as the same work, and does it once.
     """
-    config: Any = OmegaConf.to_container(
-        OmegaConf.masked_copy(cfg, list(SCIENCE_KEYS)), resolve=True
-    )
+    hide_environment(cfg)
+    try:
+        config = {key: _plain(cfg[key]) for key in cfg if key in SCIENCE_KEYS}
+    except InterpolationResolutionError as error:
+        cause = str(error).partition("\n")[0].rpartition("resolving interpolation: ")[2].strip('"')
+        raise InputError(
+            f"The setting {error.full_key} cannot be filled in: {cause}. Set what it refers to, "
+            "or give it a value."
+        ) from error
     # A model that cannot be built is reported by check_config, in its own words.
     with suppress(Exception):
         models = [_build_model(config[group]) for group in _groups_with_models(config)]
@@ -54,12 +57,16 @@ def resolved(cfg: DictConfig) -> dict[str, Any]:
     return config
 
 
-def check_config(cfg: DictConfig) -> None:
-    """Raise InputError for any bad setting that can be known without the data."""
+def _plain(value: Any) -> Any:
+    return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
+
+
+def check_config(cfg: DictConfig) -> dict[str, Any]:
+    """``resolved(cfg)``, or InputError for any bad setting that can be known without the data."""
     config = resolved(cfg)
     Procedure.of(analysis_config(config))
     ReportOptions.from_keys(config)
-    for key in ("force", "tracking.enabled"):
+    for key in ("force", "tracking.enabled", "tracking.all_metrics"):
         check_flag(key, OmegaConf.select(cfg, key))
     if cfg.threads is not None:
         check_count("threads", cfg.threads, 1, ", or null")
@@ -67,28 +74,44 @@ def check_config(cfg: DictConfig) -> None:
     if not register.strip() or set(register) & set("/:%@"):
         raise InputError(f"tracking.register cannot be {register!r}. Use a name without / : % @.")
     if cfg.get("study") is not None:
+        # This loads Matplotlib, which a run may not need.
+        from connfit.comparison.summaries import STUDIES
+
         check_choice("study", cfg.study, STUDIES)
+    objectives = cfg.objective if OmegaConf.is_list(cfg.objective) else [cfg.objective]
+    if not all(isinstance(name, str) for name in objectives):
+        raise InputError(
+            f"objective cannot be {cfg.objective!r}. Give the name of a metric, such as r2_test."
+        )
+    return config
 
 
 def build(settings: dict[str, Any]) -> Any:
-    """Call a group's ``_target_``, and let an error meant for the user through unwrapped."""
+    """Call a group's ``_target_``. An error that it raises is not wrapped in one of Hydra's."""
     try:
         return instantiate(_escaped(settings), _convert_="all")
     except InstantiationException as error:
         cause = error.__cause__
-        if isinstance(cause, InputError):
-            raise cause from None
         if isinstance(cause, ImportError):
             raise InputError(
                 f"Cannot import {settings.get('_target_')}: {cause.__cause__ or cause}. Check its "
                 "spelling, and install its module or put its folder on PYTHONPATH."
             ) from error
         if isinstance(cause, TypeError):
-            known = inspect.signature(get_object(settings["_target_"])).parameters
-            open_ended = any(p.kind is p.VAR_KEYWORD for p in known.values())
-            for key in (key for key in settings if not (open_ended or key.startswith("_"))):
-                check_choice(f"A key of {settings['_target_']}", key, known)
-        raise
+            _check_keys(settings)
+        if cause is None:
+            raise
+    raise cause
+
+
+def _check_keys(settings: dict[str, Any]) -> None:
+    """Raise InputError for a key that the group's ``_target_`` does not take."""
+    parameters = inspect.signature(get_object(settings["_target_"])).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return
+    for key in settings:
+        if not key.startswith("_"):
+            check_choice(f"A key of {settings['_target_']}", key, parameters)
 
 
 def targets(settings: Any) -> Iterator[str]:
@@ -102,24 +125,9 @@ def targets(settings: Any) -> Iterator[str]:
             yield from targets(item)
 
 
-def with_environment(stored: Any) -> Any:
-    """A run's stored settings, with the value of each reference to the environment put back."""
-    if isinstance(stored, dict):
-        return {key: with_environment(item) for key, item in stored.items()}
-    if isinstance(stored, list):
-        return [with_environment(item) for item in stored]
-    if not isinstance(stored, str) or "${oc.env:" not in stored:
-        return stored
-    try:
-        values: Any = OmegaConf.to_container(OmegaConf.create([stored]), resolve=True)
-    except OmegaConfBaseException as error:
-        raise InputError(
-            f"The run's setting {stored} cannot be filled in from the environment. Set its "
-            "variable as it was for the run."
-        ) from error
-    for name in re.findall(r"\$\{oc\.env:(\w+)", stored):
-        hide(os.environ.get(name, ""), f"${{oc.env:{name}}}")
-    return values[0]
+def foreign_packages(settings: Any) -> set[str]:
+    """The top-level packages, other than connfit, that any ``_target_`` in a config names."""
+    return {target.partition(".")[0] for target in targets(settings)} - {"connfit"}
 
 
 def _escaped(value: Any) -> Any:
@@ -134,8 +142,9 @@ def _escaped(value: Any) -> Any:
 def analysis_config(config: dict[str, Any]) -> Config:
     """The arguments of ``analyse``, from the resolved keys."""
     for group, known in default_keys().items():
-        for key in config[group] if known and isinstance(known, dict) else ():
-            check_choice(f"A key of {group}", key, known)
+        if isinstance(known, dict) and known:
+            for key in config[group]:
+                check_choice(f"A key of {group}", key, known)
     models = {group: _model(config[group], config) for group in _groups_with_models(config)}
     return Config.from_keys(
         config,
@@ -174,9 +183,7 @@ def _model(settings: dict[str, Any], config: dict[str, Any]) -> Any:
     """The model, with the solver's settings and the number of components if it takes them."""
     for key in ("lam", "target", "scale_target"):
         if key in settings:
-            raise InputError(
-                f"A run sets a model's {key} itself. Use lam_grid, data and preprocess."
-            )
+            raise InputError(f"A run sets a model's {key} itself. {key_to_use(key, settings[key])}")
     model = _build_model(settings)
     contract.require_methods(model, check_parameters=False)
     shared = _solver_settings(model, config.get("solver", {}))

@@ -10,21 +10,28 @@ from pathlib import Path
 from typing import Self
 
 from connfit.errors import InputError
-from connfit.storage.records import read_versioned, write_json
+from connfit.storage.records import json_bytes, read_versioned, whole_run, write_json
+from connfit.storage.writing import OwnFiles
 
-# Format 2 added the fields from ``launch`` on, and 3 ``swept``. A result has a version of its own.
-FORMAT_VERSION = 3
+# Format 2 added the fields from ``launch`` on, 3 ``swept``, and 4 the rest. A result has a version
+# of its own.
+FORMAT_VERSION = 4
 _POINTER_FORMAT = 1
 
 
 def now() -> int:
+    """The time in milliseconds, as MLflow counts it."""
     return int(1000 * time.time())
 
 
 @dataclass
 class Job:
-    """
+    """One run as a command carried it out: what was asked, where, and how it ended.
+
     Attributes:
+        overrides: the ``KEY=VALUE`` settings that it was given.
+        sweep: the name of its sweep's folder, or None for a single run.
+        experiment, register, all_metrics: the settings of those names under ``tracking``.
         state: ``running``, ``finished``, ``reused``, ``failed`` or ``killed``.
         fingerprint: a digest of the settings, the data and connfit's code.
         source: for reused work, the folder that holds it, relative to this job's.
@@ -35,6 +42,7 @@ class Job:
         modules: a digest of each module of the user's own that the job imported.
         files: the size of each file that the run wrote, by its path in the folder.
         swept: the keys to which the job's sweep gave several values.
+        label: the few words that tell it from the other jobs of its sweep.
     """
 
     name: str
@@ -79,15 +87,29 @@ class Job:
         return hashlib.sha256(text.encode()).hexdigest()
 
     def result_in(self, folder: Path) -> Path | None:
-        """Where the result of the job in ``folder`` is, unless it is gone or was overwritten."""
+        """Where the result of the job in ``folder`` is, unless it is gone."""
+        if not self.done:
+            return None
         source = (folder / self.source).resolve()
-        for place in (source, read_pointer(forwarding_address(source, self.work), source.parent)):
-            if self.done and place and (holder := finished_job(place)) and holder.work == self.work:
+        forwarded = [read_pointer(_address(x, self.work), x) for x in (source.parent, source)]
+        for place in filter(None, [source, *forwarded]):
+            holder = finished_job(place)
+            if holder and holder.work == self.work:
                 return place
         return None
 
+    def forward(self, folder: Path, target: Path) -> None:
+        """Tell the jobs that reused the result in ``folder`` that it has moved to ``target``."""
+        # A sweep's job may take its whole folder along. Above a single run's, nothing is written.
+        base = folder.parent if self.sweep else folder
+        write_pointer(_address(base, self.work), target, base)
+
     def write(self, folder: Path) -> None:
-        write_json(folder / "job.json", {"format_version": FORMAT_VERSION, **asdict(self)})
+        files = OwnFiles(folder, "job")
+        # Releases without manifests wrote job.json too, and it is known by its content.
+        if "job.json" not in files.listed() and job_in(folder):
+            files.adopt(["job.json"])
+        files.write({"job.json": json_bytes({"format_version": FORMAT_VERSION, **asdict(self)})})
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -99,35 +121,23 @@ class Job:
             raise InputError(f"{folder / 'job.json'} is damaged. Run its job again.") from error
 
 
-def finished_job(folder: Path) -> Job | None:
-    """The job whose own result is in this folder, if there is one."""
-    with suppress(FileNotFoundError, InputError):
-        if (job := Job.read(folder)).state == "finished" and (folder / "result.json").is_file():
-            return job
+def job_in(folder: Path) -> Job | None:
+    """The job of this folder, or None if it has no readable one."""
+    with suppress(OSError, InputError):
+        return Job.read(folder)
     return None
 
 
-def result_files(folder: Path) -> dict[str, os.stat_result]:
-    """Every file in a run's folder but the job's own and the hidden ones, such as Hydra's."""
-    found = {}
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        for path in (Path(parent, name) for name in names):
-            name = path.relative_to(folder).as_posix()
-            hidden = path.name.startswith(".") or path.suffix == ".partial"
-            if not hidden and name not in ("job.json", "traceback.txt") and path.is_file():
-                found[name] = path.stat()
-    return found
-
-
-def forwarding_address(folder: Path, work: str) -> Path:
-    """The file that says where the work that was in ``folder`` has been moved."""
-    return folder.parent / ".moved" / f"{work}.json"
+def finished_job(folder: Path) -> Job | None:
+    """The job whose own result is in this folder, if there is one."""
+    job = job_in(folder)
+    if job and job.state == "finished" and (whole_run(folder) / "result.json").is_file():
+        return job
+    return None
 
 
 def write_pointer(path: Path, folder: Path, base: Path) -> None:
     """Store a folder's path relative to ``base``, so that both can be moved together."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     write_json(path, {"format_version": _POINTER_FORMAT, "folder": os.path.relpath(folder, base)})
 
 
@@ -137,3 +147,8 @@ def read_pointer(path: Path, base: Path) -> Path | None:
         return (base / read_versioned(path, _POINTER_FORMAT)["folder"]).resolve()
     except (FileNotFoundError, InputError, KeyError):
         return None
+
+
+def _address(base: Path, work: str) -> Path:
+    """The pointer to where some work has been moved."""
+    return base / ".moved" / f"{work}.json"

@@ -7,8 +7,9 @@ from omegaconf import OmegaConf
 
 from connfit import InputError
 from connfit._flat import flattened
-from connfit.harness import cli, commands
+from connfit.harness import cli
 from connfit.harness.overrides import as_typed
+from connfit.harness.run import run
 from connfit.harness.settings import build, check_config, resolved
 from tests.running import CHOICES, TINY, composed, config, connfit, python
 
@@ -49,7 +50,9 @@ def test_paths_work_as_typed(path, mode, tmp_path, monkeypatch):
 def test_every_key_for_files_takes_its_value_as_typed():
     chosen = ("input_kind", "output_kind", "match", "missing")
     keys = flattened(OmegaConf.to_container(config("data=files").data))
+    numeric = (".window", ".baseline", ".rate", ".start", ".skip_rows")
     keys = [key or "name" for key in keys if key not in ("_target_", *chosen)]
+    keys = [key for key in keys if not key.endswith(numeric)]
     assert {"input", "stimulus_groups", "name", "output_options.where"} <= set(keys)
     for text in ("Ana's (2), é=1.csv", "1.10"):
         cfg = config("data=files", *(f"data.{key}={text}" for key in keys))
@@ -58,7 +61,7 @@ def test_every_key_for_files_takes_its_value_as_typed():
 
 def test_inspect_is_given_its_words_in_order(monkeypatch, capsys):
     monkeypatch.setattr("connfit.harness.inspection.inspect_command", " | ".join)
-    assert commands.main(["inspect", "a b.csv", "c.mat", "sheet=2", "where=a=b"]) == 0
+    assert cli.run_command(["inspect", "a b.csv", "c.mat", "sheet=2", "where=a=b"]) == 0
     assert capsys.readouterr().out == "a b.csv | c.mat | sheet=2 | where=a=b\n"
 
 
@@ -80,11 +83,56 @@ def test_lists_and_sweeps_of_paths_and_names_keep_their_meaning():
 
 
 @pytest.mark.parametrize(
+    ("override", "expected"),
+    [
+        (
+            "data.options.keep=[2024_01,1.10,007,1e3,nan,a]",
+            ["2024_01", "1.10", "007", "1e3", "nan", "a"],
+        ),
+        ("data.options.keep=['a, b', 1.10, 3, 0.5]", ["a, b", "1.10", 3, 0.5]),
+        ("data.options.where={day:2024_01,dose:[1.10,2]}", {"day": "2024_01", "dose": ["1.10", 2]}),
+        ("data.options.where=dose=1.10", "dose=1.10"),
+        ("data.input=['a b.csv',2024_01]", ["a b.csv", "2024_01"]),
+        ("+data.sessions=[2024_01,10_000,0.50]", ["2024_01", 10000, 0.5]),
+        ("data.options.window=[0.0,1.50]", [0.0, 1.5]),
+        ("data.options.rate=3e4", 30000.0),
+    ],
+)
+def test_names_in_a_list_keep_their_spelling_and_numbers_stay_numbers(override, expected):
+    key = override.partition("=")[0].lstrip("+")
+    assert OmegaConf.select(config("data=files", override), key) == expected
+
+
+def test_names_in_a_sweep_keep_their_spelling():
+    assert as_typed(["-m", "data.name=1.1,1.10,2024_01"])[1] == "data.name=1.1,'1.10','2024_01'"
+
+
+def test_a_path_can_take_a_part_from_the_environment(monkeypatch):
+    monkeypatch.setenv("MOUSE", "m3")
+    assert config("data=files", "data.input=é/${oc.env:MOUSE}.csv").data.input == "é/m3.csv"
+
+
+def test_a_run_s_name_has_only_the_choices_that_are_not_the_default(tmp_path):
+    def name(*overrides):
+        return run(config(*TINY, "model=posterior", *overrides), tmp_path).name
+
+    assert name() == "simulated posterior k=2"
+    assert name("preprocess=none", "seed=3") == "simulated posterior k=2 none seed=3"
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("model=fre", "Choose from: diagonal, free, lowrank"),
         ("-m seed=0,1 model=free,lowrnk,diagonal", "Choose from: diagonal, free, lowrank"),
         ("n_component=2", "Did you mean n_components?"),
+        ("model.lam=1e6", "lam_grid=fixed lam_grid.value=1e6"),
+        ("-m model.lam=1,2", "lam_grid=fixed lam_grid.value=1,2"),
+        ("+model.lam=5", "lam_grid=fixed lam_grid.value=5"),
+        ("lam_grid.value=5", "belongs to lam_grid=fixed"),
+        ("model.solver=lbfgs", "Use solver=lbfgs"),
+        ("objective=3", "the name of a metric"),
+        ("data=files data.input=${oc.env:NOT_SET}", "'NOT_SET' not found"),
         ("cv.nsplits=2", "Choose from: name, n_splits"),
         ("+data.nose=1 tracking=none", "Choose from: n_inputs"),
         ("trials=jont", "Choose from: average, joint"),
@@ -132,11 +180,9 @@ def test_importing_connfit_loads_no_part_of_the_harness():
 
 
 def test_a_first_run_without_tracking_loads_no_mlflow_and_says_nothing_of_fonts(tmp_path):
-    """On a slow disk, Matplotlib logs a line while it lists the fonts. Here it does so at once."""
     code = """
-import sys, threading
+import sys
 from connfit.harness.cli import main
-threading.Timer.start = lambda timer: timer.function()
 try:
     main()
 finally:
@@ -147,9 +193,36 @@ finally:
                   PYTHONIOENCODING="ascii")  # fmt: skip
     assert list(tmp_path.glob("fonts/fontlist*"))
     assert "font" not in said
-    assert "Held-out R" in said
+    assert "\\u03bb=fixed" in said
     assert "MLflow imported: False" in said
     assert list(tmp_path.glob("outputs/runs/*/model/MLmodel"))
+
+
+@pytest.mark.parametrize("mode", [[], ["-m"]], ids=["run", "sweep"])
+def test_running_out_of_memory_gives_one_message_with_the_size(mode, tmp_path):
+    code = """
+import resource
+from connfit.harness.cli import main
+resource.setrlimit(resource.RLIMIT_AS, (2_500_000_000,) * 2)
+main()
+"""
+    (tmp_path / "greedy.py").write_text("import numpy\ndef load(): numpy.ones((20_000, 20_000))\n")
+    (tmp_path / "conf" / "data").mkdir(parents=True)
+    (tmp_path / "conf" / "data" / "greedy.yaml").write_text("_target_: greedy.load\n")
+    said = python(tmp_path, code, *mode, "-cd", "conf", "data=greedy", "tracking=none", code=1)
+    assert "Out of memory: this needed 3.2 GB for an array of 20,000 × 20,000 values" in said
+    assert "Reduce the number of stimuli" in said
+    assert "Traceback" not in said
+
+
+def test_so_it_does_in_any_other_command(monkeypatch, capsys):
+    def exhaust(words):
+        raise InputError("The file is damaged.") from MemoryError()
+
+    monkeypatch.setattr("connfit.harness.inspection.inspect_command", exhaust)
+    assert cli.run_command(["inspect", "a.csv"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("Error: Out of memory: this needed more than the ")
 
 
 @pytest.mark.parametrize("flag", ["--help", "--version"])

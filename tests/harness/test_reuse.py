@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from connfit.harness.folder import read_result
-from connfit.harness.provenance import foreign_packages
 from connfit.storage.runs import jobs_in
 from tests.running import COMMAND, TINY, connfit, started, states, tracked, wait_for
 
@@ -80,8 +79,6 @@ def test_so_is_a_change_behind_any_other_target(my_lab):
         (my_lab / "at_top.py").write_text(text)
         connfit(my_lab, "-cd", "conf", "-m", *TINY[2:], "data=mine", "tracking=none")
         assert states(my_lab) == ["finished"]
-    nested = {"_target_": "connfit.A", "rows": [{"b": {"_target_": "lab.sub.B"}}], "c": "no.C"}
-    assert foreign_packages({"baselines": nested}) == {"lab"}
 
 
 def test_a_module_that_is_edited_while_its_job_runs_is_not_taken_for_the_new_one(lab):

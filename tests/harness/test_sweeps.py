@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
-from connfit.harness.workarounds import await_submitted
+from connfit.harness.launching import await_submitted
 from tests.forking import NO_SHORT_CUTS
 from tests.harness import kill_sweeps
 from tests.running import (
