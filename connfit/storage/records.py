@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # The format of a run's folder.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 

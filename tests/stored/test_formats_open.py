@@ -78,7 +78,7 @@ def test_a_stored_run_loads_with_all_that_its_folder_holds(name, tmp_path):
         Z = dense_circuit(factors)
         assert result.model.predict(X) == pytest.approx(X @ Z.T / np.sqrt(np.mean(X**2)))
         assert result.tables["gains"]["gain"].to_numpy() == pytest.approx(Z.diagonal())
-        assert f"{record['metrics']['r2_test']:.3f}" in str(result)
+        assert f"{record['metrics']['r2_test']:.2f}" in str(result)
     assert old.figure("heldout_similarity").axes
 
 
@@ -153,14 +153,18 @@ def test_a_run_of_format_3_loads_whole(name, tmp_path):
     predicted = result.model.predict_similarity(expected[f"{name}_inputs"])
     assert predicted == pytest.approx(expected[name])
     assert len(result.animal_models) == (3 if name == "matched" else 0)
-    assert (result.metrics, result.notes) == (record["metrics"], record["notes"])
-    assert asdict(result.evidence) == record["evidence"]
+    assert (result.metrics, result.notes[:-1]) == (record["metrics"], record["notes"])
+    assert asdict(result.evidence) == record["evidence"] | {"earlier_method": True}
+    assert "earlier method" in result.notes[-1]
+    assert "earlier method" in str(result)
     count, total, squares, errors = (
         result.arrays[f"pairs_{part}"].sum() for part in ("count", "sum", "squares", "errors_model")
     )
     assert 1 - errors / (squares - total**2 / count) == pytest.approx(result.metrics["r2_test"])
     assert "12 stimuli" in result.methods
     result.save(tmp_path, figures=False)
-    assert_same_tables(folder, load_run(tmp_path))
+    saved_again = load_run(tmp_path)
+    assert_same_tables(folder, saved_again)
+    assert (saved_again.evidence, saved_again.notes) == (result.evidence, result.notes)
     if name != "matrices":
         assert Job.read(folder).result_in(folder) == folder.resolve()
