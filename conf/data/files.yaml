@@ -32,6 +32,10 @@ options: &options
   ignore: null
   keep: null
   repeats: null
+  # What several files of one layer are: animals, trials or channels
+  combine: null
+  # Whether animals with the same number in several files, or in both layers, are the same
+  same_animals: null
   stimulus_names: null
   channel_names: null
   header: null
@@ -42,7 +46,7 @@ options: &options
   aliases: null
   # zero, for distances between separate runs
   diagonal: null
-  # What a matrix of distances holds, such as euclidean
+  # What a matrix of distances holds, such as euclidean, sqeuclidean or correlation
   measure: null
   # For recordings over time. window and baseline are [start,end], in seconds from each onset.
   window: null

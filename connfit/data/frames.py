@@ -25,7 +25,7 @@ def labelled_layers(
 
     Returns:
         Both layers, with the names that their frames give. If two frames had to be matched by
-        their row labels, the input's rows that were kept, and otherwise None; and notes on that.
+        their row labels, the input's rows that were kept, and otherwise None; and warnings on that.
     """
     columns_are_names = both_name_columns(first.values, second.values)
     two_frames = is_frame(first.values) and is_frame(second.values)
@@ -39,14 +39,15 @@ def labelled_layers(
             second.stimuli = ()
         return first, second, None, []
 
-    first_rows, second_rows, notes = align(first, second, _REMEDY)
+    first_rows, second_rows, warnings, notes = align(first, second, _REMEDY)
     all_matched = len(first_rows) == len(first.stimuli) == len(second.stimuli)
     if not (all_matched or (first_is_labelled and second_is_labelled)):
         raise InputError(
             "The layers' row labels do not match, and one has only the default 0, 1, 2, …, "
             f"which are not names. {_REMEDY}"
         )
-    return first.with_stimuli(first_rows), second.with_stimuli(second_rows), first_rows, notes
+    first, second = first.with_stimuli(first_rows), second.with_stimuli(second_rows)
+    return first, second, first_rows, warnings + notes
 
 
 def _labels_rows(layer: Layer) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -110,14 +110,24 @@ def taken(labels: Any, positions: Sequence[int]) -> Any:
     return labels and type(labels)(labels[i] for i in positions)
 
 
-def align(
-    first: Layer, second: Layer, remedy: str, exact: bool = False
-) -> tuple[list[int], list[int], list[str]]:
-    """The rows of each layer that hold the stimuli of both, in the first's order, and notes.
+class Alignment(NamedTuple):
+    """The rows of each layer that hold the stimuli of both, in the order of the first.
+
+    ``warnings`` name the stimuli that were dropped, and ``notes`` those that were spelt otherwise.
+    """
+
+    first_rows: list[int]
+    second_rows: list[int]
+    warnings: list[str]
+    notes: list[str]
+
+
+def align(first: Layer, second: Layer, remedy: str, exact: bool = False) -> Alignment:
+    """Match the stimuli of two layers by name.
 
     Args:
         remedy: what to advise if the layers share too few names.
-        exact: whether names must agree in letter case and leading zeros too.
+        exact: whether names must agree in letter case and padding zeros too.
     """
     first_names, second_names = _distinct_names(first), _distinct_names(second)
     if exact:
@@ -138,23 +148,24 @@ def align(
 
     only_first = [name for name in first_names if name not in second_row_of]
     only_second = [name for name in second_names if name not in first_name_of]
-    notes = [
+    warnings = [
         f"Dropped {len(dropped)} stimuli that only the {role} has: {names.listed(dropped, 100)}."
         for role, dropped in (("input", only_first), ("output", only_second))
         if dropped
     ]
     if close := names.near_misses(only_first, only_second):
-        notes.append(
+        warnings.append(
             f"Some dropped names are nearly alike: {names.listed(close)}. If they are the same "
             "stimuli, spell them alike or, for files, list them in data.aliases."
         )
+    notes = []
     respelt = sorted(f"{name} = {other}" for other, name in first_name_of.items() if name != other)
     if respelt:
         notes.append(
-            f"Matched {len(respelt)} stimuli regardless of letter case or leading zeros: "
+            f"Matched {len(respelt)} stimuli regardless of letter case or padding zeros: "
             f"{names.listed(respelt, 4)}."
         )
-    return first_rows, second_rows, notes
+    return Alignment(first_rows, second_rows, warnings, notes)
 
 
 def _distinct_names(layer: Layer) -> list[str]:

@@ -4,11 +4,14 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from connfit.errors import InputError
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}")
+# Spellings that may say more than their value: item 1.10, the angle +5, the well 1E3.
+_TELLING_SPELLING = re.compile(r"[-+]?\d+\.\d*[1-9]0+|\+\d+|\d+[eE]\d+")
 _SMILES = re.compile(r"(\[[^\]]+\]|Br|Cl|[BCNOPSFIbcnops]|[\d%=#()/\\.@+-])+")
 _MOST_COMPARED = 500  # names, each of which is compared with all the others
 
@@ -26,6 +29,9 @@ _WORDS = {
     "bookkeeping": "trial trials rep repeat repetition replicate session date day time id index "
     "number num nr conc concentration dose dilution fov depth weight wt mw mol area radius "
     "diameter centroid npix xpix ypix xpos ypos zpos skew skewness compact compactness snr iscell",
+    "dose": "conc concentration concentrations dose doses dilution dilutions molarity ppm "
+    "intensity contrast luminance",
+    "quantity": "angle orientation direction frequency speed size depth",
     "unit": "s ms um µm μm mm px g mg",
     "occasion": "date day cohort batch",
     "remarks": "remark remarks note notes comment comments readme info description legend",
@@ -47,9 +53,54 @@ def clean(name: object) -> str:
     return text[1:-1].strip() if quoted else text
 
 
-def canonical(name: str) -> str:
-    """One spelling of a number, such as 1.00E-04 and 0.0001. Plain digits are left as they are."""
+def unescaped(name: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from taking a name for a formula."""
+    return re.sub(r"^'(?='*\s*[=+\-@])", "", name)
+
+
+def by_value(name: str) -> str:
+    """One spelling of a number, such as 1.00E-04 and 0.00010. Plain digits are left as they are."""
     return f"{float(name):.15g}" if NUMBER.fullmatch(name) and not name.isdigit() else name
+
+
+def canonical(name: str) -> str:
+    """As ``by_value``, but a name keeps a spelling that may matter, as 1.10 does beside 1.1."""
+    return name if _TELLING_SPELLING.fullmatch(name) else by_value(name)
+
+
+def item_numbers(names: Collection[str]) -> set[str]:
+    """The names that count items and are no decimal fractions, such as 1.10 after 1.9."""
+    decimals = [name for name in names if re.fullmatch(r"\d+\.\d+", name)]
+    if len({len(name.partition(".")[2]) for name in decimals}) < 2:
+        # Zeros that give all numbers the same length are only padding.
+        return set()
+    present, items = set(decimals), set()
+    for name in decimals:
+        whole, _, item = name.partition(".")
+        if item.endswith("0") and f"{whole}.{int(item) - 1}" in present:
+            items.add(name)
+    return items
+
+
+def same_values(names: Iterable[str]) -> list[str]:
+    """Names that are one number in several spellings, apart from those that count items."""
+    names = set(names)
+    by_number = _grouped(sorted(names - item_numbers(names)), by_value)
+    return [name for spellings in by_number.values() if len(spellings) > 1 for name in spellings]
+
+
+def meant_by(value: str, names: Collection[str]) -> list[str]:
+    """The names that a value in an option stands for: itself, or else the same number."""
+    key, spelling = value_key(value), canonical(clean(value))
+    equal = [name for name in names if value_key(name) == key]
+    if not any(map(_TELLING_SPELLING.fullmatch, [spelling, *equal])):
+        return equal
+    if spelling in equal:
+        return [spelling]
+    if spelling in item_numbers([spelling, *names]):
+        return []
+    items = item_numbers(names)
+    return [name for name in equal if name not in items]
 
 
 def unpadded(name: str) -> str:
@@ -59,7 +110,7 @@ def unpadded(name: str) -> str:
 
 def value_key(value: str) -> str:
     """One spelling for each number and truth value."""
-    value = canonical(clean(value))
+    value = by_value(clean(value))
     value = {"true": "1", "false": "0"}.get(value.lower(), value)
     return unpadded(value) if value.isdigit() else value
 
@@ -144,10 +195,17 @@ def match(names: Sequence[str], others: Sequence[str]) -> dict[str, str]:
     """For each of the others that is among the names, how it is spelt there.
 
     Equal names match. The rest match regardless of letter case, and then of padding zeros, unless
-    they are SMILES, or either list itself tells such names apart.
+    they are SMILES or count items, or either list itself tells such names apart.
     """
+    items = item_numbers({part for name in names for part in name.split(" / ")})
+    items |= item_numbers({part for name in others for part in name.split(" / ")})
+
+    def without_padding(name: str) -> str:
+        parts = (part if part in items else by_value(part) for part in name.split(" / "))
+        return unpadded(" / ".join(parts).casefold())
+
     name_of = {name: name for name in set(names) & set(others)}
-    for fold in (str.casefold, lambda name: unpadded(name.casefold())):
+    for fold in (str.casefold, without_padding):
         taken = set(name_of.values())
         other_spellings = _grouped(others, fold)
         for key, spellings in _grouped(names, fold).items():
@@ -159,7 +217,7 @@ def match(names: Sequence[str], others: Sequence[str]) -> dict[str, str]:
             if len(spellings) > 1 or len(candidates) > 1:
                 raise InputError(
                     f"It is unclear which of {listed(spellings)} is which of {listed(candidates)}: "
-                    "they differ only by letter case or leading zeros. Spell them alike in both "
+                    "they differ only by letter case or padding zeros. Spell them alike in both "
                     "layers or, for files, set data.match=exact."
                 )
             name_of[candidates[0]] = spellings[0]

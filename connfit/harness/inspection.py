@@ -82,6 +82,8 @@ def _one_file(path: Path, given: _Given) -> list[str]:
         variable = proposal.options.get("variable") if len(proposals) > 1 else None
         if proposal.doubt:
             lines += [f"{variable}: {_CANNOT_TELL}" if variable else _CANNOT_TELL, proposal.doubt]
+            if proposal.kind != "responses" and not kind:
+                lines.append(f"It seems to be a matrix, for data.output_kind={proposal.kind}.")
         elif proposal.both_layers:
             layers = [proposal.as_layer(role) for role in LAYERS]
             lines += _preview_pair(tried_together([path, path], layers, given.settings))

@@ -10,8 +10,8 @@ Reading goes through four stages, and no stage knows a later one:
 3. ``tables`` and ``arrays`` follow the options, and ``assembly`` places the values as
    trials × stimuli × channels. Recordings over time take the way through ``tools``,
    ``timeseries`` and ``recording`` instead.
-4. ``reading`` checks each file (``checks``, ``matrices``) and joins several into one layer.
-   ``pairing`` makes a data set of two layers.
+4. ``reading`` checks each file (``checks``, ``matrices``), ``population`` joins several into
+   one layer, and ``pairing`` makes a data set of two layers.
 
 ``survey`` serves ``connfit inspect``: it has the guesser propose likely options too, with the help
 of ``guess_roles``, and tries them.

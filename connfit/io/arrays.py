@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from connfit._arrays import Array
-from connfit.data.names import canonical, clean, duplicates, listed, suggests, words
+from connfit.data.names import canonical, clean, duplicates, listed, meant_by, suggests, words
 from connfit.errors import InputError
-from connfit.io import assembly, matrices, rsatoolbox
+from connfit.io import assembly, matrices, rsatoolbox, spikes
 from connfit.io.assembly import FileLayer
+from connfit.io.checks import condition_among_trials, question_of_conditions
 from connfit.io.options import TIMING, Options, check_size
-from connfit.io.table import Table, as_text
+from connfit.io.table import Table, as_text, is_among
 from connfit.io.variable import Content, Variable
 from connfit.io.windows import Clock, trial_responses
 
@@ -26,9 +27,7 @@ from connfit.io.windows import Clock, trial_responses
 NAME = "channel name"
 
 _LAYER_AXES = ("trial", "stimulus", "channel")
-# Words in the name of a label that tells matrices apart which are no repeats, or which are.
-_OF_AREAS = {"roi", "rois", "area", "areas", "region", "regions", "layer", "mask", "parcel", "time"}
-_OF_REPEATS = {"subj", "subject", "subjects", "sub", "sess", "index", "position"}
+_OF_PEOPLE = {"subject", "subj", "sub", "person", "people", "observer"}
 
 
 def read_array(path: Path, content: Content, options: Options, kind: str) -> FileLayer:
@@ -41,6 +40,9 @@ def read_array(path: Path, content: Content, options: Options, kind: str) -> Fil
         read = sliced(source, variable, axes, ("time", *_LAYER_AXES), options)
         clock = clock_of(source, variable.shape[axes.index("time")], content, options)
         layer.values = trial_responses(read, clock, options, layer.notes)
+    elif "spike" in axes:
+        read = sliced(source, variable, axes, (*_LAYER_AXES, "spike"), options)
+        layer.values = spikes.cut_spike_responses(read(slice(None)), source, options, layer.notes)
     else:
         options.refuse(TIMING, f"an array without time among its {prefix}axes, or onsets")
         read = sliced(source, replace(variable, on_disk=None), axes, _LAYER_AXES, options)
@@ -97,8 +99,8 @@ def check_axes(
     if not is_valid:
         raise InputError(
             f"{source} has shape {variable.shape}. Set {options.prefix}axes to say what each axis "
-            "is, as in axes=[trial,stimulus,channel], or with time as a fourth. It needs one "
-            "stimulus and one channel axis; a number, counted from 0, picks one place on any "
+            "is, as in axes=[trial,stimulus,channel]; time or spike may be a fourth. It needs "
+            "one stimulus and one channel axis; a number, counted from 0, picks one place on any "
             f"other axis. A continuous recording needs {options.prefix}onsets."
         )
 
@@ -212,6 +214,12 @@ def last_part(name: str) -> str:
     return re.split("[./]", name)[-1]
 
 
+def lists_animals(name: str) -> bool:
+    """Whether a list is called like one of animals or people, such as ``subjects``."""
+    singular = last_part(name).removesuffix("s")
+    return suggests(singular, "animal") or bool(_OF_PEOPLE & set(words(singular)))
+
+
 def axis_table(source: str, count: int, options: Options, columns: dict[str, Any]) -> Table:
     """A row for each place on an axis. The first column names or numbers the places."""
     columns = {name: values for name, values in columns.items() if values is not None}
@@ -250,14 +258,23 @@ def _apply_lists(layer: FileLayer, content: Content, options: Options) -> None:
     def table_of(axis: str, count: int, lists: Content) -> Table:
         return axis_table(source, count, options, axis_lists(lists, axis, count))
 
-    # A list that would fit the trials and another axis belongs to the other.
+    # A list that would fit the trials and another axis belongs to the other, unless it names the
+    # people whose matrices these are.
+    people = {name for name in content if layer.is_matrix and lists_animals(name)}
     trial_lists = {
         name: variable
         for name, variable in content.items()
-        if rsatoolbox.labelled_axis(name) or variable.size not in (n_stimuli, n_channels)
+        if name in people
+        or rsatoolbox.labelled_axis(name)
+        or variable.size not in (n_stimuli, n_channels)
+    }
+    stimulus_lists = {
+        name: variable
+        for name, variable in content.items()
+        if name not in people or variable.size != n_trials
     }
     trials = table_of("trial", n_trials, trial_lists)
-    stimuli = table_of("stimulus", n_stimuli, content)
+    stimuli = table_of("stimulus", n_stimuli, stimulus_lists)
     channels = stimuli if layer.is_matrix else table_of("channel", n_channels, content)
     select([stimuli, trials] if layer.is_matrix else [stimuli, channels, trials], options)
     layer.stimuli = _kept_names("stimulus", stimuli, layer, content)
@@ -265,6 +282,7 @@ def _apply_lists(layer: FileLayer, content: Content, options: Options) -> None:
         _check_repeats(layer, trials)
     else:
         layer.channels = _kept_names("channel", channels, layer, content)
+        _check_trials_alike(trials, np.zeros(trials.n_rows), [])
     if options.where or options.ignore:
         layer.values = layer.values[np.ix_(trials.rows, stimuli.rows, channels.rows)]
 
@@ -289,8 +307,12 @@ def _kept_names(role: str, table: Table, layer: FileLayer, content: Content) -> 
             return []
         check_count(layer.source, f"{role} names", all_names, table.n_rows_read, options)
         names = np.array(all_names, dtype=object)[table.rows]
-    layer.ignored |= set(names) & set(options.ignore)
-    kept = ~np.isin(names, options.ignore)
+    present, dropped = set(names), []
+    for entry in options.ignore:
+        if meant := [entry] if entry in present else meant_by(entry, present):
+            layer.ignored.add(entry)
+            dropped += meant
+    kept = ~is_among(names, dropped)
     table.keep(0, kept)
     return list(assembly.renamed(names[kept], options.aliases, layer.notes))
 
@@ -298,6 +320,10 @@ def _kept_names(role: str, table: Table, layer: FileLayer, content: Content) -> 
 def _sort_into_trials(layer: FileLayer, rows: Table, options: Options) -> None:
     """Rows that share a stimulus become its trials."""
     labels = assembly.Labels(stimulus=np.array(layer.stimuli, dtype=object)[:, None])
+    named_by = [rows.name(place) for place in rows.places("stimulus")]
+    if isinstance(options.stimulus_names, str) and rows.find(options.stimulus_names):
+        named_by = named_by or [options.stimulus_names]
+    _check_trials_alike(rows, labels.stimulus[:, 0], named_by)
     if options.trial:
         labels.trial = label(rows, "trial", layer.notes)[:, None]
     layer.notes.append(f"{layer.source}: took its {rows.n_rows} labelled rows for trials.")
@@ -305,20 +331,42 @@ def _sort_into_trials(layer: FileLayer, rows: Table, options: Options) -> None:
     layer.values, layer.stimuli = by_stimulus.values, by_stimulus.stimuli
 
 
+def _open_labels(table: Table) -> dict[str, Any]:
+    """The lists of an axis that no option has named, each once, by their short names."""
+    options = table.options
+    named = [*options.conditions(), *options.stimulus, *options.trial, *options.group]
+    spoken_for = {"position", "index", *(last_part(name).lower() for name in named)}
+    return {
+        name: table.texts(column)
+        for column, name in enumerate(table.header)
+        if name == last_part(name) and name.lower() not in spoken_for
+    }
+
+
+def _check_trials_alike(trials: Table, stimuli: Any, named_by: list[str]) -> None:
+    """Trials are averaged as repeats, which those of two concentrations are not."""
+    options, labels = trials.options, _open_labels(trials)
+    name = None if options.repeats else condition_among_trials([stimuli], labels)
+    if name:
+        raise question_of_conditions(
+            trials.source, name, labels[name], named_by, "repeats=true", options
+        )
+
+
 def _check_repeats(layer: FileLayer, repeats: Table) -> None:
-    """Matrices are averaged as repeats, which those of different brain areas are not."""
-    options = repeats.options
-    chosen_by = {last_part(name).lower() for name in options.conditions()}
-    for column, name in enumerate(repeats.header):
-        values = repeats.distinct(column)
-        is_of_repeats = _OF_REPEATS & set(words(name)) or suggests(name, "trial", "animal")
-        if len(values) < 2 or is_of_repeats or name.lower() in chosen_by or name != last_part(name):
-            continue
-        differ = f"The matrices of {layer.source} differ in {name} ({listed(values)})"
-        remedy = f"Choose among them, as in {options.prefix}where={name}={values[0]}"
-        if _OF_AREAS & set(words(name)):
-            raise InputError(f"{differ}, so they are no repeats. {remedy}, or join several with |.")
-        layer.warnings.append(f"{differ}, and were taken for repeats. {remedy}, if they are not.")
+    """Matrices are averaged as repeats, which those of two areas or two searchlights are not."""
+    options, prefix = repeats.options, repeats.options.prefix
+    for name, texts in _open_labels(repeats).items():
+        values = list(dict.fromkeys(texts))
+        is_of_repeats = (
+            lists_animals(name) or suggests(name.removesuffix("s"), "trial") or name == "sess"
+        )
+        if len(values) > 1 and not (is_of_repeats or options.repeats):
+            raise InputError(
+                f"The matrices of {layer.source} differ in {name} ({listed(values)}), so they may "
+                f"not be repeats. Choose among them, as in {prefix}where={name}={values[0]}, or "
+                f"join several with |. If all are repeats, set {prefix}repeats=true."
+            )
     if repeats.n_rows_read > 1:
         layer.notes.append(
             f"{layer.source}: took {repeats.n_rows} of {repeats.n_rows_read} matrices as repeats."

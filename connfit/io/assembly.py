@@ -10,7 +10,15 @@ import pandas as pd
 
 from connfit._arrays import Array, Index
 from connfit.data.layer import Layer
-from connfit.data.names import canonical, count_start, duplicates, listed, natural
+from connfit.data.names import (
+    by_value,
+    canonical,
+    count_start,
+    duplicates,
+    listed,
+    meant_by,
+    natural,
+)
 from connfit.errors import InputError
 from connfit.io.options import Options, check_size
 from connfit.io.windows import Clock, trial_responses
@@ -29,6 +37,7 @@ class FileLayer(Layer):
         stimulus_groups: the group of each named stimulus, if the file gives one.
         oriented: false if rows were taken for stimuli only because nothing said otherwise.
         numbered: true if the stimuli's names may be no more than the numbers of their rows.
+        has_unread_names: true if the file seems to name the stimuli, in a form that is not read.
         ignored: the entries of the ``ignore`` option that matched something.
         terms: what a message calls a stimulus and a channel, such as ``row`` and ``column``.
     """
@@ -36,6 +45,7 @@ class FileLayer(Layer):
     stimulus_groups: dict[str, str] | None = None
     oriented: bool = True
     numbered: bool = False
+    has_unread_names: bool = False
     ignored: set[str] = field(default_factory=set)
     terms: tuple[str, str] = ("stimulus", "channel")
 
@@ -79,7 +89,15 @@ def renamed(names: Any, aliases: Mapping[str, str] | None, notes: list[str]) -> 
     if not aliases:
         return names
     codes, old_names = _coded(np.asarray(names, dtype=object))
-    new_names = [aliases.get(canonical(name), name) for name in old_names]
+    new_name_of = {
+        name: aliases[canonical(name)] for name in old_names if canonical(name) in aliases
+    }
+    # An alias of 0.1 also renames 0.10, unless the names tell the two apart.
+    unrenamed = {by_value(name) for name in old_names if name not in new_name_of}
+    for alias, new_name in aliases.items():
+        if by_value(alias) in unrenamed:
+            new_name_of = dict.fromkeys(meant_by(alias, old_names), new_name) | new_name_of
+    new_names = [new_name_of.get(name, name) for name in old_names]
     changes = [
         f"{old} → {new}" for old, new in zip(old_names, new_names, strict=True) if old != new
     ]

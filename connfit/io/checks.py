@@ -1,4 +1,4 @@
-"""Signs that a stimulus or a channel holds something other than responses.
+"""Signs that a stimulus or a channel holds no responses, or that trials are no repeats.
 
 A *line* is one stimulus or one channel, and its values are its *entries*. Only firm evidence stops
 the reading: a name such as Total or depth, a counter, or the sum or mean of all the other lines. A
@@ -11,13 +11,14 @@ table's own values would produce it by chance, so that small and sparse tables a
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from connfit._arrays import Array
-from connfit.data.names import is_plain, is_summary, listed, suggests, words
+from connfit.data.names import DATE, NUMBER, is_plain, is_summary, listed, suggests, words
 from connfit.io.assembly import FileLayer
 from connfit.io.options import Doubt, Options
 
@@ -47,6 +48,64 @@ def is_counter(values: Array | None) -> bool:
     if values is None or len(values) < 2:
         return False
     return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def condition_among_trials(keys: Sequence[Any], labels: Mapping[str, Any]) -> str | None:
+    """The name of a label that divides the trials of a stimulus into conditions, if one does.
+
+    Args:
+        keys: labels, such as the stimulus and the channel, that all trials of a response share.
+        labels: the other labels of the same rows, by their names.
+    """
+    candidates = {name: texts for name, texts in labels.items() if not _is_of_repeats(name)}
+    if not candidates:
+        return None
+    rows = pd.DataFrame({i: pd.factorize(key)[0] for i, key in enumerate(keys)})
+    response_at = rows.groupby(list(rows.columns)).ngroup().to_numpy()
+    n_responses, most_trials = response_at.max() + 1, np.bincount(response_at).max()
+    for name, texts in candidates.items():
+        codes, values = pd.factorize(texts)
+        if len(pd.unique(response_at * len(values) + codes)) == n_responses:
+            continue
+        if suggests(name, "dose"):
+            return name
+        # A measurement, such as the running speed, has more values than a condition has.
+        most_values = most_trials / 2 if any(map(NUMBER.fullmatch, values)) else most_trials
+        if len(values) <= most_values and all(values) and not all(map(DATE.match, values)):
+            return name
+    return None
+
+
+def _is_of_repeats(name: str) -> bool:
+    """Whether a label is one in which repeats usually differ, such as their number or date."""
+    usual = ("trial", "occasion", "time", "animal", "remarks")
+    if suggests(name, "dose") or "type" in words(name):
+        return False
+    singular = name.removesuffix("s")
+    return suggests(singular, *usual) or bool({"block", "position", "index"} & set(words(singular)))
+
+
+def question_of_conditions(
+    source: str, name: str, texts: Any, stimulus: list[str], as_repeats: str, options: Options
+) -> Doubt:
+    """The error for trials that differ in a label, with the option for each reading.
+
+    Args:
+        stimulus: the labels that name the stimuli so far, if this one can be added to them.
+        as_repeats: the option which confirms that the trials are repeats.
+    """
+    prefix, values, both = options.prefix, list(pd.unique(texts)), [*stimulus, name]
+    advice = (
+        f"To take one, set {prefix}where={_as_typed([f'{name}={values[0]}'])}. If they are repeats "
+        f"all the same, set {prefix}{as_repeats}."
+    )
+    if stimulus:
+        advice = f"To keep them apart as stimuli, set {prefix}stimulus={_as_typed(both)}. {advice}"
+    return Doubt(
+        f"In {source}, trials of one stimulus differ in {name!r} ({listed(values, 4)}).",
+        remedy={"stimulus": both} if stimulus and suggests(name, "dose") else None,
+        advice=advice,
+    )
 
 
 def check_lines(layer: FileLayer, options: Options) -> None:
@@ -114,7 +173,7 @@ def _as_typed(names: Sequence[str]) -> str:
     if len(names) > 1 and any("," in name for name in names):
         return f'"[{listed(names[:40], 40)}]"'
     text = names[0] if len(names) == 1 else f"[{','.join(names[:40])}]"
-    return text if re.fullmatch(r"[\w#,.\[\]-]+", text) else f'"{text}"'
+    return text if re.fullmatch(r"[\w#,.=\[\]-]+", text) else f'"{text}"'
 
 
 def _by_name(names: Sequence[str], role: str) -> Iterator[_Sign]:

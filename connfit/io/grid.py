@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from connfit._arrays import Array, Index, Mask
-from connfit.data.names import NUMBER, clean
+from connfit.data.names import NUMBER, clean, listed
 from connfit.errors import InputError
 from connfit.io.matrices import n_from_pairs
 from connfit.io.options import Options, check_size
@@ -40,6 +40,7 @@ _GROUPED = {
 }
 _TOP_ROWS = 200  # titles, the header and the table's width are judged by so many rows
 _TITLE_ROWS = 40
+_FEW_CELLS = 30  # Python converts a column of so few cells sooner than Arrow does
 _BLOCK_CELLS = 200_000  # about so many cells are held as Python strings at a time
 
 Column = Any  # an Arrow array of strings
@@ -113,6 +114,8 @@ class TextGrid:
 
     def number(self, text: str) -> float | None:
         """A cell's value: NaN if it is missing, and None if it is text."""
+        if self.decimal == "." and NUMBER.fullmatch(text):
+            return float(text)
         if text.strip().lower() in MISSING:
             return np.nan
         other_mark = "." if self.decimal == "," else ","
@@ -132,7 +135,9 @@ class TextGrid:
 
     def column_numbers(self, column: Column) -> Array | None:
         """The values of a whole column, or None if any of its cells is text."""
-        if self.numbers(column[:2].to_pylist()) is None:
+        if len(column) <= _FEW_CELLS:
+            return self.numbers(column.to_pylist())
+        if self.number(column[0].as_py()) is None:
             return None
         values = self._plain_numbers(column)
         if values is not None:
@@ -204,6 +209,7 @@ def grid_of(sheet: Sheet, options: Options, names_first: bool = True) -> TextGri
     top = _first_rows(rows, sheet)
     n_titles = _count_titles(top[:_TITLE_ROWS], options)
     if n_titles:
+        _check_no_upper_header(source, top[n_titles - 1], options)
         notes.append(f"{source}: skipped the title above line {top[n_titles].line}.")
         top = top[n_titles:]
     one_column = all(len(row.cells) == 1 for row in top)
@@ -277,8 +283,27 @@ def _count_titles(rows: Sequence[Row], options: Options) -> int:
         may_be_header = most <= 3 and not row.cells[0].strip()
         is_title = row.cells[0].startswith("# ") or (is_sparse and not may_be_header)
         if not is_title:
-            return position
+            # A sparse row of numbers above more numbers has missing values, and is no title.
+            is_data = position > 0 and all(map(_holds_only_numbers, rows[: position + 1]))
+            return 0 if is_data and options.header is None else position
     return 0
+
+
+def _holds_only_numbers(row: Row) -> bool:
+    filled = (cell.strip() for cell in row.cells if cell.strip().lower() not in MISSING)
+    return all(NUMBER.fullmatch(cell.replace(",", ".")) for cell in filled)
+
+
+def _check_no_upper_header(source: str, title: Row, options: Options) -> None:
+    """A few names that are spread over the columns may be merged cells, such as the animals."""
+    filled = [i for i, cell in enumerate(title.cells) if i > 0 and cell.strip()]
+    is_spread = len(filled) > 1 and filled[-1] - filled[0] >= len(filled)
+    if is_spread and options.header is None and not title.cells[0].startswith("# "):
+        raise InputError(
+            f"{source}, line {title.line} has {listed(title.cells[i] for i in filled)} above the "
+            f"header. If they name groups of columns, set {options.prefix}header=2; if the line is "
+            f"a title, set {options.prefix}skip_rows={title.line}."
+        )
 
 
 def _check_not_condensed(source: str, rows: Iterable[Row]) -> None:

@@ -7,6 +7,7 @@ which shows the user each guess.
 
 import fnmatch
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from connfit.data.names import duplicates, listed, natural, suggests, words
 from connfit.errors import InputError
 from connfit.io import arrays, matrices, rsatoolbox
 from connfit.io.options import ROWS_AS_STIMULI, Options, Proposal
-from connfit.io.variable import Content
+from connfit.io.variable import Content, Variable
 
 _MOST_PROPOSALS = 6
 _LONG_AXIS = 1000  # an axis longer than this, and far longer than the other, may be time
@@ -50,7 +51,11 @@ def evident_options(
             options = replace(options, stimulus_names=names)
             notes.append(f"{source}: took the stimulus names from {names!r}.")
         else:
-            notes += _unreadable_names(source, content)
+            notes += [
+                f"{source}: {name!r} may name the stimuli, but is {content[name].kind}, which "
+                "connfit cannot read. Save it with cellstr to match the stimuli by name."
+                for name in unread_names(content)
+            ]
     if kind == "responses" and not options.channel and options.channel_names is None:
         names = _evident_list("channel", content, n_channels, one_axis)
         if names and (options.channel_group or not _has_repeats(content, names, "channel")):
@@ -203,7 +208,7 @@ def _fitting_lists(role: str, content: Content, count: int) -> list[str]:
         for name, variable in _name_lists(content).items()
         if variable.size == count
         and rsatoolbox.labelled_axis(name) in (None, role)
-        and (suggests(name, role) or not suggests(name, other_role))
+        and (suggests(name, role) or not (suggests(name, other_role) or arrays.lists_animals(name)))
     ]
     called_so = [
         name for name in fitting if suggests(name, role) or name.endswith("descriptors/conds")
@@ -242,10 +247,10 @@ def _stimulus_list(
     return None
 
 
-def _unreadable_names(source: str, content: Content) -> list[str]:
+def unread_names(content: Content) -> list[str]:
+    """The MATLAB objects that are called like lists of stimuli."""
     return [
-        f"{source}: {name!r} may name the stimuli, but is {variable.kind}, which connfit cannot "
-        "read. Save it with cellstr to match the stimuli by name."
+        name
         for name, variable in content.items()
         if "MATLAB" in variable.kind and suggests(name, "stimulus")
     ]
@@ -265,7 +270,16 @@ def proposals(content: Content, options: Options) -> list[Proposal]:
             and "descriptors/" not in name
         ]
         names = sorted(_without_elements(names), key=lambda name: -content[name].size)
-    return [_proposal(name, content, options) for name in names[:_MOST_PROPOSALS]]
+    proposed = {name: _proposal(name, content, options) for name in names[:_MOST_PROPOSALS]}
+    # The other fields of a struct of matrices, such as their colours, describe the matrices.
+    of_matrices = {
+        name.rpartition(".")[0] for name in proposed if proposed[name].kind != "responses"
+    }
+    return [
+        proposal
+        for name, proposal in proposed.items()
+        if proposal.kind != "responses" or name.rpartition(".")[0] not in of_matrices - {""}
+    ]
 
 
 def _seems_pairs(name: str, content: Content) -> bool:
@@ -281,76 +295,87 @@ def _seems_pairs(name: str, content: Content) -> bool:
     called_so = any(word.startswith(("rdm", "dist", "pdist", "dissim")) for word in own_words)
     list_lengths = {other.size for other in _name_lists(content).values()}
     names_fit = n_stimuli in list_lengths and variable.shape[-1] not in list_lengths
-    return called_so or names_fit or (variable.is_vector and len(content) == 1)
+    # Three columns are more likely a colour than the pairs of three stimuli.
+    row_for_each_person = n_stimuli > 3 and any(
+        arrays.lists_animals(other) and content[other].is_list_of(variable.shape[0])
+        for other in content
+    )
+    is_alone = variable.is_vector and len(content) == 1
+    return called_so or names_fit or row_for_each_person or is_alone
 
 
 def _proposal(name: str, content: Content, options: Options) -> Proposal:
     shape = content[name].shape
     proposal = Proposal({"variable": name} if len(content) > 1 else {})
-    if _seems_pairs(name, content):
+    is_over_time = bool(options.onsets or {"time", "spike"} & set(options.axes))
+    if "pair" in options.axes or (not options.axes and _seems_pairs(name, content)):
         proposal.kind = "dissimilarity"
-        if not (options.measure or rsatoolbox.stated_measure(content)):
-            proposal.caveats.append(
-                "Check this guess: the distances are squared. If they are plain, add "
-                "measure=euclidean."
-            )
-    elif options.onsets or "time" in options.axes:
-        if len(shape) == 2 and not options.axes:
-            time_first = shape[0] > shape[1]
-            proposal.options["axes"] = ["time", "channel"] if time_first else ["channel", "time"]
-            proposal.caveats.append("Check this guess: the longer axis is time.")
+    elif is_over_time:
         proposal.add_window(options)
-    elif kind := _kind_if_symmetric(name, content):
-        proposal.kind = kind
-        proposal.options["axes"] = list(_square_axes(shape))
+        if not options.axes:
+            _propose_axes(proposal, name, content, ["channel", "time"], options)
+    elif symmetric := _symmetric_axes(content[name]):
+        proposal.options["axes"], proposal.kind = symmetric
     elif name == rsatoolbox.MEASUREMENTS and not options.axes:
         if len(shape) == 3:
             proposal.add_window(options)
     elif not options.axes and len(shape) in (2, 3):
-        _propose_axes(proposal, name, content)
+        roles = ["stimulus", "channel"] if len(shape) == 2 else ["trial", "stimulus", "channel"]
+        _propose_axes(proposal, name, content, roles, options)
     return proposal
 
 
-def _kind_if_symmetric(name: str, content: Content) -> str | None:
-    """Whether a variable seems to hold similarities or dissimilarities; None if neither."""
-    variable = content[name]
-    axes = _square_axes(variable.shape)
-    if not axes or variable.size >= _MOST_COMPARED:
+def _symmetric_axes(variable: Variable) -> tuple[list[str], str] | None:
+    """The axes and the kind of a matrix or a stack of them, if the values are symmetric."""
+    shape = variable.shape
+    if len(shape) not in (2, 3) or variable.size >= _MOST_COMPARED:
         return None
-    stimulus_axes = [i for i, axis in enumerate(axes) if axis == "stimulus"]
-    values = np.moveaxis(variable.load(), stimulus_axes, [-2, -1])
-    if not np.allclose(values, values.swapaxes(-1, -2), equal_nan=True):
-        return None
-    return matrices.likely_kind(values)
+    for pair in combinations(range(len(shape)), 2):
+        if shape[pair[0]] != shape[pair[1]]:
+            continue
+        values = np.moveaxis(variable.load(), pair, (-2, -1))
+        if np.allclose(values, values.swapaxes(-1, -2), equal_nan=True):
+            axes = ["stimulus" if i in pair else "trial" for i in range(len(shape))]
+            return axes, matrices.likely_kind(values)
+    return None
 
 
-def _propose_axes(proposal: Proposal, name: str, content: Content) -> None:
-    """An axis takes the role of a list of names that fits it alone. Trials are the shortest."""
+def _propose_axes(
+    proposal: Proposal, name: str, content: Content, roles: list[str], options: Options
+) -> None:
+    """An axis takes the role of a list that fits it alone. Its length alone says nothing."""
     shape, uneven = content[name].shape, content[name].uneven
+    if len(shape) != len(roles):
+        return
     axes = [""] * len(shape)
-    if uneven and len(shape) == 3:
+    if uneven and "trial" in roles:
         axes[uneven] = "trial"
-    for role in ("stimulus", "channel"):
-        for list_name, names in _name_lists(content).items():
-            fits = [i for i, length in enumerate(shape) if length == names.size and not axes[i]]
-            if suggests(list_name, role) and len(fits) == 1 and role not in axes:
+    for role in roles:
+        for list_name, variable in content.items():
+            fits = [i for i, n in enumerate(shape) if variable.is_list_of(n) and not axes[i]]
+            if role in axes or len(fits) != 1 or not suggests(arrays.last_part(list_name), role):
+                continue
+            if role == "time":
+                axes[fits[0]] = role
+                proposal.options["time"] = None if options.rate else list_name
+            elif list_name in _name_lists(content) and role != "trial":
                 axes[fits[0]] = role
                 proposal.options[f"{role}_names"] = list_name
-    if len(shape) == 2 and "stimulus" not in axes and max(shape) > max(_LONG_AXIS, 5 * min(shape)):
+    open_roles = [role for role in roles if role not in axes]
+    if len(open_roles) < 2:
+        proposal.options["axes"] = [axis or open_roles[0] for axis in axes]
+    elif roles != ["stimulus", "channel"]:
+        spare = iter(open_roles)
+        example = ",".join(axis or next(spare) for axis in axes)
+        proposal.doubt = (
+            f"{name} is {' × '.join(map(str, shape))}, and the file does not say what all its axes "
+            f"are. Add their roles in order, as in axes=[{example}]. A number in place of a role "
+            "picks one place on that axis."
+        )
+    elif max(shape) > max(_LONG_AXIS, 5 * min(shape)):
         proposal.doubt = (
             f"If the long axis of {name} is time, add onsets=FILE and rate=SAMPLES_PER_SECOND. If "
             "it is channels, add axes=[stimulus,channel] or axes=[channel,stimulus]."
         )
-    if len(shape) == 3 and not {"trial", "stimulus"} <= set(axes):
-        if "trial" not in axes:
-            unknown = [i for i, axis in enumerate(axes) if not axis]
-            axes[min(unknown, key=lambda i: shape[i])] = "trial"
-        proposal.caveats.append(
-            "Check the axes: the file does not say what they all are. If the one called trial is "
-            "not, write time there, or a number to pick one place on it."
-        )
-    if any(axes):
-        spare = (role for role in ("stimulus", "channel") if role not in axes)
-        proposal.options["axes"] = [axis or next(spare) for axis in axes]
     else:
         proposal.caveats.append(ROWS_AS_STIMULI)

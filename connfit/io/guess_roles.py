@@ -4,7 +4,6 @@ A label is judged by its heading and by how its values repeat. Only ``connfit in
 this, and it shows the result as options, with a caveat for each guess.
 """
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,17 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from connfit.data.names import are_serial, is_plain, listed, suggests, words
+from connfit.data.names import DATE, are_serial, is_plain, listed, suggests, words
 from connfit.io.guess_tables import LABEL_WORDS
 from connfit.io.options import NEEDS_ONSETS, ROWS_AS_STIMULI, Proposal
 from connfit.io.table import Table
 
 _ROLES = ("stimulus", "channel", "trial", "channel_group", "time")
 # Words in a heading that say what the label or the column is about.
-_OF_STIMULI = {"conc", "concentration", "dose", "dilution", "intensity", "contrast", "panel"}
 _OF_TRIALS = {"date", "day", "block"}
 _OF_VALUES = {"value", "response", "resp", "dff", "df", "rate", "count", "amplitude", "activity"}
-_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}")
 _SAMPLE = 2000  # so many cells decide whether a label holds text or numbers
 
 
@@ -64,7 +61,7 @@ class _Label:
 
     @property
     def is_occasion(self) -> bool:
-        return self.is_headed("occasion") or all(map(_DATE.match, self.distinct))
+        return self.is_headed("occasion") or all(map(DATE.match, self.distinct))
 
     @property
     def is_row_number(self) -> bool:
@@ -294,6 +291,13 @@ class _RoleGuess:
         labels = [*self._assigned(across), *more]
         return len(labels[0].texts) - _count_combinations(labels) if labels else 0
 
+    def _splits_stimuli(self, label: _Label) -> bool:
+        """Whether a label has several values for one stimulus."""
+        stimulus = [x for x in self.roles["stimulus"] if x.across == label.across]
+        return bool(stimulus) and _count_combinations([*stimulus, label]) > _count_combinations(
+            stimulus
+        )
+
     def _settle_repeats(self, across: bool, of_stimuli: bool) -> None:
         """Give a role to each further label that tells columns, or rows, apart.
 
@@ -305,11 +309,12 @@ class _RoleGuess:
         candidates = [x for x in self.free if x.across == across and not x.is_row_number]
         for label in sorted(candidates, key=lambda label: len(label.distinct)):
             n_repeats = self._count_repeats(across, *of_layers)
-            if self._count_repeats(across, *of_layers, label) == n_repeats:
+            is_dose = of_stimuli and label.is_headed("dose") and self._splits_stimuli(label)
+            if not is_dose and self._count_repeats(across, *of_layers, label) == n_repeats:
                 continue
             self.free.remove(label)
             name, first, heading = label.name, label.distinct[0], set(words(label.name))
-            if of_stimuli and heading & _OF_STIMULI:
+            if is_dose or (of_stimuli and "panel" in heading):
                 roles["stimulus"].append(label)
                 result.caveats.append(
                     f"Each {name} is a stimulus of its own. To take one, add where={name}={first}."

@@ -36,7 +36,17 @@ from connfit.io.tables import (
 )
 
 # The kinds of words, in ``names.suggests``, that head a label and not a response.
-LABEL_WORDS = ("stimulus", "channel", "trial", "animal", "metadata", "label", "time", "occasion")
+LABEL_WORDS = (
+    "stimulus",
+    "channel",
+    "trial",
+    "animal",
+    "metadata",
+    "label",
+    "time",
+    "occasion",
+    "dose",
+)
 # What pandas, R and spreadsheets put above row numbers.
 _NO_HEADING = ("", "index", "unnamed: 0", "#", "row", "...1")
 _MOST_HEADER_ROWS = 8
@@ -53,8 +63,17 @@ def evident_header(grid: TextGrid) -> int:
     corner, others = grid.top[0, 0], grid.numbers(grid.top[0, 1:])
     # With onsets, the option stimulus names a column of that other table.
     names_a_column = _names_a_heading(options) and not options.onsets
-    if others is None or not corner or names_a_column:
+    if others is None or names_a_column:
         return 1
+    below = np.array([[grid.number(cell) for cell in cells] for cells in grid.top[1:50]], float)
+    if not corner:
+        # pandas leaves the corner above the names empty, but so does a missing first value.
+        first_column = grid.column_numbers(grid.columns[0][1:])
+        if first_column is None or is_counter(others) or _like_ids(others, below[:, 1:]):
+            return 1
+        if is_counter(np.sort(first_column)) or _names_a_matrix(others, first_column, below):
+            return 1
+        raise _header_doubt(grid, "begins with an empty cell and then numbers", likely=False)
     first = grid.number(corner)
     if first is None:
         is_heading = is_plain(corner) and suggests(corner, "stimulus", "channel", "label")
@@ -62,7 +81,6 @@ def evident_header(grid: TextGrid) -> int:
             return 1
         raise _header_doubt(grid, f"begins with {corner!r} and then numbers", likely=False)
     row = np.r_[first, others]
-    below = np.array([[grid.number(cell) for cell in cells] for cells in grid.top[1:50]], float)
     # pandas numbers unnamed columns from 0.
     if first == 0 and is_counter(row) and (len(row) > 3 or _like_ids(row, below)):
         return 1
@@ -70,6 +88,12 @@ def evident_header(grid: TextGrid) -> int:
         finding = f"begins with the numbers {', '.join(grid.top[0, :4])}, unlike the rows below"
         raise _header_doubt(grid, finding, likely=True)
     return 0
+
+
+def _names_a_matrix(row: Array, column: Array, below: Array) -> bool:
+    """Whether the first row and column are the same names, and no part of a symmetric matrix."""
+    has_diagonal = not np.isnan(np.diagonal(below[:, 1:])).all()
+    return np.array_equal(row, column) and has_diagonal
 
 
 def _names_a_heading(options: Options) -> bool:
@@ -123,11 +147,13 @@ def likely_header_rows(grid: TextGrid) -> int | None:
 
 
 def _continues_header(grid: TextGrid, row: int, columns: list[int]) -> bool:
-    """Whether a row holds text over the responses, or whole numbers that seem to be their ids."""
+    """Whether a row holds text over the responses, their doses, or what seem to be their ids."""
     cells, name = grid.top[row, columns], grid.top[row, 0]
     numbers = grid.numbers(cells)
     if numbers is None:
         return grid.is_mostly_text(cells)
+    if is_plain(name) and suggests(name, "dose"):
+        return True
     numbers = numbers[~np.isnan(numbers)]
     if len(numbers) < 2 or not (numbers == np.round(numbers)).all():
         return False
@@ -227,6 +253,14 @@ def _name_column(table: Table, role: str, used: set[int]) -> int | None:
                 remedy={"axes": ["channel", "stimulus"]},
                 advice=f"If so, set {prefix}axes=[channel,stimulus]; if not, "
                 f"{prefix}axes=[stimulus,channel].",
+            )
+        like_animals = suggests(heading, "animal") and not suggests(heading, "stimulus")
+        if like_animals and role == "stimulus" and not options.axes:
+            raise Doubt(
+                f"The first column of {table.source} is headed {heading!r}, so its rows seem to be "
+                "animals or people.",
+                advice=f"If so, set {prefix}channel_group={heading}, and {prefix}stimulus to the "
+                f"label of the stimuli. If the rows are stimuli, set {prefix}stimulus={heading}.",
             )
         return first
 

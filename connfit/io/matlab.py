@@ -6,6 +6,7 @@ vector two axes. SciPy reads versions up to 7, and version 7.3 is HDF5.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -139,7 +140,7 @@ def _elements(name: str, cells: Any, unpack: Callable[[str, Any], Named]) -> Nam
 
     Elements that are alike become a new first axis, in MATLAB's order. Others are ``name.1``,
     ``name.2`` and so on. If they differ along one axis only, ``name`` is all of them, padded with
-    NaN.
+    NaN. Vectors of unequal length, such as spike times, keep the axes of their cell array too.
     """
     items = cells.ravel(order="F")
     if len(items) == 1:
@@ -156,7 +157,7 @@ def _elements(name: str, cells: Any, unpack: Callable[[str, Any], Named]) -> Nam
             yield name, whole
             return
         if whole := _padded(members):
-            yield name, whole
+            yield name, _in_shape_of(cells, whole) if len(whole.shape) == 2 else whole
     yield from elements.items()
 
 
@@ -178,6 +179,17 @@ def _padded(members: Sequence[Variable]) -> Variable | None:
             load = partial(_load_padded, members, shape, axis)
             return Variable(shape, "numbers", load, derived=True, uneven=axis + 1)
     return None
+
+
+def _in_shape_of(cells: Any, vectors: Variable) -> Variable:
+    """Padded vectors, one for each element in MATLAB's order, with the axes of their cell array."""
+    shape = (*cells.squeeze().shape, vectors.shape[1])
+    return replace(
+        vectors,
+        shape=shape,
+        load=lambda: vectors.load().reshape(shape, order="F"),
+        uneven=len(shape) - 1,
+    )
 
 
 def _load_padded(members: Sequence[Variable], shape: tuple[int, ...], axis: int) -> Array:

@@ -1,6 +1,7 @@
 """A layer given as a matrix of similarities or dissimilarities, from a file of any format."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,9 @@ from connfit.io.assembly import FileLayer
 from connfit.io.options import Doubt, Options, check_size
 from connfit.io.variable import Variable
 
-_PLAIN_DISTANCES = ("euclidean", "seuclidean", "mahalanobis")
+_PLAIN_DISTANCES = ("euclid", "mahalanobis")
+# Words that say that such a distance is squared, as a cross-validated one always is.
+_SQUARED = re.compile(r"sq|cross|\bcv|²|\^2")
 # Each of these is a squared Euclidean distance, between patterns that may have been normalised.
 _KNOWN_MEASURES = ("euclid", "mahalanobis", "crossnobis", "correlation", "cosine")
 
@@ -60,44 +63,58 @@ def as_matrix(layer: FileLayer, options: Options) -> FileLayer:
             f"{source} is {n_rows} × {n_columns}, and a {kind} matrix is square. Give a row "
             f"and a column for each stimulus, or set {options.kind_setting}=responses."
         )
-    if options.measure:
-        _square_distances(layer, options.measure, options.prefix)
     values = _in_row_order(layer)
     values = np.where(np.isnan(values), values.swapaxes(1, 2), values)
-    if kind == "dissimilarity" and options.diagonal == "zero":
-        values = (values + values.swapaxes(1, 2)) / 2
-        layer.notes.append(f"{source}: set the diagonal to zero and averaged the triangles.")
-    elif kind == "dissimilarity" or options.diagonal != "keep":
+    if options.diagonal != ("zero" if kind == "dissimilarity" else "keep"):
         _check_diagonal(source, values, kind, options)
     if kind == "dissimilarity":
         values[:, range(n_rows), range(n_rows)] = 0
+        values = _squared_distances(layer, values, options)
+        if options.diagonal == "zero":
+            values = (values + values.swapaxes(1, 2)) / 2
+            layer.notes.append(f"{source}: set the diagonal to zero and averaged the triangles.")
     if not layer.stimuli:
         layer.stimuli, layer.numbered = layer.channels, names.are_row_numbers(layer.channels)
     return replace(layer, values=values, channels=(), identities=None, oriented=True)
 
 
-def _square_distances(layer: FileLayer, measure: str, prefix: str) -> None:
-    """Bring distances of a named measure to the scale of squared Euclidean ones."""
+def _squared_distances(layer: FileLayer, values: Array, options: Options) -> Array:
+    """The distances on the scale of squared Euclidean ones. The layer is given their measure."""
+    source, measure = layer.source, options.measure
+    choices = (
+        f"Set {options.prefix}measure=euclidean for plain distances, as pdist gives by default, "
+        "or measure=sqeuclidean for squared ones. The others are crossnobis, correlation (1 − r) "
+        "and cosine."
+    )
+    if not measure:
+        raise Doubt(f"{source} does not say whether its distances are squared.", advice=choices)
     name = " ".join(measure.lower().split())
     if "rank" in name or "transformed" in name:
         raise InputError(
-            f"{layer.source} holds {measure!r}. Ranks and other transforms do not keep the sizes "
+            f"{source} holds {measure!r}. Ranks and other transforms do not keep the sizes "
             "of distances, which the fit needs. Save the matrices from before that step."
         )
     # rsatoolbox puts "sqrt of" before the name each time that it takes a root.
     n_roots = name.count("sqrt of")
     base = name.rpartition("sqrt of")[2].strip()
-    if base.removesuffix(" distance") in _PLAIN_DISTANCES:
-        n_roots += 1
-    if n_roots:
-        layer.values = np.copysign(layer.values ** (2**n_roots), layer.values)
-    treatment = "were squared" if n_roots else "were used as squared distances"
-    layer.notes.append(f"{layer.source}: its distances are {measure!r}, and {treatment}.")
     if not any(known in base for known in _KNOWN_MEASURES):
-        layer.warnings.append(
-            f"{layer.source} holds {measure!r}, which is not known to be a squared Euclidean "
-            f"distance, and was used as one. If it is a plain one, set {prefix}measure=euclidean."
+        raise Doubt(
+            f"{source} holds {measure!r}, which is not known to be a Euclidean distance or its "
+            "square. To use it all the same, say which it is more like.",
+            advice=choices,
         )
+    is_plain = any(plain in base for plain in _PLAIN_DISTANCES) and not _SQUARED.search(base)
+    if is_plain:
+        n_roots += 1
+    if is_plain and (values < 0).any():
+        raise InputError(
+            f"{source} has negative distances, so they are not plain {measure!r} ones. If they are "
+            f"cross-validated, set {options.prefix}measure=crossnobis."
+        )
+    layer.measure = next((x for x in ("correlation", "cosine") if x in base), "sqeuclidean")
+    treatment = "were squared" if n_roots else "were used as squared distances"
+    layer.notes.append(f"{source}: its distances are {measure!r}, and {treatment}.")
+    return np.copysign(values ** (2**n_roots), values) if n_roots else values
 
 
 def _in_row_order(layer: FileLayer) -> Array:

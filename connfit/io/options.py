@@ -175,6 +175,8 @@ class Options:
     ignore: tuple[str, ...] = _option(_texts, (), adds=True)
     keep: tuple[str, ...] = _option(_texts, (), adds=True)
     repeats: bool = _option(_checked(check_flag), False)
+    combine: str | None = _option(_checked(check_choice, ("animals", "trials", "channels")))
+    same_animals: bool | None = _option(_checked(check_flag))
     stimulus_names: Any = _option(_as_given)  # noqa: RUF009
     channel_names: Any = _option(_as_given)  # noqa: RUF009
     header: int | None = _option(_checked(_check_header))
@@ -228,7 +230,7 @@ class Options:
         return dict(self.where or {})
 
     def keeps(self, name: str | None) -> bool:
-        """Whether the user has confirmed that a row or column holds responses."""
+        """Whether the user has confirmed that a doubted name or line is meant as it stands."""
         return "all" in self.keep or name in self.keep
 
     def refuse(self, names: tuple[str, ...], kind: str) -> None:

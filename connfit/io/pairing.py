@@ -18,16 +18,15 @@ from connfit.errors import InputError
 from connfit.io.assembly import RENAMED, FileLayer, one_group_each, renamed
 from connfit.io.matrices import check_not_matrix
 from connfit.io.options import Doubt, Options, check_size
+from connfit.io.population import combined, without_row_numbers
 from connfit.io.reading import (
     Paths,
     check_ignored,
-    combined,
     expanded,
     issue_warnings,
     read_parts,
     two_columns,
     with_aliases,
-    without_row_numbers,
 )
 
 _MISSING_POLICIES = ("error", "drop_channels", "drop_stimuli", "zero")
@@ -78,7 +77,7 @@ def load_files(
     Returns:
         The data set, with the stimuli that both layers have. Named stimuli are sorted by name, so
         that no result depends on the order of the rows. Its ``notes`` say what reading did, and
-        its ``warnings`` what to check.
+        its ``warnings`` which stimuli were dropped and what to check.
 
     Raises:
         InputError: If a file cannot be read, or can be read in more than one way. The message
@@ -112,21 +111,24 @@ def load_files(
     ignored = {entry for part in all_parts for entry in part.ignored}
     check_ignored(for_input, list(input_parts.values()), ignored)
     check_ignored(for_output, list(output_parts.values()), ignored)
-    first, second = combined(input_parts, match), combined(output_parts, match)
+    first = combined(input_parts, for_input, match)
+    second = combined(output_parts, for_output, match)
     for layer, reading in ((first, for_input), (second, for_output)):
         if not layer.is_matrix:
             check_not_matrix(layer, reading.kind_setting)
 
     notes: list[str] = []
-    first, second = _matched(first, second, match, notes)
+    losses: list[str] = []
+    first, second = _matched(first, second, match, notes, losses)
     check_size(first.source, len(first.stimuli), MAX_STIMULI, "stimuli")
-    first, second = _without_gaps([first, second], missing, notes)
+    first, second = _without_gaps([first, second], missing, losses)
+    first, second = _paired_animals(first, second, for_input, for_output)
     notes = list(dict.fromkeys([*first.notes, *second.notes, *notes]))
     if (for_input.aliases or for_output.aliases) and RENAMED not in " ".join(notes):
         notes.append(
             "The aliases renamed nothing. Their first column holds the names in the files."
         )
-    warnings = [*first.warnings, *second.warnings, *_paired_by_number(first, second)]
+    warnings = [*losses, *first.warnings, *second.warnings]
     issue_warnings(warnings)
 
     input_files, output_files = expanded(input), expanded(output)
@@ -137,6 +139,8 @@ def load_files(
         description=f"{_named(input_files)} (the input) and {_named(output_files)} (the output)",
         input_kind=input_kind,
         output_kind=output_kind,
+        input_measure=first.measure,
+        output_measure=second.measure,
         stimuli=first.stimuli,
         stimulus_groups=_stimulus_groups(first, second, stimulus_groups, for_input),
         input_channels=first.channels,
@@ -155,18 +159,32 @@ def _named(files: Sequence[Path]) -> str:
     return files[0].name if len(files) == 1 else f"{len(files)} files such as {files[0].name}"
 
 
-def _paired_by_number(first: FileLayer, second: FileLayer) -> list[str]:
-    """A warning if animals count as the same in both layers on no more than a serial number."""
+def _paired_animals(
+    first: FileLayer, second: FileLayer, for_input: Options, for_output: Options
+) -> tuple[FileLayer, FileLayer]:
+    """Animals with one name in both layers are the same, unless each layer numbers its own."""
     in_input, in_output = set(first.group_names), set(second.group_names)
     in_both = sorted(in_input & in_output, key=names.natural)
-    are_serial = in_input != in_output and names.are_serial(in_input | in_output)
-    if not in_both or not (are_serial or all(map(names.NUMBER.fullmatch, in_both))):
-        return []
-    return [
-        f"The animals {names.listed(in_both)} are taken to be the same in the input and the "
-        "output, on their numbers alone. If each layer numbers its own animals, give them "
-        "different names, as with data.options.channel_group=[date,fly]."
-    ]
+    are_bare_numbers = all(map(names.NUMBER.fullmatch, in_both))
+    are_serial = names.are_serial(in_input | in_output)
+    if not in_both or not (are_bare_numbers or are_serial):
+        return first, second
+    answers = {for_input.same_animals, for_output.same_animals} - {None}
+    if False in answers:
+        return _with_own_animals(first, "input"), _with_own_animals(second, "output")
+    # The same list of names such as fly1 and fly2 in both layers is evidence enough.
+    if not answers and (are_bare_numbers or in_input != in_output):
+        raise Doubt(
+            f"The animals {names.listed(in_both)} have the same numbers in the input and the "
+            "output.",
+            advice="If they are the same animals, set data.options.same_animals=true. If each "
+            "layer numbers its own, set data.options.same_animals=false.",
+        )
+    return first, second
+
+
+def _with_own_animals(layer: FileLayer, role: str) -> FileLayer:
+    return replace(layer, groups=[f"{group} ({role})" for group in layer.groups or ()])
 
 
 def _stimulus_groups(
@@ -193,30 +211,59 @@ def _stimulus_groups(
 
 
 def _matched(
-    first: FileLayer, second: FileLayer, match: str, notes: list[str]
+    first: FileLayer, second: FileLayer, match: str, notes: list[str], losses: list[str]
 ) -> tuple[FileLayer, FileLayer]:
-    """Both layers with the stimuli that they share, in one order and under one name."""
+    """Both layers with the stimuli that they share, in one order and under one name.
+
+    What was done is added to ``notes``, and the stimuli that were dropped to ``losses``.
+    """
     if match == "auto":
         first, second = without_row_numbers([first, second])
     if match == "position" or not (first.stimuli and second.stimuli):
         _check_shapes(first, second)
+        if match != "position":
+            _check_both_unnamed(first, second)
         count = first.values.shape[1]
         stimuli = first.stimuli or second.stimuli or [str(i + 1) for i in range(count)]
+        if first.numbered and second.stimuli and not second.numbered:
+            stimuli = second.stimuli
         notes.append(f"The {count} stimuli were matched by position, not by name.")
         return first.with_names(stimuli), second.with_names(stimuli)
 
-    notes += _check_orientation(first, second)
+    _check_orientation(first, second)
     by_name = sorted(enumerate(first.stimuli), key=lambda entry: names.natural(entry[1]))
     first = first.with_stimuli([row for row, _ in by_name])
     remedy = "Name them alike, list other names in data.aliases, or set data.match=position."
-    first_rows, second_rows, losses = align(first, second, remedy, exact=match == "exact")
+    first_rows, second_rows, dropped, respelt = align(first, second, remedy, match == "exact")
     if first.numbered and second.numbered:
         notes.append(
             f"The {len(first_rows)} stimuli have only row numbers, and were matched by position."
         )
-    notes += losses
+    notes += respelt
+    losses += dropped
     first, second = first.with_stimuli(first_rows), second.with_stimuli(second_rows)
     return first.with_names(first.stimuli), second.with_names(first.stimuli)
+
+
+def _check_both_unnamed(first: FileLayer, second: FileLayer) -> None:
+    """Nothing says that a file without names lists the stimuli in the order of one with names."""
+    for layer, other in ((first, second), (second, first)):
+        role = "output" if layer is first else "input"
+        if layer.stimuli and not names.are_row_numbers(layer.stimuli):
+            finding = f"{layer.source} names its stimuli, and {other.source} does not."
+        elif other.has_unread_names:
+            finding = (
+                f"{other.source} seems to name its stimuli in a MATLAB object, which connfit "
+                "cannot read. Save the names with cellstr."
+            )
+        else:
+            continue
+        raise Doubt(
+            finding,
+            advice="If both list the same stimuli in the same order, set data.match=position. If "
+            f"not, give the names in order as data.{role}_options.stimulus_names, which may be a "
+            "list or a text file.",
+        )
 
 
 class _Turn(NamedTuple):
@@ -250,8 +297,8 @@ def _count_shared(first_names: Sequence[str], second_names: Sequence[str]) -> in
     return len(folded(first_names) & folded(second_names))
 
 
-def _check_orientation(first: FileLayer, second: FileLayer) -> list[str]:
-    """Rows are stimuli, unless the names point the other way. Returns a note on a close call."""
+def _check_orientation(first: FileLayer, second: FileLayer) -> None:
+    """Rows are stimuli, unless the names of the columns could as well be."""
 
     def n_shared_after(turn: _Turn) -> int:
         if turn.input and turn.output and _all_like(first.channels, "channel"):
@@ -263,34 +310,31 @@ def _check_orientation(first: FileLayer, second: FileLayer) -> list[str]:
 
     turn = max(_possible_turns(first, second), key=n_shared_after, default=None)
     if turn is None or n_shared_after(turn) < 3 or _all_like(first.stimuli, "stimulus"):
-        return []
+        return
     n_as_read, n_turned = _count_shared(first.stimuli, second.stimuli), n_shared_after(turn)
-    is_doubtful = n_as_read < 3 or _all_like(first.stimuli, "channel")
-    if turn.input and turn.output and not is_doubtful:
-        is_doubtful = _columns_seem_stimuli(first, second, n_as_read, n_turned)
-    if is_doubtful:
-        raise InputError(
-            f"The orientation is ambiguous: {n_as_read} row names of {first.source} and "
-            f"{second.source} match, and {n_turned} names match if stimuli are in columns. If they "
-            f"are, set {turn.setting}; if they are in rows, set "
-            "data.options.axes=[stimulus,channel]."
-        )
-    return [f"Rows were read as stimuli, though {n_turned} names would match with {turn.setting}."]
+    rows_may_be_stimuli = n_as_read >= 3 and not _all_like(first.stimuli, "channel")
+    if rows_may_be_stimuli and _columns_are_numbered(first, second, n_as_read, n_turned):
+        return
+    raise Doubt(
+        f"The orientation is ambiguous: {n_as_read} row names of {first.source} and "
+        f"{second.source} match, and {n_turned} names match if stimuli are in columns.",
+        remedy={"options": {"axes": ["stimulus", "channel"]}} if rows_may_be_stimuli else None,
+        advice=f"If they are, set {turn.setting}; if they are in rows, set "
+        "data.options.axes=[stimulus,channel], or head the first column 'stimulus'.",
+    )
 
 
-def _columns_seem_stimuli(
+def _columns_are_numbered(
     first: FileLayer, second: FileLayer, n_shared_rows: int, n_shared_columns: int
 ) -> bool:
-    """Channels are usually numbered, and stimuli are named and the same in both layers."""
-    # s1 and o1 are stimuli and odours.
-    rows_are_numbered = _common_stem(first.stimuli) not in (None, "s", "o")
-    if rows_are_numbered and _common_stem(first.channels) is None:
-        return True
-    if _all_like(first.channels, "stimulus"):
-        return True
+    """Whether the columns are channels that match only because both layers count them alike."""
+    stem = _common_stem(first.channels)
+    # Numbers that do not count, such as 0, 45 and 90, may be stimuli.
+    if stem is None or (not stem and names.count_start(first.channels) is None):
+        return False
     all_columns_shared = len(first.channels) == len(second.channels) == n_shared_columns
-    rows_differ = len(first.stimuli) != len(second.stimuli)
-    return all_columns_shared and rows_differ and n_shared_columns > n_shared_rows
+    rows_differ = len(first.stimuli) != len(second.stimuli) and n_shared_columns > n_shared_rows
+    return not (_all_like(first.channels, "stimulus") or (all_columns_shared and rows_differ))
 
 
 def _all_like(labels: Sequence[str], kind: str) -> bool:
@@ -335,17 +379,17 @@ def _check_shapes(first: FileLayer, second: FileLayer) -> None:
 # Gaps, where a channel has no trial at all of a stimulus
 
 
-def _without_gaps(layers: list[FileLayer], policy: str, notes: list[str]) -> list[FileLayer]:
+def _without_gaps(layers: list[FileLayer], policy: str, losses: list[str]) -> list[FileLayer]:
     """Two aligned layers without their empty lines, and with their gaps treated as asked."""
     layers = [
         layer if layer.is_matrix else _drop_channels(layer, layer.gaps.all(axis=0), "no values")
         for layer in layers
     ]
     is_empty = np.any([layer.gaps.all(axis=1) for layer in layers], axis=0)
-    layers = _drop_stimuli(layers, is_empty, "no values in a layer", notes)
+    layers = _drop_stimuli(layers, is_empty, "no values in a layer", losses)
     if policy == "drop_stimuli":
         is_incomplete = np.any([_incomplete_stimuli(layer) for layer in layers], axis=0)
-        layers = _drop_stimuli(layers, is_incomplete, "a wholly missing channel or pair", notes)
+        layers = _drop_stimuli(layers, is_incomplete, "a wholly missing channel or pair", losses)
     return [_gaps_resolved(layer, policy) for layer in layers]
 
 
@@ -368,7 +412,7 @@ def _drop_channels(layer: FileLayer, dropped: Any, reason: str) -> FileLayer:
 
 
 def _drop_stimuli(
-    layers: list[FileLayer], dropped: Mask, reason: str, notes: list[str]
+    layers: list[FileLayer], dropped: Mask, reason: str, losses: list[str]
 ) -> list[FileLayer]:
     if dropped.all():
         raise InputError(
@@ -376,7 +420,7 @@ def _drop_stimuli(
         )
     if dropped.any():
         which = names.listed(_names_at(layers[0].stimuli, dropped), 100)
-        notes.append(f"Dropped {dropped.sum()} stimuli with {reason}: {which}.")
+        losses.append(f"Dropped {dropped.sum()} stimuli with {reason}: {which}.")
     return [layer.with_stimuli(np.flatnonzero(~dropped).tolist()) for layer in layers]
 
 

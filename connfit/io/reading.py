@@ -1,7 +1,6 @@
-"""One layer from one file, or from several that form a population."""
+"""One layer from its files: each is opened, read as its options say, and checked."""
 
 import glob
-import math
 import os
 import re
 import warnings
@@ -10,9 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from connfit._arrays import Array
 from connfit._checks import check_choice
 from connfit.data import names
 from connfit.data.layer import KINDS, Layer
@@ -20,18 +16,17 @@ from connfit.data.limits import MAX_STIMULI
 from connfit.errors import ConnfitWarning, InputError
 from connfit.io import guess_arrays, guess_tables, timeseries, tools
 from connfit.io.arrays import check_count, read_array
-from connfit.io.assembly import FileLayer, real_names
+from connfit.io.assembly import FileLayer
 from connfit.io.checks import check_lines
 from connfit.io.formats import holds_arrays, opened, read_grid, variables
 from connfit.io.matrices import as_matrix
 from connfit.io.options import Options, check_size
+from connfit.io.population import Parts, combined
 from connfit.io.table import Table
 from connfit.io.tables import read_table
 from connfit.io.variable import Content, stacked
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-# The parts of a layer, each under the name of its file, its variable or both.
-Parts = dict[str, FileLayer]
 
 
 def read_layer(paths: Paths, kind: str = "responses", **options: Any) -> Layer:
@@ -63,7 +58,7 @@ def read_population(paths: Paths, options: Options, kind: str) -> FileLayer:
     """One layer by itself, from options that have been checked."""
     parts = read_parts(paths, options, kind)
     check_ignored(options, list(parts.values()))
-    return combined(parts, "auto")
+    return combined(parts, options, "auto")
 
 
 def issue_warnings(texts: Iterable[str]) -> None:
@@ -165,7 +160,9 @@ def read_parts(paths: Paths, options: Options, kind: str) -> Parts:
     if kind == "responses":
         options.refuse(("diagonal", "measure"), "responses")
     else:
-        options.refuse(("window", "onsets"), f"a {kind} matrix")
+        options.refuse(("window", "onsets", "combine"), f"a {kind} matrix")
+    if kind == "similarity":
+        options.refuse(("measure",), "a similarity matrix")
     files = expanded(paths)
     labels, onsets = _file_labels(files), _onsets_of_each(len(files), options)
     parts: Parts = {}
@@ -225,6 +222,7 @@ def _read_variable(path: Path, content: Content, options: Options, kind: str) ->
     options, notes = guess_arrays.evident_options(path, content, options, kind)
     layer = read_array(path, content, options, kind)
     layer.notes = notes + layer.notes
+    layer.has_unread_names = not layer.stimuli and bool(guess_arrays.unread_names(content))
     return _checked(layer, options, kind)
 
 
@@ -258,11 +256,19 @@ def _checked(layer: FileLayer, options: Options, kind: str) -> FileLayer:
                 "name; trials belong on an axis of their own."
             )
     for given in (layer.stimuli, layer.identities or layer.channels, layer.groups or ()):
-        if twins := names.lookalikes(given):
-            layer.warnings.append(
-                f"{source}: {names.listed(twins)} differ only by case or punctuation, and "
-                "were kept apart. If they are the same, list them in data.aliases."
+        twins = names.lookalikes(given)
+        if not all(map(options.keeps, twins)):
+            raise InputError(
+                f"In {source}, {names.listed(twins)} differ only by case or punctuation. If they "
+                f"are the same, list them in {options.prefix}aliases. If they are not, list them "
+                f"in {options.prefix}keep, or set {options.prefix}keep=all."
             )
+    respelt = [name for name in names.same_values(layer.stimuli) if not options.keeps(name)]
+    if respelt:
+        layer.warnings.append(
+            f"{source}: {names.listed(respelt)} are different names, and were kept apart. If they "
+            f"stand for one number, list them in {options.prefix}aliases."
+        )
     if layer.ignored:
         layer.notes.append(f"{source}: ignored {names.listed(sorted(layer.ignored), 20)}.")
     if layer.oriented:
@@ -285,140 +291,4 @@ def check_ignored(
             f"or channel. {first.source} has the stimuli "
             f"{names.listed(first.stimuli or ['unnamed'])} and the channels "
             f"{names.listed(first.channels or ['unnamed'])}."
-        )
-
-
-# Several files as one layer
-
-
-def combined(parts: Parts, match: str) -> FileLayer:
-    """The parts' channels side by side, each part an animal; or, for matrices, their repeats.
-
-    A trial or a stimulus that one part lacks is NaN there.
-    """
-    layers = list(parts.values())
-    if len(layers) == 1:
-        return layers[0]
-    if match == "auto":
-        layers = without_row_numbers(layers)
-    stimuli, rows = _all_stimuli(layers, match)
-    join = _as_repeats if layers[0].is_matrix else _side_by_side
-    whole = FileLayer(
-        f"{layers[0].source} and {len(layers) - 1} more",
-        join(layers, rows, len(stimuli or rows[0])),
-        stimuli,
-        kind=layers[0].kind,
-        notes=[note for layer in layers for note in layer.notes],
-        warnings=[warning for layer in layers for warning in layer.warnings],
-        oriented=all(layer.oriented for layer in layers),
-        numbered=all(layer.numbered for layer in layers),
-    )
-    for layer, own_rows in zip(layers, rows, strict=True):
-        if layer.stimulus_groups and stimuli:
-            groups = layer.with_names([stimuli[i] for i in own_rows]).stimulus_groups or {}
-            whole.stimulus_groups = groups | (whole.stimulus_groups or {})
-    if not whole.is_matrix:
-        _name_channels(whole, parts)
-    return whole
-
-
-def without_row_numbers(layers: Sequence[FileLayer]) -> list[FileLayer]:
-    """The layers, without names that only number the rows and disagree with the other layers."""
-    named = [layer for layer in layers if layer.stimuli]
-    name_sets = {layer: frozenset(map(names.unpadded, layer.stimuli)) for layer in named}
-    if len(set(name_sets.values())) < 2:
-        return list(layers)
-    real = [name_sets[layer] for layer in named if not layer.numbered]
-    row_numbers = [name_sets[layer] for layer in named if layer.numbered]
-    equally_long = len({len(own) for own in name_sets.values()}) == 1
-    # One layer counts from 0 and another from 1.
-    shifted = equally_long and {0, 1} <= {names.count_start(layer.stimuli) for layer in named}
-    numbers_agree = all(a <= b or b <= a for a in real for b in row_numbers)
-    if real and numbers_agree and not shifted:
-        return list(layers)
-    if (real and shifted) or not equally_long:
-        ranges = " and ".join(
-            f"{layer.source} has {len(layer.stimuli)}, from {layer.stimuli[0]!r} to "
-            f"{layer.stimuli[-1]!r}"
-            for layer in named[:4]
-        )
-        raise InputError(
-            f"The stimuli are numbered differently: {ranges}. Row numbers are not names. Name "
-            "the stimuli; or set data.match=position to pair the rows in order, or "
-            "data.match=exact if equal numbers are the same stimulus."
-        )
-    note = "its row numbers were not taken for names."
-    return [
-        replace(layer.with_note(note), stimuli=()) if layer.numbered else layer for layer in layers
-    ]
-
-
-def _all_stimuli(layers: Sequence[FileLayer], match: str) -> tuple[Sequence[str], list[list[int]]]:
-    """Every stimulus of any file, and the positions of each file's stimuli among them."""
-    if match == "position" or not all(layer.stimuli for layer in layers):
-        counts = [layer.values.shape[1] for layer in layers]
-        partly_named = match != "position" and any(layer.stimuli for layer in layers)
-        if len(set(counts)) > 1 or partly_named:
-            raise InputError(
-                f"{layers[0].source} and the files beside it have {', '.join(map(str, counts))} "
-                "stimuli, and cannot be matched by name. Name the stimuli in all of them, or "
-                "check the axes option."
-            )
-        return layers[0].stimuli, [list(range(count)) for count in counts]
-    position_of: dict[str, int] = {}
-    rows = []
-    for layer in layers:
-        known_as = names.match(list(position_of), layer.stimuli) if match == "auto" else {}
-        own_names = [known_as.get(name, name) for name in layer.stimuli]
-        rows.append([position_of.setdefault(name, len(position_of)) for name in own_names])
-    return list(position_of), rows
-
-
-def _missing_values(*shape: int) -> Array:
-    check_size("The population", math.prod(shape))
-    return np.full(shape, np.nan)
-
-
-def _side_by_side(layers: Sequence[FileLayer], rows: list[list[int]], n_stimuli: int) -> Array:
-    most_trials = max(len(layer.values) for layer in layers)
-    values = _missing_values(most_trials, n_stimuli, sum(x.values.shape[2] for x in layers))
-    start = 0
-    for layer, own_rows in zip(layers, rows, strict=True):
-        n_trials, _, n_channels = layer.values.shape
-        values[:n_trials, own_rows, start : start + n_channels] = layer.values
-        start += n_channels
-    return values
-
-
-def _as_repeats(layers: Sequence[FileLayer], rows: list[list[int]], n_stimuli: int) -> Array:
-    values = _missing_values(sum(len(layer.values) for layer in layers), n_stimuli, n_stimuli)
-    start = 0
-    for layer, own_rows in zip(layers, rows, strict=True):
-        repeats = range(start, start + len(layer.values))
-        values[np.ix_(repeats, own_rows, own_rows)] = layer.values
-        start = repeats.stop
-    return values
-
-
-def _name_channels(whole: FileLayer, parts: Parts) -> None:
-    """Each part is an animal, unless it names animals of its own."""
-    channels: list[str] = []
-    groups: list[str] = []
-    identities = []
-    for label, part in parts.items():
-        n_channels = part.values.shape[2]
-        channels += [f"{label}/{name}" for name in part.channels or range(1, n_channels + 1)]
-        groups += part.groups or [label] * n_channels
-        identities.append(part.identities if part.groups else real_names(part.channels))
-    whole.groups = groups
-    if any(part.channels for part in parts.values()):
-        whole.channels = channels
-    if all(identities):
-        whole.identities = [name for own in identities for name in own or ()]
-    in_several = names.duplicates(group for part in parts.values() for group in part.group_names)
-    serial = sorted(group for group in in_several if names.are_serial([group]))
-    if serial:
-        whole.warnings.append(
-            f"{whole.source}: the animals {names.listed(serial)} occur in several files, "
-            "and are taken to be the same in all. If they are not, give them different names."
         )

@@ -15,6 +15,8 @@ MEASUREMENTS = "measurements"
 DISSIMILARITIES = "dissimilarities"
 TIMES = "time_descriptors/time"
 _MEASURE = "dissimilarity_measure"
+# The descriptors that a movie, a searchlight and an unbalanced matrix have.
+_MARKS_OF_SQUARES = {"time", "voxel_index", "cv_descriptor"}
 _AXES = {
     "pattern_descriptors": "stimulus",
     "obs_descriptors": "stimulus",
@@ -44,13 +46,23 @@ def main_variable(content: Content) -> str | None:
 
 
 def stated_measure(content: Content) -> str | None:
-    """The distance that the file names. Movies and unbalanced matrices omit the word "squared"."""
+    """The distance that the file names, with the word "squared" where the toolbox leaves it out.
+
+    Its movies, searchlights and unbalanced matrices are named after the method, ``euclidean`` or
+    ``mahalanobis``, though they hold squares. So are the roots that ``sqrt_transform`` takes.
+    Where no descriptor tells the two apart, the file is taken to name no distance.
+    """
     if _MEASURE not in content:
         return None
     measure = str(np.ravel(content[_MEASURE].load())[0])
-    if {"rdm_descriptors/time", "descriptors/cv_descriptor"} & content.keys():
-        return re.sub("(?<!squared )(euclidean|mahalanobis)", r"squared \1", measure)
-    return measure
+    method = re.fullmatch(r"((?:sqrt of ?)*)(euclidean|mahalanobis)", measure)
+    if not method:
+        return measure
+    descriptors = {name.rpartition("descriptors/")[2] for name in content if "descriptors/" in name}
+    # The root of a matrix that is called "squared" is called by the method alone.
+    if method[1] or descriptors & _MARKS_OF_SQUARES:
+        return f"{method[1]} squared {method[2]}".strip()
+    return None
 
 
 def split_names(names: Any) -> dict[str, Any]:

@@ -50,6 +50,7 @@ class TriedSettings:
     caveats: list[str]
     data: Dataset | None = None
     doubt: str = ""
+    remedy: dict[str, Any] = field(default_factory=dict)
 
 
 def survey(
@@ -299,13 +300,19 @@ def tried_together(
 
     as_proposed = attempt({}, {})
     is_oriented = [proposal.layers[0].oriented for proposal in proposals]
-    if as_proposed.data or all(is_oriented):
+    # Files without names would match by their sizes alone, which is no evidence.
+    are_named = all(x.layers[0].stimuli or x.layers[0].channels for x in proposals)
+    if as_proposed.data or all(is_oriented) or not are_named or given.get("match") == "position":
         return as_proposed
     either_way = [{"axes": ["stimulus", "channel"]}, {"axes": ["channel", "stimulus"]}]
     unchanged: list[dict[str, Any]] = [{}]
     choices = [unchanged if oriented else either_way for oriented in is_oriented]
     attempts = [attempt(*changes) for changes in product(*choices)]
     working = [turned for turned in attempts if turned.data]
+    if len(working) > 1 and attempts[0].data and "options" in as_proposed.remedy:
+        # The names fit either way, and the usual layout is offered.
+        attempts[0].caveats = list(dict.fromkeys([*attempts[0].caveats, ROWS_AS_STIMULI]))
+        return attempts[0]
     if len(working) != 1:
         return as_proposed
     (turned,) = working
@@ -319,9 +326,11 @@ def _loaded(settings: dict[str, Any], caveats: list[str]) -> TriedSettings:
     try:
         return TriedSettings(settings, caveats, load_files(**settings))
     except InputError as error:
-        if isinstance(error, Doubt) and "missing" in error.remedy and "missing" not in settings:
+        if not isinstance(error, Doubt):
+            return TriedSettings(settings, caveats, doubt=str(error))
+        if "missing" in error.remedy and "missing" not in settings:
             caveat = f"{error.finding} This drops the fewest values."
             without_gaps = _loaded(settings | error.remedy, [*caveats, caveat])
-            if without_gaps.data and len(without_gaps.data.stimuli) > 2:
+            if without_gaps.doubt or (without_gaps.data and len(without_gaps.data.stimuli) > 2):
                 return without_gaps
-        return TriedSettings(settings, caveats, doubt=str(error))
+        return TriedSettings(settings, caveats, doubt=str(error), remedy=error.remedy)

@@ -12,7 +12,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from connfit._arrays import Array, Index, Mask
-from connfit.data.names import NUMBER, canonical, clean, duplicates, listed, unpadded, value_key
+from connfit.data.names import (
+    NUMBER,
+    by_value,
+    canonical,
+    clean,
+    duplicates,
+    listed,
+    meant_by,
+    same_values,
+    suggests,
+    unescaped,
+    unpadded,
+)
 from connfit.errors import InputError
 from connfit.io.grid import UNCALCULATED, Column, TextGrid, blank_rows, coded, rows_where
 from connfit.io.options import Options
@@ -42,11 +54,16 @@ class Header:
     filled: dict[int, set[int]] = field(default_factory=dict)
 
 
+def _as_name(cell: str) -> str:
+    return unescaped(clean(cell))
+
+
 def _read_header(grid: TextGrid, n_levels: int) -> Header:
     if n_levels == 0:
         return Header(0, [str(i + 1) for i in range(len(grid.columns))])
     if n_levels == 1:
-        return Header(1, list(grid.top[0]), [grid.top[0]], [""])
+        names = [unescaped(name) for name in grid.top[0]]
+        return Header(1, names, [np.array(names, dtype=object)], [""])
     if n_levels >= grid.n_rows:
         raise InputError(
             f"{grid.source} has only {grid.n_rows} rows. Set {grid.options.prefix}header to "
@@ -59,7 +76,7 @@ def _read_header(grid: TextGrid, n_levels: int) -> Header:
 
 
 def _several_levels(grid: TextGrid, n_levels: int) -> Header:
-    levels = np.vectorize(clean, otypes=[object])(grid.top[:n_levels])
+    levels = np.vectorize(_as_name, otypes=[object])(grid.top[:n_levels])
     names = _label_names(grid, n_levels)
     n_rows = n_levels + 1 if names else n_levels
     n_labels = len(names) or _first_response_column(grid, levels)
@@ -199,7 +216,8 @@ class Table:
             bare = blank_rows(columns[1:], self.n_rows)
             names = dict(zip(bare, columns[0].take(bare).to_pylist(), strict=True))
             if matrix:
-                names = {row: x for row, x in names.items() if clean(x) not in self.header}
+                names = {row: x for row, x in names.items() if _as_name(x) not in self.header}
+            names = {row: x for row, x in names.items() if not self._may_be_a_response(x)}
             if names:
                 which = listed(names.values())
                 self.notes.append(f"{self.source}: left out rows with no values: {which}.")
@@ -214,6 +232,13 @@ class Table:
                 kept[repeats] = False
         self.keep(0, kept)
         return self
+
+    def _may_be_a_response(self, cell: str) -> bool:
+        """Whether the only cell of a row may be a response, beside others that are missing."""
+        value, options = self.grid.number(cell), self.options
+        if value is None or options.value or options.time or options.onsets:
+            return False
+        return not self.has_header or not value.is_integer()
 
     def keep(self, place: int, kept: Mask) -> None:
         """Keep some rows or, if the place is a header row, some columns."""
@@ -315,11 +340,15 @@ class Table:
     def _coded_texts(self, place: int, numeric: bool) -> tuple[Index, list[str]]:
         if place < 0:
             codes, spellings = pd.factorize(self.top.levels[place])
+            names = list(spellings)
         else:
             codes, spellings = coded(self.column(place))
-        names = [clean(text) for text in spellings]
+            names = [_as_name(text) for text in spellings]
         if numeric:
-            names = [canonical(self.grid.dotted(name)) for name in names]
+            # Under a heading such as dose, 0.1 and 0.10 are one label. Elsewhere they may be two.
+            is_quantity = suggests(self.name(place), "dose", "quantity", "time")
+            spelt = by_value if is_quantity else canonical
+            names = [spelt(self.grid.dotted(name)) for name in names]
             # 7 and 007 are one label, spelt as it first appears.
             first_spelling: dict[str, str] = {}
             names = [
@@ -369,7 +398,7 @@ class Table:
         present = list(pd.unique(texts[self.top.n_labels :] if place < 0 else texts))
         allowed = []
         for value in values:
-            matches = [text for text in present if value_key(text) == value_key(value)]
+            matches = meant_by(value, present)
             if not matches:
                 raise InputError(
                     f"{self.source} has no {'columns' if place < 0 else 'rows'} with "
@@ -377,11 +406,21 @@ class Table:
                     f"{listed(present, 12)}."
                 )
             allowed += matches
-        folded = {text.casefold() for text in allowed}
-        twins = [text for text in present if text.casefold() in folded and text not in allowed]
-        if twins:
-            self.notes.append(
-                f"{self.source}: {name}={'|'.join(values)} leaves out {listed(twins)}."
+        folded = {by_value(text).casefold() for text in allowed}
+        respelt = set(same_values(present))
+        twins = [
+            text
+            for text in present
+            if text not in allowed
+            and by_value(text).casefold() in folded
+            and (text in respelt or not NUMBER.fullmatch(text))
+        ]
+        if twins and not all(map(self.options.keeps, values)):
+            prefix = self.options.prefix
+            raise InputError(
+                f"In {self.source}, {name} also holds {listed(twins)}. If that is the same, set "
+                f"{prefix}where={name}={'|'.join([*values, *twins])}; if it is something else, "
+                f"confirm the spelling with {prefix}keep=[{','.join(values)}]."
             )
         self.keep(place, is_among(texts, allowed))
 

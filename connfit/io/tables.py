@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from connfit._arrays import Array
-from connfit.data.names import NUMBER, duplicates, listed, suggests, value_key
+from connfit.data.names import NUMBER, duplicates, listed, meant_by, suggests
 from connfit.errors import InputError
 from connfit.io.arrays import given_names
 from connfit.io.assembly import FileLayer, Labels, assembled, grouped_names, joined, renamed
+from connfit.io.checks import condition_among_trials, question_of_conditions
 from connfit.io.options import TIMING
 from connfit.io.table import Table, is_among
 
@@ -92,8 +93,12 @@ def read_table(table: Table, layout: TableLayout, matrix: bool) -> FileLayer:
     ignored = leave_out(table, layout.roles)
     if not is_long:
         layout.columns = still_wanted(table, layout.columns)
-    values = responses(table, layout.columns)
     labels = read_labels(table, layout.roles, layout.columns, matrix)
+    if labels.stimulus is None and options.stimulus_names is None:
+        _check_none_skipped(table, layout)
+    elif labels.stimulus is not None and (options.trial or options.repeats):
+        _check_trials_alike(table, layout, labels)
+    values = responses(table, layout.columns)
     warnings = [] if is_long or layout.turned else _filled_name_warnings(table, layout)
     if layout.turned:
         values, labels = values.T, labels.transposed()
@@ -113,6 +118,55 @@ def read_table(table: Table, layout: TableLayout, matrix: bool) -> FileLayer:
     if not is_long:
         layer.terms = ("column", "row") if layout.turned else ("row", "column")
     return _with_given_names(layer, table)
+
+
+def _check_none_skipped(table: Table, layout: TableLayout) -> None:
+    """Unnamed stimuli are known by their position, which an empty row or column may shift."""
+    if layout.turned:
+        term, numbers = "column", table.grid.places[layout.columns[0] : layout.columns[-1] + 1]
+    else:
+        term, numbers = "line", table.grid.lines[table.top.n_rows :]
+    steps = np.diff(numbers)
+    if len(set(steps)) > 1:
+        raise InputError(
+            f"{table.source} does not name its stimuli, and {term} {numbers[steps.argmax()] + 1} "
+            f"is empty. If that is a stimulus without values, write NaN in its cells; if not, "
+            "remove it."
+        )
+
+
+def _check_trials_alike(table: Table, layout: TableLayout, labels: Labels) -> None:
+    """Trials are averaged as repeats, which those of two concentrations are not."""
+    options = table.options
+    ignored = {i for columns in ignored_columns(table, []).values() for i in columns}
+    # In a wide table, a column of doses would otherwise pass for a channel.
+    doses = [i for i in layout.columns if suggests(table.header[i], "dose") and not options.value]
+    taken = {*layout.labels, *ignored, *layout.columns} - set(doses)
+    named_levels = [level for level in table.levels if table.top.level_names[level]]
+    unused = [
+        place
+        for place in (*range(len(table.header)), *named_levels)
+        if place not in taken and not options.keeps(table.name(place))
+    ]
+    # Only the labels on the side of the stimuli can tell their trials apart.
+    others = {
+        table.name(place): table.texts(place)[layout.columns]
+        if layout.turned
+        else table.texts(place)
+        for place in unused
+        if (place < 0) == layout.turned
+    }
+    keys = [
+        label.ravel()
+        for label in (labels.stimulus, labels.channel, labels.channel_group)
+        if label is not None and label.shape == labels.stimulus.shape
+    ]
+    if name := condition_among_trials(keys, others):
+        stimulus = [table.name(place) for place in layout.roles["stimulus"]]
+        as_repeats = f"ignore={name}" if table.find(name)[0] >= 0 else f"keep={name}"
+        raise question_of_conditions(
+            table.source, name, others[name], stimulus, as_repeats, options
+        )
 
 
 def _with_given_names(layer: FileLayer, table: Table) -> FileLayer:
@@ -183,15 +237,13 @@ def leave_out(table: Table, roles: Roles) -> set[str]:
 def _leave_out_names(table: Table, places: list[int], role: str) -> set[str]:
     texts = joined(table.texts(place, numeric=role == "stimulus") for place in places)
     present = set(texts)
-    by_value = {value_key(name): name for name in present}
-    name_of = {}
-    for entry in table.options.ignore:
-        if entry in present:
-            name_of[entry] = entry
-        elif value_key(entry) in by_value:
-            name_of[entry] = by_value[value_key(entry)]
-    table.keep(places[0], ~is_among(texts, list(name_of.values())))
-    return set(name_of)
+    names_of = {
+        entry: [entry] if entry in present else meant_by(entry, present)
+        for entry in table.options.ignore
+    }
+    dropped = [name for names in names_of.values() for name in names]
+    table.keep(places[0], ~is_among(texts, dropped))
+    return {entry for entry, names in names_of.items() if names}
 
 
 def still_wanted(table: Table, columns: list[int]) -> list[int]:

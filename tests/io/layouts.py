@@ -33,6 +33,14 @@ def offered(*words):
     return loaded(*shlex.split(command.replace("\\\n", "")))
 
 
+def cell(items):
+    """What SciPy saves as a MATLAB cell array."""
+    array = np.empty(len(items), dtype=object)
+    for i, item in enumerate(items):
+        array[i] = item
+    return array
+
+
 def levelled():
     """Date, animal and region above; panel, odour and repeat beside."""
     rows = [

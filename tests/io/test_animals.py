@@ -1,12 +1,13 @@
-"""Layers from different animals, animals that lack stimuli, and animals with two labels."""
+"""Layers from different animals, animals that lack stimuli, and runs that are no animals."""
+
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from connfit import ConnfitWarning, InputError, load_files
+from connfit import InputError, load_files, read_layer
 from tests.io.layouts import ODOURS, offered
-from tests.problems import quick
 
 LONG = {"stimulus": "odour", "channel": "glomerulus", "trial": "repeat", "value": "value"}
 
@@ -104,6 +105,76 @@ def test_animals_are_never_paired_on_a_number_in_silence(prefix, count):
     tables = [
         x.assign(fly=prefix + x["fly"].astype(str)) for x in (flies(3, 3, 5), flies(count, 3, 6))
     ]
-    with pytest.warns(ConnfitWarning, match="on their numbers alone"):
-        data = load_files(*saved(*tables), options=LONG | {"channel_group": "fly"})
-    assert data.warnings[0] in quick(data, cv=2).warnings
+    options = LONG | {"channel_group": "fly"}
+    with pytest.raises(InputError, match=r"same_animals=true.*same_animals=false"):
+        load_files(*saved(*tables), options=options)
+    for same in (True, False):
+        data = load_files("in.csv", "out.csv", options=options | {"same_animals": same})
+        assert len(set(data.input.groups) & set(data.output.groups)) == (count if same else 0)
+        assert (len(data.input.group_names), len(data.output.group_names)) == (3, count)
+
+
+def test_files_that_each_number_their_own_animals():
+    saved(flies(3, 3, 5), flies(2, 3, 6))
+    paths, options = ["in.csv", "out.csv"], LONG | {"channel_group": "fly"}
+    with pytest.raises(InputError, match="same_animals=true"):
+        read_layer(paths, **options)
+    assert read_layer(paths, same_animals=True, **options).group_names == ["1", "2", "3"]
+    assert len(read_layer(paths, same_animals=False, **options).group_names) == 5
+
+
+RUNS = np.random.default_rng(0).random((8, 20)) + np.random.default_rng(1).random((4, 8, 20)) / 2
+
+
+@pytest.mark.parametrize(
+    "name", ["sub-1_run-{}", "sub-1_ses-0{}_bold", "mouse3Block{}", "run{}/betas", "x{}"]
+)
+@pytest.mark.parametrize("ending", ["npy", "csv"])
+def test_runs_of_one_subject_are_not_animals(name, ending):
+    for i, values in enumerate(RUNS):
+        path = Path(f"{name.format(i)}.{ending}")
+        path.parent.mkdir(exist_ok=True)
+        np.save(path, values) if ending == "npy" else np.savetxt(path, values, delimiter=",")
+    pattern = f"{name.format('*')}.{ending}"
+    with pytest.raises(InputError, match=r"combine=trials.*combine=channels.*combine=animals"):
+        read_layer(pattern)
+    as_trials = read_layer(pattern, combine="trials")
+    np.testing.assert_array_equal(as_trials.values, RUNS)
+    as_channels = read_layer(pattern, combine="channels")
+    np.testing.assert_array_equal(as_channels.values[0], np.hstack(RUNS))
+    assert as_trials.groups is as_channels.groups is None
+    assert len(read_layer(pattern, combine="animals").group_names) == 4
+
+
+def test_runs_in_variables():
+    np.savez("a.npz", **{f"run{i}": values for i, values in enumerate(RUNS)})
+    with pytest.raises(InputError, match="combine=trials"):
+        read_layer("a.npz", variable="run*")
+    np.testing.assert_array_equal(
+        read_layer("a.npz", variable="run*", combine="trials").values, RUNS
+    )
+
+
+def test_runs_of_several_subjects_are_matched_by_name():
+    stimuli = pd.Index(list("abcdefgh"), name="stimulus")
+    for run, values in enumerate(RUNS):
+        table = pd.DataFrame(values, stimuli).add_prefix("v")
+        for subject, own in ((1, table.iloc[:, :8]), (2, table.iloc[:, 8:])):
+            if (subject, run) != (2, 3):
+                (own.iloc[::-1, ::-1] if run else own).to_csv(f"sub-{subject}_run-{run}.csv")
+    layer = read_layer("sub-*.csv", combine="trials")
+    expected = RUNS.copy()
+    expected[3, :, 8:] = np.nan
+    np.testing.assert_array_equal(layer.values, expected)
+    assert layer.groups == ["sub-1"] * 8 + ["sub-2"] * 12
+    assert read_layer("sub-*.csv", combine="channels").group_names == ["sub-1", "sub-2"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_animals_with_equally_many_cells_need_no_option(seed):
+    """They share the strength of each stimulus, but no cell."""
+    rng = np.random.default_rng(seed)
+    strengths, n_cells = rng.lognormal(size=(12, 1)), rng.choice([8, 30, 200])
+    for name in "ab":
+        np.save(f"{name}.npy", strengths * rng.gamma(2, size=(12, n_cells)))
+    assert read_layer("?.npy", keep="all").group_names == ["a", "b"]

@@ -10,13 +10,14 @@ import scipy.io
 from scipy.spatial.distance import cdist, pdist, squareform
 
 from connfit import InputError, load_files, read_layer
-from tests.io.layouts import CUBE, MEANS, NAMES, ODOURS
+from tests.io.layouts import CUBE, MEANS, NAMES, ODOURS, cell
 
 COUNTS = [3, 1, 2, 3, 2, 2]
 RAGGED = np.where(np.arange(3)[:, None, None] < np.array(COUNTS)[:, None], CUBE, np.nan)
 ROWS = np.concatenate([CUBE[:n, i] for i, n in enumerate(COUNTS)])
 LABELS = np.repeat(ODOURS, COUNTS)
 PAIRS = pdist(CUBE[0], "sqeuclidean")
+DISTANCES = {"output_kind": "dissimilarity", "output_options": {"measure": "sqeuclidean"}}
 MARK = np.array([0xDD000000, 2, 1, 1, 1, 1], dtype=np.uint32)
 
 
@@ -24,13 +25,6 @@ MARK = np.array([0xDD000000, 2, 1, 1, 1, 1], dtype=np.uint32)
 def load(tmp_path):
     MEANS.to_csv(tmp_path / "in.csv")
     return lambda name, **settings: load_files(tmp_path / "in.csv", tmp_path / name, **settings)
-
-
-def cell(items):
-    array = np.empty(len(items), dtype=object)
-    for i, item in enumerate(items):
-        array[i] = item
-    return array
 
 
 @pytest.mark.parametrize("turned", [False, True])
@@ -85,7 +79,7 @@ def test_dissimilarities_from_rsatoolbox(load, tmp_path, repeats):
         pattern_descriptors__index=range(6),
         rdm_descriptors__subj=[f"s{i}" for i in range(repeats)],
     )
-    data = load("a.h5", output_kind="dissimilarity")
+    data = load("a.h5", **DISTANCES)
     assert data.outputs.shape == (repeats, 6, 6)
     np.testing.assert_allclose(data.outputs[-1], repeats * squareform(PAIRS))
 
@@ -105,7 +99,15 @@ def test_a_data_set_from_rsatoolbox(load, tmp_path):
 @pytest.mark.parametrize("shape", [(1, 15), (15, 1), (2, 15)])
 def test_repeats_of_condensed_pairs(load, tmp_path, shape):
     np.save(tmp_path / "a.npy", np.resize(PAIRS, shape))
-    np.testing.assert_array_equal(load("a.npy", output_kind="dissimilarity").y, squareform(PAIRS))
+    np.testing.assert_array_equal(load("a.npy", match="position", **DISTANCES).y, squareform(PAIRS))
+
+
+def test_pairs_down_the_rows(tmp_path):
+    np.save(tmp_path / "a.npy", np.outer(PAIRS, [1, 2, 3]))
+    layer = read_layer(
+        tmp_path / "a.npy", "dissimilarity", axes=["pair", "trial"], measure="sqeuclidean"
+    )
+    np.testing.assert_allclose(layer.values, [i * squareform(PAIRS) for i in (1, 2, 3)])
 
 
 @pytest.mark.parametrize("symmetric", [True, False])
@@ -118,7 +120,11 @@ def test_distances_between_runs(load, tmp_path, symmetric):
     assert "similarity" not in str(error.value)
     with pytest.raises(InputError, match="output_kind=dissimilarity"):
         load("a.csv", output_kind="similarity")
-    data = load("a.csv", output_kind="dissimilarity", output_options={"diagonal": "zero"})
+    data = load(
+        "a.csv",
+        output_kind="dissimilarity",
+        output_options={"diagonal": "zero", "measure": "sqeuclidean"},
+    )
     np.testing.assert_allclose(data.y, both * (1 - np.eye(6)))
 
 
@@ -129,8 +135,8 @@ def test_a_stimulus_missing_from_a_matrix(load, tmp_path, diagonal):
     matrix.loc["butanol", "butanol"] = diagonal
     matrix.to_csv(tmp_path / "a.csv")
     with pytest.raises(InputError, match=r"drop_stimuli \(loses 1\)"):
-        load("a.csv", output_kind="dissimilarity")
-    data = load("a.csv", output_kind="dissimilarity", missing="drop_stimuli")
+        load("a.csv", **DISTANCES)
+    data = load("a.csv", missing="drop_stimuli", **DISTANCES)
     np.testing.assert_allclose(data.y, matrix.drop(index="butanol", columns="butanol"))
 
 
@@ -154,6 +160,10 @@ def test_an_object_leaves_the_other_variables_readable(tmp_path):
     assert "'odours' may name the stimuli" in layer.notes[0]
     with pytest.raises(InputError, match="'odours' holds a MATLAB object"):
         read_layer(path, stimulus_names="odours")
+    np.save(other := tmp_path / "b.npy", CUBE[1, :, :4])
+    with pytest.raises(InputError, match=r"cellstr.*match=position"):
+        load_files(path, other)
+    np.testing.assert_array_equal(load_files(path, other, match="position").X, CUBE[0])
 
 
 def test_an_object_nested_in_a_struct_or_cell_is_not_numbers(tmp_path):
@@ -214,6 +224,16 @@ def test_each_animal_may_have_its_own_names(tmp_path):
     assert (layer.values[0].tolist(), set(layer.groups)) == (CUBE[0].tolist(), {"m1", "m2"})
     scipy.io.savemat(path, flat)
     np.testing.assert_array_equal(read_layer(path, variable="R_*").values[0], CUBE[0])
+
+
+def test_a_cell_of_spike_times_for_each_trial_and_unit(tmp_path):
+    counts = np.random.default_rng(0).poisson([9, 1, 2, 2], (len(LABELS), 4))
+    trains = cell([0.1 + np.arange(n) / 20 for n in counts.flat]).reshape(counts.shape)
+    scipy.io.savemat(path := tmp_path / "a.mat", {"spikes": trains, "odours": cell(LABELS)})
+    layer = read_layer(path, axes=["trial", "channel", "spike"], window=[0, 2])
+    expected = pd.DataFrame(counts / 2).groupby(LABELS).mean()
+    assert layer.stimuli == ODOURS
+    np.testing.assert_allclose(layer.mean, expected)
 
 
 def test_choosing_trials_by_a_list(tmp_path):

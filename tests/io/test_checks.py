@@ -71,7 +71,7 @@ def test_the_same_checks_apply_on_both_axes(load, turned, reason, line):
     assert (
         load(table, input_options=options | {"ignore": "zeile"}).X.tolist() == FIRST.values.tolist()
     )
-    assert "'zeile'" in load(table, input_options=options | {"keep": "zeile"}).notes[0]
+    assert "'zeile'" in load(table, input_options=options | {"keep": "zeile"}).warnings[0]
 
 
 def test_a_mean_is_found_above_a_row_of_deviations(load):
@@ -128,7 +128,9 @@ def test_row_numbers_are_not_names(load):
     data = load(first, second)
     assert (data.X.tolist(), data.y.tolist()) == (FIRST.values.tolist(), SECOND.values.tolist())
     assert "matched by position" in data.notes[-1]
-    assert load(first, SECOND).stimuli == tuple(ODOURS)
+    with pytest.raises(InputError, match="match=position"):
+        load(first, SECOND)
+    assert load(first, SECOND, match="position").stimuli == tuple(ODOURS)
     with pytest.raises(InputError, match="numbered differently"):
         load(first.T, second.T, options=TURNED)
     for tables in (

@@ -123,14 +123,8 @@ def test_every_element_of_a_struct_array_is_read(tmp_path):
     for i, index in enumerate(np.ndindex(2, 3, 1)):
         records[index[::-1]] = ((i + 1) * (1 - np.eye(4)),)
     scipy.io.savemat(tmp_path / "a.mat", {"RDMs": records})
-    assert read_layer(tmp_path / "a.mat", "dissimilarity").values[:, 0, 1].tolist() == [
-        1,
-        2,
-        3,
-        4,
-        5,
-        6,
-    ]
+    layer = read_layer(tmp_path / "a.mat", "dissimilarity", measure="sqeuclidean")
+    assert layer.values[:, 0, 1].tolist() == [1, 2, 3, 4, 5, 6]
 
 
 def rows_of(path):
@@ -195,6 +189,6 @@ def test_older_matlab_samples(samples):
     np.testing.assert_array_equal(
         read_layer(cells, variable="R").values[0], scipy.io.loadmat(cells)["R"]
     )
-    matrices = read_layer(rdms, "dissimilarity", variable="RDMs.RDM").values
+    matrices = read_layer(rdms, "dissimilarity", variable="RDMs.RDM", measure="correlation").values
     assert matrices.shape == (8, 92, 92)
     np.testing.assert_array_equal(matrices[7], scipy.io.loadmat(rdms)["RDMs"][0, 3, 1]["RDM"])

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import pdist
+import scipy.io
+from scipy.spatial.distance import pdist, squareform
 
-from connfit import ConnfitWarning, InputError
+from connfit import ConnfitWarning, InputError, read_layer
 from connfit.harness.inspection import inspect_command
 from tests.io.layouts import CUBE, MEANS, ODOURS, levelled, offered, tidy
 
@@ -53,7 +54,8 @@ LAYOUTS = {
         .add_prefix("trial")
         .to_csv(p)
     ),
-    "turned.npy": lambda p: np.save(p, MEANS.values.T),
+    "turned.npz": lambda p: np.savez(p, dff=MEANS.values.T, odours=ODOURS),
+    "cube.npz": lambda p: np.savez(p, dff=CUBE.T, odours=ODOURS, cells=list(MEANS)),
 }
 
 
@@ -155,7 +157,63 @@ def test_gaps_get_the_policy_that_loses_least():
 def test_matrices_for_both_layers():
     np.save("pairs.npy", pdist(OTHER, "sqeuclidean"))
     (PLAIN @ PLAIN.T).to_csv("in.csv")
-    assert "data.input_kind=dissimilarity" in inspect_command(["pairs.npy"])
-    data = offered("in.csv", "pairs.npy")
+    said = inspect_command(["pairs.npy"])
+    assert "measure=euclidean" in said and "connfit data=files" not in said
+    assert "data.input_kind=dissimilarity" in inspect_command(["pairs.npy", "measure=sqeuclidean"])
+    data = offered("in.csv", "pairs.npy", "output_options.measure=sqeuclidean", "match=position")
     assert (data.input.kind, data.output.kind) == ("similarity", "dissimilarity")
     np.testing.assert_allclose(data.X, PLAIN @ PLAIN.T)
+
+
+@pytest.mark.parametrize("shape", [(3, 6, 7), (20, 6, 7), (7, 6, 30)])
+def test_axes_are_not_guessed_from_their_lengths(shape):
+    values = np.random.default_rng(0).random(shape)
+    np.savez("a.npz", dff=values, odours=ODOURS)
+    said = inspect_command(["a.npz"])
+    assert "axes=[trial,stimulus,channel]" in said and "connfit data=files" not in said
+    data = offered("a.npz", "out.csv", "input_options.axes=[channel,stimulus,trial]")
+    np.testing.assert_array_equal(data.inputs, values.T)
+
+
+def test_neither_time_nor_stimuli_are_found_by_length():
+    rng = np.random.default_rng(0)
+    np.save("cells.npy", rng.random((700, 100)))
+    pd.DataFrame({"onset": np.arange(6), "odour": ODOURS}).to_csv("onsets.csv", index=False)
+    assert "cannot tell" in inspect_command(["cells.npy", "onsets=onsets.csv", "rate=10"])
+    np.save("in.npy", rng.random((9, 6)))
+    np.save("out.npy", rng.random((7, 6)))
+    assert "cannot tell" in inspect_command(["in.npy", "out.npy"])
+
+
+def test_the_people_in_a_file_of_matrices_are_repeats():
+    people = ["BE", "KO", "SN", "TI", "AA", "ZZ"]
+    pairs = np.array([pdist(np.random.default_rng(i).random((6, 9))) for i in range(6)])
+    np.savez("pairs.npz", data=pairs, subjects=people)
+    np.savez("squares.npz", data=np.dstack([squareform(x) for x in pairs]))
+    records = np.empty(6, dtype=[("RDM", object), ("subject", object), ("color", object)])
+    for i, person in enumerate(people):
+        records[i] = (squareform(pairs[i]), person, np.random.default_rng(i).random(3))
+    scipy.io.savemat("struct.mat", {"RDMs": records})
+    for name in ("pairs.npz", "squares.npz", "struct.mat"):
+        said = inspect_command([name, "measure=euclidean"])
+        assert "6 repeats × 6 stimuli × 6 stimuli" in said, name
+        assert "channels" not in said and "'BE'" not in said, name
+        data = offered("out.csv", name, "output_options.measure=euclidean", "match=position")
+        np.testing.assert_allclose(data.outputs, [squareform(x) ** 2 for x in pairs])
+    two = read_layer("struct.mat", "dissimilarity", measure="sqeuclidean", where="subject=KO|SN")
+    np.testing.assert_allclose(two.values, [squareform(x) for x in pairs[1:3]])
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_recording_of_very_many_cells(turned):
+    values = np.random.default_rng(0).gamma(2, size=(6, 25_740)).round(3)
+    table = pd.DataFrame(values, pd.Index(ODOURS, name="odour")).add_prefix("cell")
+    (table.T.rename_axis("cell") if turned else table).to_csv("a.csv")
+    assert "6 stimuli × 25740 channels" in inspect_command(["a.csv"])
+
+
+def test_names_that_fit_either_way_get_the_usual_layout_and_a_caveat():
+    MEANS.to_csv("in.csv")
+    (MEANS**2).to_csv("out.csv")
+    assert "rows are taken for stimuli" in inspect_command(["in.csv", "out.csv"])
+    np.testing.assert_allclose(offered("in.csv", "out.csv").X, MEANS)

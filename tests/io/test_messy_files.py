@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist, squareform
 
-from connfit import InputError, load_files, read_layer
+from connfit import ConnfitWarning, InputError, load_files, read_layer
 
 NAMES = ["2,3-butanedione", "anisole", "hexanal", "limonene", "β-ionone"]
 RNG = np.random.default_rng(0)
@@ -121,7 +121,74 @@ def test_numbered_rows_under_shared_names_are_not_taken_for_stimuli(load):
     turned = FIRST.rename_axis(None).T
     with pytest.raises(InputError, match="orientation is ambiguous"):
         load(turned, 2 * turned)
-    assert "Rows were read as stimuli" in load(turned.T, 2 * turned.T).notes[0]
+    np.testing.assert_array_equal(load(turned.T, 2 * turned.T).X, FIRST)
+
+
+def test_tables_that_share_both_row_and_column_names_are_asked_about(load):
+    table = FIRST.rename_axis(None).set_axis(["DA1", "DL5", "VA2", "VM7"], axis=1)
+    for either in (table, table.T):
+        with pytest.raises(InputError, match=r"axes=\[channel,stimulus\].*axes=\[stimulus,chan"):
+            load(either, 2 * either)
+    turned = {"axes": ["channel", "stimulus"]}
+    np.testing.assert_array_equal(load(table.T, 2 * table.T, options=turned).X, FIRST)
+    np.testing.assert_array_equal(load(table.rename_axis("odour"), 2 * table).X, FIRST)
+
+
+def test_a_named_layer_is_not_paired_with_an_unnamed_one_unasked(load):
+    backwards = SECOND.to_numpy()[::-1]
+    for unnamed in (
+        backwards,
+        pd.DataFrame(backwards),
+        pd.DataFrame(backwards).to_csv(header=False, index=False),
+    ):
+        with pytest.raises(InputError, match=r"match=position.*output_options.stimulus_names"):
+            load(FIRST, unnamed)
+        with pytest.raises(InputError, match=r"input_options.stimulus_names"):
+            load(unnamed, FIRST)
+        np.testing.assert_array_equal(load(FIRST, unnamed, match="position").y, backwards)
+        named = load(FIRST, unnamed, output_options={"stimulus_names": NAMES[::-1]})
+        np.testing.assert_array_equal(named.y, SECOND)
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    ("missing", "asked"),
+    [(np.s_[0, 0], True), (np.s_[0, :5], True), (np.s_[0, 1:], False), (np.s_[4, 1:], False)],
+)
+def test_a_table_without_a_header_loses_nothing_to_missing_values(tmp_path, ending, missing, asked):
+    values = np.random.default_rng(0).gamma(1, size=(10, 6)).round(3)
+    values[missing] = np.nan
+    table, path = pd.DataFrame(values), tmp_path / f"a.{ending}"
+    (table.to_csv if ending == "csv" else table.to_excel)(path, header=False, index=False)
+    if asked:
+        with pytest.raises(InputError, match=r"header=true or header=false"):
+            read_layer(path)
+    layer = read_layer(path, header=False if asked else None)
+    np.testing.assert_array_equal(layer.values[0], values)
+
+
+def test_an_empty_row_among_unnamed_stimuli_shifts_nothing(load):
+    holed = FIRST.copy()
+    holed.loc["hexanal"] = np.nan
+    with pytest.raises(InputError, match="line 4 is empty"):
+        load(holed.to_csv(index=False), SECOND.to_numpy()[:4])
+    with pytest.warns(ConnfitWarning, match="Dropped 1 stimuli"):
+        data = load(holed.to_csv(index=False, na_rep="NaN"), SECOND.to_numpy())
+    np.testing.assert_array_equal(data.y, SECOND.drop("hexanal"))
+
+
+def test_names_above_the_header_are_not_taken_for_a_title(load):
+    text = ",fly1,,,,fly2,,,\n" + FIRST.join(SECOND.iloc[:, :4]).to_csv()
+    with pytest.raises(InputError, match=r"header=2.*skip_rows=1"):
+        load(text)
+    data = load(text, input_options={"header": 2, "channel_group": "header1"})
+    assert data.input.groups == ("fly1",) * 4 + ("fly2",) * 4
+    assert load(text, input_options={"skip_rows": 1}).X.shape == (5, 8)
+
+
+def test_rows_of_people_are_not_taken_for_stimuli(load):
+    with pytest.raises(InputError, match="animals or people"):
+        load(FIRST.rename_axis("participant"))
 
 
 def test_arrays_without_names_are_read_only_where_their_shapes_decide(load):
@@ -138,10 +205,16 @@ def test_arrays_without_names_are_read_only_where_their_shapes_decide(load):
 
 
 def test_names_match_whatever_their_order_and_case_and_losses_are_reported(load):
-    data = load(FIRST, SECOND.rename(index=str.upper).rename(index={"ANISOLE": "octanol"})[::-1])
+    with pytest.warns(ConnfitWarning, match="Dropped 1 stimuli"):
+        data = load(
+            FIRST, SECOND.rename(index=str.upper).rename(index={"ANISOLE": "octanol"})[::-1]
+        )
     np.testing.assert_array_equal(data.y, SECOND.drop("anisole"))
-    assert "Dropped 1 stimuli that only the input has: 'anisole'." in data.notes
-    assert "Dropped 1 stimuli that only the output has: 'octanol'." in data.notes
+    assert data.warnings == [
+        "Dropped 1 stimuli that only the input has: 'anisole'.",
+        "Dropped 1 stimuli that only the output has: 'octanol'.",
+    ]
+    assert data.description == "in.csv (the input) and out.csv (the output)"
 
 
 def test_names_that_differ_only_by_case_are_not_merged(load):
@@ -156,6 +229,7 @@ def test_names_that_differ_only_by_case_are_not_merged(load):
         load(
             FIRST.rename(index={"anisole": "mix", "hexanal": "MIX"}),
             SECOND.rename(index={"anisole": "Mix"}),
+            options={"keep": "all"},
         )
 
 
@@ -177,7 +251,7 @@ def test_a_wholly_missing_response_needs_a_policy_which_is_reported(load, policy
         data.X, holed.loc[list(data.stimuli), list(data.input.channels)].fillna(0)
     )
     assert data.X.shape == shape
-    assert said in " ".join(data.notes)
+    assert said in " ".join([*data.notes, *data.warnings])
 
 
 def test_matrices(load):
@@ -187,7 +261,13 @@ def test_matrices(load):
         D.where(np.tri(5, dtype=bool)),
         pdist(SECOND, "sqeuclidean"),
     ):
-        assert load(second=form, output_kind="dissimilarity").y == pytest.approx(D.to_numpy())
+        data = load(
+            second=form,
+            output_kind="dissimilarity",
+            output_options={"measure": "sqeuclidean"},
+            match="position" if form.ndim == 1 else "auto",
+        )
+        np.testing.assert_allclose(data.y, D)
     for kind, message in (
         ("responses", "data.output_kind=similarity"),
         ("similarity", "zero or empty diagonal"),

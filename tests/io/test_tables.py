@@ -1,7 +1,5 @@
 """Several header rows, animals, columns by number, aliases and workbooks."""
 
-from dataclasses import fields
-
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -9,7 +7,6 @@ import pytest
 import xlwt
 
 from connfit import ConnfitWarning, InputError, load_files, read_layer
-from connfit.io.options import Options
 from tests.io.layouts import CUBE, GLOMERULI, MEANS, NAMES, ODOURS, levelled, tidy
 from tests.running import config
 
@@ -96,7 +93,7 @@ def test_aliases_join_stimuli_and_channels(tmp_path):
         (tmp_path / "in.csv", tmp_path / "out.csv"),
         {"input_options": {"channel_group": "animal"}},
     )
-    assert "'anisole ~ anisol'" in " ".join(load_files(*paths, **settings).notes)
+    assert "'anisole ~ anisol'" in " ".join(load_files(*paths, **settings).warnings)
     data = load_files(*paths, aliases=tmp_path / "aliases.csv", **settings)
     assert (data.stimuli, data.input.identities) == (tuple(ODOURS), IDENTITIES)
     np.testing.assert_array_equal(data.inputs, CUBE)
@@ -106,10 +103,21 @@ def test_aliases_join_stimuli_and_channels(tmp_path):
         load_files(*paths, aliases=tmp_path / "aliases.csv", **settings)
 
 
-def test_two_spellings_in_one_file_are_pointed_out(tmp_path):
+def test_two_spellings_in_one_file_are_asked_about(tmp_path):
     MEANS.rename({"anisole": "Acetone."}).to_csv(tmp_path / "a.csv")
-    with pytest.warns(ConnfitWarning, match=r"'acetone', 'Acetone.' differ only by"):
+    with pytest.raises(InputError, match=r"'acetone', 'Acetone.' differ only by.*aliases.*keep"):
         read_layer(tmp_path / "a.csv")
+    assert len(read_layer(tmp_path / "a.csv", keep=["acetone", "Acetone."]).stimuli) == 6
+    joined = read_layer(tmp_path / "a.csv", aliases={"Acetone.": "acetone"}, repeats=True)
+    np.testing.assert_array_equal(joined.values[:, 0], MEANS[:2])
+
+
+def test_where_does_not_pass_over_another_spelling(tmp_path):
+    MEANS.assign(cell=["ORN"] * 4 + ["orn", "PN"]).to_csv(path := tmp_path / "a.csv")
+    with pytest.raises(InputError, match=r"where=cell=ORN\|orn.*keep=\[ORN\]"):
+        read_layer(path, where="cell=ORN")
+    assert read_layer(path, where="cell=ORN|orn").stimuli == ODOURS[:5]
+    assert read_layer(path, where="cell=ORN", keep="ORN").stimuli == ODOURS[:4]
 
 
 @pytest.mark.parametrize("index", [False, True])
@@ -178,8 +186,10 @@ def test_trials_side_by_side(tmp_path):
 
 
 def test_the_command_knows_every_option_and_gives_none_a_default():
-    unset = {option.name: None for option in fields(Options) if option.name != "prefix"}
-    assert config("data=files").data.input_options == unset
+    with pytest.raises(InputError, match="Choose from: ") as error:
+        read_layer("a.csv", no_such_option=1)
+    known = str(error.value).partition("Choose from: ")[2].rstrip(".").split(", ")
+    assert config("data=files").data.input_options == dict.fromkeys(known)
 
 
 @pytest.mark.parametrize(
@@ -243,5 +253,5 @@ def test_a_sheet_of_notes_needs_no_option_but_a_second_table_does(tmp_path, titl
 def test_words_that_may_tell_conditions_apart_are_not_taken_for_remarks(tmp_path):
     table = pd.concat([MEANS.assign(dose="low", trial=1), MEANS.assign(dose="high", trial=2)])
     table.to_csv(tmp_path / "a.csv")
-    with pytest.raises(InputError, match="'low' is not a number"):
+    with pytest.raises(InputError, match="differ in 'dose'"):
         read_layer(tmp_path / "a.csv", trial="trial")
