@@ -107,9 +107,9 @@ class Dataset:
                 )
 
         if is_frame(inputs) or is_frame(outputs):
-            first, second, rows, matching_notes = labelled_layers(first, second)
+            first, second, rows, losses = labelled_layers(first, second)
             if rows is not None:
-                self.notes = [*notes, *matching_notes]
+                self.warnings = [*warnings, *losses]
                 stimuli = _for_kept_rows(stimuli, rows, len(inputs))
                 stimulus_groups = _for_kept_rows(stimulus_groups, rows, len(inputs))
                 stimulus_labels = _for_kept_rows(stimulus_labels, rows, len(inputs))
