@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from connfit._arrays import Array, orientation
+from connfit._arrays import Array, Index, orientation
 from connfit.errors import InputError
 from connfit.estimators.contract import Capabilities, Theory
 from connfit.estimators.similarity_loss import Accuracy, ReducedData, SimilarityLossModel
@@ -19,14 +19,17 @@ from connfit.solvers.free import (
     solve_free,
     solve_free_linear,
 )
-from connfit.solvers.free_dual import LARGE_RANK, solve_dual
+from connfit.solvers.free_dual import solve_dual
+from connfit.solvers.free_primal import follow_roughly
 from connfit.solvers.numerics import Solution
-from connfit.solvers.subspace import Problem
+from connfit.solvers.subspace import LARGE_RANK, Problem
 from connfit.solvers.threads import threads_for
 
 _LARGEST_COPY = 2**28  # bytes
 # A small fit is so quick that a search takes it to this gap.
 _SMALL_FIT_TOL = 1e-13
+# A large fit on a path stops at this one.
+_LARGE_PATH_TOL = 1e-6
 
 
 class FreeConnectivity(SimilarityLossModel):
@@ -47,7 +50,9 @@ class FreeConnectivity(SimilarityLossModel):
             it is. ``"auto"`` scales y if X's channels are z-scored, as by ``StandardScaler``.
             Otherwise it does not, but warns if y's norm is under a third of X's, and refuses it
             under a tenth. Unless this is ``False``, y's channels lose their means if X's have none.
-        tol: the relative duality gap to reach: 1e-10 by default, or 1e-8 for ``lbfgs``.
+        tol: the relative duality gap to reach: 1e-10 by default, or 1e-8 for ``lbfgs``. If X has
+            a rank of 100 or more, a ``path`` stops at 1e-6, and a search over λ earlier still.
+            Setting ``tol`` makes every fit reach it.
         max_iter: the most steps: 200 by default, or 5,000 for ``lbfgs``.
         warm_start: whether to start from the previous fit.
         center_output: whether to take away each stimulus's mean over channels after the circuit,
@@ -199,41 +204,63 @@ class FreeConnectivity(SimilarityLossModel):
         # Along the modes, the read-out needs no second array as wide as the input.
         return self._drives(X) * self.gains_
 
+    def _training_patterns(self, data: ReducedData, fit: Any) -> Array:
+        if self._matrix is not None or self.center_output:
+            return self._apply(data.X)
+        # The factorisation already holds these, which saves a pass over X.
+        modes = fit.vectors[:, _largest_change_first(fit.gains)]
+        return data.problem.stimulus_coordinates(data.blocks) @ modes * self.gains_
+
+    def _may_stop_early(self, problem: Problem) -> bool:
+        return problem.rank >= LARGE_RANK and self.tol is None and self.solver == "newton"
+
+    def _path_tol(self, problem: Problem) -> float:
+        return _LARGE_PATH_TOL if self._may_stop_early(problem) else self._tol()
+
     def _scored_path(
         self, data: ReducedData, lams: Iterable[float], X_test: Array
     ) -> Iterator[Array]:
         lams = list(lams)
         n_done = 0
         if self.solver == "newton" and not self.center_output:
-            for predicted in self._dual_path(data.problem, lams, X_test):
+            for predicted in self._quick_path(data.problem, lams, X_test):
                 yield predicted
                 n_done += 1
         yield from super()._scored_path(data, lams[n_done:], X_test)
 
-    def _dual_path(self, problem: Problem, lams: list[float], X_test: Array) -> Iterator[Array]:
-        """The similarity at each λ until the dual solver gives up. It needs no modes for that."""
-        accuracy = self._scoring_accuracy()
-        if problem.rank < LARGE_RANK and not self.tol:
-            accuracy = Accuracy(_SMALL_FIT_TOL)
+    def _quick_path(self, problem: Problem, lams: list[float], X_test: Array) -> Iterator[Array]:
+        """The similarity at each λ, straight from the solver's state, until that gives up."""
         with threads_for(problem.rank):
             in_span = problem.basis.coordinates(X_test)
             outside_span = X_test @ X_test.T - in_span @ in_span.T
-        dual = None
-        for lam in lams:
+        solve = self._dual_roots if problem.n_pairs == 1 else self._primal_roots
+        roots = solve(problem, [lam / problem.unit for lam in lams])
+        for _ in lams:
             with threads_for(problem.rank):
-                dual = solve_dual(
-                    problem,
-                    lam / problem.unit,
-                    accuracy.tol,
-                    self._max_iter(),
-                    dual,
-                    accuracy.enough,
-                )
-                if dual is None:
+                root = next(roots, None)
+                if root is None:
                     return
-                outputs = in_span.astype(dual.circuit.dtype) @ dual.circuit
+                outputs = in_span.astype(root.dtype, copy=False) @ root
                 predicted = outside_span + outputs @ outputs.T
             yield predicted
+
+    def _dual_roots(self, problem: Problem, lams: list[float]) -> Iterator[Array]:
+        """For each λ/s₁⁴, an r × r matrix R for which R Rᵀ is ZᵀZ in the problem's basis."""
+        accuracy = Accuracy(self.tol or _SMALL_FIT_TOL)
+        if self._may_stop_early(problem):
+            accuracy = self._scoring_accuracy(problem)
+        dual = None
+        for lam in lams:
+            dual = solve_dual(problem, lam, accuracy.tol, self._max_iter(), dual, accuracy.enough)
+            if dual is None:
+                return
+            yield dual.circuit
+
+    def _primal_roots(self, problem: Problem, lams: list[float]) -> Iterator[Array]:
+        """The same for several pairs, which the dual solver cannot fit."""
+        if self._may_stop_early(problem):
+            for point in follow_roughly(problem, lams, self._max_iter()):
+                yield point.vectors * point.gains
 
     def _solve(
         self, data: ReducedData, lam: float, start: Any, accuracy: Accuracy
@@ -277,7 +304,7 @@ class FreeConnectivity(SimilarityLossModel):
         return (Z + Z.T) / 2
 
     def _keep_modes(self, gains: Array, mix: Array, source: Array) -> None:
-        order = np.argsort(-np.abs(gains - 1), kind="stable")
+        order = _largest_change_first(gains)
         self.gains_ = gains[order]
         self._mix = mix[order]
         borrowed = source.nbytes > _LARGEST_COPY
@@ -303,3 +330,7 @@ class FreeConnectivity(SimilarityLossModel):
         changes, vectors = np.linalg.eigh((modes_in_basis.T * (self.gains_ - 1)) @ modes_in_basis)
         gains = np.maximum(np.abs(1 + changes), 1e-12)
         return FreeSolution(lam=self.lam_ / data.problem.unit, gains=gains, vectors=vectors)
+
+
+def _largest_change_first(gains: Array) -> Index:
+    return np.argsort(-np.abs(gains - 1), kind="stable")

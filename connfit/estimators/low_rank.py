@@ -24,6 +24,7 @@ from connfit.solvers.low_rank import (
     starts_near,
 )
 from connfit.solvers.numerics import Solution
+from connfit.solvers.subspace import Problem
 
 # A solution for each count of signs, such as "+-".
 BySigns = dict[str, LowRankSolution]
@@ -214,7 +215,7 @@ class LowRankConnectivity(SimilarityLossModel):
     def _has_rough_path(self) -> bool:
         return self.n_components > 0 and self.tol is None and self.solver != "lbfgs"
 
-    def _path_tol(self) -> float:
+    def _path_tol(self, problem: Problem) -> float:
         return _PATH_TOL if self._has_rough_path() else self._tol()
 
     def _solve(

@@ -20,6 +20,8 @@ _DOUBTFUL_OUTPUT = 1 / 3
 _SMALLEST_OUTPUT = 1 / 10
 # Loose enough for data that were standardised in float32.
 _ROUNDING = 1e-4
+# So few channels nearly always settle a question, without a pass over the whole of a large X.
+_FIRST_CHANNELS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,14 +61,16 @@ def choose_scaling(setting: bool | str, X: Array, y: Array, target: str) -> Targ
 
 def _is_centred(X: Array) -> bool:
     """Whether every channel has a mean of 0 over the stimuli."""
-    means = X.mean(axis=0)
-    return bool(len(X) * (means @ means) <= _ROUNDING**2 * _squared_norm(X))
+    for channels in (X[:, :_FIRST_CHANNELS], X):
+        means = channels.mean(axis=0)
+        if len(X) * (means @ means) > _ROUNDING**2 * _squared_norm(channels):
+            return False
+    return True
 
 
 def _is_standardised(X: Array) -> bool:
     """Whether every channel that varies has a variance of 1, so that X has no units left."""
-    # The first few channels nearly always settle this, without a pass over the whole of a large X.
-    for channels in (X[:, :10], X):
+    for channels in (X[:, :_FIRST_CHANNELS], X):
         variances = channels.var(axis=0)[np.ptp(channels, axis=0) > 0]
         if np.any(np.abs(variances - 1) > _ROUNDING):
             return False

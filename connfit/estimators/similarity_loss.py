@@ -63,6 +63,8 @@ class SimilarityLossModel(PenalisedModel):
     # The factors of the rotation onto the output's channels. A model that was fitted to a
     # similarity matrix has none, and nor has one that was stored before models could predict.
     _read_out: list[Array] | None = None
+    # A fit on a path keeps the training patterns and y instead, since it seldom has to predict.
+    _to_read_out: list[Array] | None = None
     # A fit that is only to be scored stops after a Newton step that gains less than this share of
     # the loss.
     _enough_for_a_score = 1e-4
@@ -97,8 +99,10 @@ class SimilarityLossModel(PenalisedModel):
         Returns:
             This estimator.
         """
-        data, _ = self._fit_anew(X, y, blocks)
-        self._fit_read_out(data)
+        data, fit = self._fit_anew(X, y, blocks)
+        self._read_out = self._to_read_out = None
+        if self.target == "responses":
+            self._read_out = solve_read_out(self._training_patterns(data, fit), data.y)
         self._warn_of_final_fit()
         return self
 
@@ -131,27 +135,31 @@ class SimilarityLossModel(PenalisedModel):
         return data, self._fit_at(data, lam, start, Accuracy(self._tol()))
 
     def _fit_on_path(self, prepared: ReducedData, lam: float, start: Any) -> Any:
-        next_start = self._fit_at(prepared, lam, start, Accuracy(self._path_tol(), on_path=True))
-        self._fit_read_out(prepared)
-        return next_start
-
-    def _fit_read_out(self, data: ReducedData) -> None:
-        self._read_out = None
+        accuracy = Accuracy(self._path_tol(prepared.problem), on_path=True)
+        fit = self._fit_at(prepared, lam, start, accuracy)
         if self.target == "responses":
-            self._read_out = solve_read_out(self._patterns(data.X), data.y)
+            self._to_read_out = [self._training_patterns(prepared, fit), prepared.y.copy()]
+        return fit
 
     def _patterns(self, X: Array) -> Array:
         """X Zᵀ, in any orthonormal coordinates that hold it for all the training stimuli."""
         return self._apply(X)
 
+    def _training_patterns(self, data: ReducedData, fit: Any) -> Array:
+        """``_patterns`` of the training stimuli. ``fit`` is the start that ``_solve`` returned."""
+        return self._patterns(data.X)
+
     def _responses(self, X: Array) -> Array:
-        if self._read_out is None:
+        read_out = self._read_out
+        if self._to_read_out is not None:
+            read_out = solve_read_out(*self._to_read_out)
+        if read_out is None:
             raise InputError(
                 "This model cannot predict responses, because it was stored before connfit 0.4 "
                 "and so holds nothing of the output's channels. Fit it again, or use transform or "
                 "predict_similarity."
             )
-        rotated = np.linalg.multi_dot([self._patterns(X), *self._read_out])
+        rotated = np.linalg.multi_dot([self._patterns(X), *read_out])
         return self._in_output_units(rotated)
 
     def _similarity_path(
@@ -164,7 +172,7 @@ class SimilarityLossModel(PenalisedModel):
     def _scored_path(
         self, data: ReducedData, lams: Iterable[float], X_test: Array
     ) -> Iterator[Array]:
-        accuracy = self._scoring_accuracy()
+        accuracy = self._scoring_accuracy(data.problem)
         start = None
         for lam in lams:
             solution, start = self._solve(data, _relative_lam(lam, data.problem), start, accuracy)
@@ -217,13 +225,13 @@ class SimilarityLossModel(PenalisedModel):
     def _tol(self) -> float:
         return self.tol or (LBFGS_TOL if self.solver == "lbfgs" else NEWTON_TOL)
 
-    def _path_tol(self) -> float:
+    def _path_tol(self, problem: Problem) -> float:
         return self._tol()
 
-    def _scoring_accuracy(self) -> Accuracy:
+    def _scoring_accuracy(self, problem: Problem) -> Accuracy:
         """A user who sets ``tol`` has every fit reach it."""
         enough = 0.0 if self.tol else self._enough_for_a_score
-        return Accuracy(self._path_tol(), on_path=True, enough=enough)
+        return Accuracy(self._path_tol(problem), on_path=True, enough=enough)
 
     def _max_iter(self) -> int:
         return self.max_iter or (LBFGS_MAX_ITER if self.solver == "lbfgs" else NEWTON_MAX_ITER)
@@ -238,7 +246,7 @@ class SimilarityLossModel(PenalisedModel):
     def _keep_dual_gap(self, solution: Solution) -> None:
         if self.center_output:
             # A centred loss has no gap, and that of an earlier fit must not remain.
-            vars(self).pop("dual_gap_", None)
+            self.__dict__.pop("dual_gap_", None)
         else:
             self.dual_gap_ = solution.error
 

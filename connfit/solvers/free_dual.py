@@ -18,13 +18,12 @@ from connfit.solvers.numerics import (
     add_to_diagonal,
     conjugate_gradients,
     entrywise,
+    in_float32,
     inverse_root,
     squared_norm,
 )
-from connfit.solvers.subspace import Problem
+from connfit.solvers.subspace import LARGE_RANK, Problem
 
-# Below this rank a fit is so quick that nothing is gained by working less exactly.
-LARGE_RANK = 100
 _MAX_STEPS = 30
 _MAX_CG = 50
 _MAX_CUTS = 16
@@ -187,9 +186,9 @@ def _newton_step(
     gradient_size = sqrt(point.gap)
     unit = sqrt(0.5 * point.lam)
     scaled_circuit = problem.strengths * point.A
-    P = (scaled_circuit / unit).astype(np.float32)
-    Q = (point.similarity / unit).astype(np.float32)
-    R = (point.gradient / gradient_size).astype(np.float32)
+    P = in_float32(scaled_circuit / unit)
+    Q = in_float32(point.similarity / unit)
+    R = in_float32(point.gradient / gradient_size)
     if frame is not None:
         P, Q, R = (frame.T @ matrix @ frame for matrix in (P, Q, R))
         R = (R + R.T) / 2
@@ -207,7 +206,7 @@ def _newton_step(
         Y = frame @ Y @ frame.T
     # A good frame gains a digit in four products.
     if n_products > 2 - 4 * log10(rtol):
-        frame = np.linalg.eigh(scaled_circuit + point.similarity)[1].astype(np.float32)
+        frame = in_float32(np.linalg.eigh(scaled_circuit + point.similarity)[1])
     return (Y + Y.T).astype(float) * (gradient_size / point.lam), frame
 
 

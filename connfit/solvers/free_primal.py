@@ -4,6 +4,7 @@ A is kept as its eigenvalues z, the gains, and its eigenvectors. Derivatives are
 eigenbasis, and taken in the metric G = A², in which the data term is quadratic.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,16 +17,24 @@ from connfit.solvers.numerics import (
     add_to_diagonal,
     conjugate_gradients,
     entrywise,
+    in_float32,
     inverse_root,
     waypoints,
 )
-from connfit.solvers.subspace import Problem, linear_change, sandwich
+from connfit.solvers.subspace import LARGE_RANK, Problem, linear_change, sandwich
 
 SMALLEST_GAIN = 1e-150
 # Taking z as the root of an eigenvalue of A² halves its digits, so small gains are not taken so.
 _SMALLEST_ROOT = 1e-2
 _MAX_IDLE_STEPS = 4
 _MAX_HALVINGS = 30
+# A fit stops after a step that promised less than these shares of the loss: on the way to another
+# λ, or to be scored. Newton's method converges so quickly that far less than that is then left.
+_ENOUGH_ON_THE_WAY = 1e-2
+_ENOUGH_FOR_A_SCORE = 3e-3
+# Above this λ and within this range of gains, Hessian products in float32 give a good step.
+_SMALLEST_FLOAT32_LAM = 1e-10
+_NARROW_GAINS = 1e3
 
 
 class PrimalPoint:
@@ -113,17 +122,24 @@ class NewtonSystem:
             self.local_axes = point.vectors.T @ frame.axes
         self.frame = frame
         self.gain_sums = z[:, None] + z
-        self._penalty_curvature = (0.5 * lam) * (b[:, None] + b) / self.gain_sums**2
         self._data_curvature = frame.variances[:, None] * frame.variances
         self._precondition = entrywise(1 / (self._data_curvature + lam / 4))
-        self._inputs = problem.project(frame.axes) if problem.n_pairs > 1 else None
+
+        dtype = _product_dtype(point)
+        self._axes = self.local_axes.astype(dtype, copy=False)
+        penalty_curvature = (0.5 * lam) * (b[:, None] + b) / self.gain_sums**2
+        self._penalty_curvature = penalty_curvature.astype(dtype, copy=False)
+        self._inputs: Array | None = None
+        if problem.n_pairs > 1:
+            self._inputs = problem.project(frame.axes).astype(dtype, copy=False)
         # The gradient in G is (λ/2)(B − A⁻¹).
         self._descent = (-0.5 * lam) * B
         add_to_diagonal(self._descent, 0.5 * lam / z)
 
     def product(self, Y: Array) -> Array:
         """The Hessian times a change Y, both in the frame."""
-        F = self.local_axes
+        F = self._axes
+        Y = Y.astype(F.dtype, copy=False)
         image = F.T @ (self._penalty_curvature * (F @ Y @ F.T)) @ F
         if self._inputs is None:
             return image + self._data_curvature * Y
@@ -136,6 +152,15 @@ class NewtonSystem:
         Y, n_products = conjugate_gradients(self.product, self._precondition, descent, rtol, MAX_CG)
         step = F @ Y @ F.T
         return (step + step.T) / 2, 0.5 * float(np.vdot(descent, Y)), n_products
+
+
+def _product_dtype(point: PrimalPoint) -> type:
+    """The cheapest type for Hessian products. The gradient and the loss stay exact, so float32
+    can only make a step a poorer one."""
+    if point.problem.rank < LARGE_RANK or point.lam < _SMALLEST_FLOAT32_LAM:
+        return np.float64
+    narrow = point.gains.max() < _NARROW_GAINS * point.gains.min()
+    return np.float32 if narrow else np.float64
 
 
 def solve_primal(
@@ -155,10 +180,32 @@ def solve_primal(
         n_iter = 0
         stops = waypoints(start.lam, lam)
     for stop in stops:
-        point, _, n_steps = _descend(point.at_lam(stop), None, (max_iter - n_iter) // 2)
-        n_iter += n_steps
+        walk = _Walk(point.at_lam(stop))
+        walk.approach(_ENOUGH_ON_THE_WAY, (max_iter - n_iter) // 2)
+        point = walk.point
+        n_iter += walk.n_steps
     point, gap, n_steps = _descend(point.at_lam(lam), tol, max_iter - n_iter)
     return point, gap, n_iter + n_steps
+
+
+def follow_roughly(problem: Problem, lams: Iterable[float], max_iter: int) -> Iterator[PrimalPoint]:
+    """The same minimum at each λ in turn, closely enough to be scored.
+
+    The work is done in float32, and ends at the first λ for which that does not serve.
+    """
+    walk = None
+    for lam in lams:
+        if walk is None:
+            first = _first_point(problem, lam)
+            gains, vectors = in_float32(first.gains), in_float32(first.vectors)
+            walk = _Walk(PrimalPoint(problem.rounded, first.lam, gains, vectors))
+        for stop in [*waypoints(walk.point.lam, lam), lam]:
+            walk = _Walk(walk.point.at_lam(float(stop)), walk.frame)
+            if _product_dtype(walk.point) is not np.float32:
+                return
+            if not walk.approach(_ENOUGH_FOR_A_SCORE, max_iter):
+                return
+        yield walk.point
 
 
 def _first_point(problem: Problem, lam: float) -> PrimalPoint:
@@ -175,38 +222,59 @@ def _first_point(problem: Problem, lam: float) -> PrimalPoint:
     return PrimalPoint(problem, first_lam, np.sqrt(squares), vectors)
 
 
-def _descend(
-    point: PrimalPoint, tol: float | None, max_iter: int
-) -> tuple[PrimalPoint, float, int]:
-    """Newton steps at one λ. With ``tol=None`` they stop when roughly there, uncertified."""
-    frame = None
-    promised = 1.0  # the last step's decrease, as a share of the loss
-    gap = 1.0
-    n_idle = 0  # steps whose decrease was lost in rounding
-    for n_steps in range(max(max_iter, 0) + 1):
-        B = point.coupling()
-        out_of_steps = n_steps >= max_iter
-        if tol is not None and (promised < 1e-4 or out_of_steps):
-            gap = point.gap(B, tol)
-            if gap <= tol or n_idle >= _MAX_IDLE_STEPS:
-                break
-        if out_of_steps:
-            break
+@dataclass(eq=False)
+class _Walk:
+    """Newton steps at one λ, each of which learns from the last.
 
-        system = NewtonSystem(point, B, frame)
-        step, decrease, n_products = system.solve(rtol=min(0.2, max(promised, 1e-6) ** 0.5))
-        promised = decrease / max(point.loss, TINY)
+    Attributes:
+        promised: the last step's decrease, as a share of the loss.
+        n_idle: the steps whose decrease was lost in rounding.
+    """
+
+    point: PrimalPoint
+    frame: Frame | None = None
+    promised: float = 1.0
+    n_steps: int = 0
+    n_idle: int = 0
+
+    def step(self, B: Array) -> bool:
+        """Move on, given the point's ``coupling``. False means that no better point was found."""
+        point = self.point
+        self.n_steps += 1
+        system = NewtonSystem(point, B, self.frame)
+        step, decrease, n_products = system.solve(rtol=min(0.2, max(self.promised, 1e-6) ** 0.5))
         moved = _line_search(point, step, system.gain_sums, decrease)
         if moved is None:
-            return point, point.gap(B), n_steps + 1
-        frame_works = promised < 0.1 and n_products <= 8
-        frame = system.frame if frame_works else None
+            return False
+        self.point = moved
+        self.promised = decrease / max(point.loss, TINY)
+        frame_works = self.promised < 0.1 and n_products <= 8
+        self.frame = system.frame if frame_works else None
         if decrease < point.problem.precision.noise(point.loss):
-            n_idle += 1
-        point = moved
-        if tol is None and promised < 1e-2:
-            return point, gap, n_steps + 1
-    return point, gap, n_steps
+            self.n_idle += 1
+        return True
+
+    def approach(self, enough: float, max_iter: int) -> bool:
+        """Step until one promises less than ``enough``, and say whether that came about."""
+        while self.n_steps < max_iter and self.step(self.point.coupling()):
+            if self.promised < enough:
+                return True
+        return False
+
+
+def _descend(start: PrimalPoint, tol: float, max_iter: int) -> tuple[PrimalPoint, float, int]:
+    """Step until the gap is at most ``tol``. Return the point, its gap, and the steps taken."""
+    walk = _Walk(start)
+    for n_steps in range(max_iter):
+        B = walk.point.coupling()
+        # The gap is costly, so it waits until the steps are small enough to give it a chance.
+        if walk.promised < 1e-4:
+            gap = walk.point.gap(B, tol)
+            if gap <= tol or walk.n_idle >= _MAX_IDLE_STEPS:
+                return walk.point, gap, n_steps
+        if not walk.step(B):
+            return walk.point, walk.point.gap(B), n_steps + 1
+    return walk.point, walk.point.gap(walk.point.coupling(), tol), max(max_iter, 0)
 
 
 def _line_search(
@@ -229,7 +297,7 @@ def _line_search(
     for halvings in range(_MAX_HALVINGS):
         length = 0.5**halvings
         gains, turn = np.linalg.eigh(length * change_of_circuit + np.diag(z))
-        gains = np.maximum(np.abs(gains), SMALLEST_GAIN)
+        gains = np.maximum(np.abs(gains), max(SMALLEST_GAIN, float(np.finfo(z.dtype).tiny)))
         moved = PrimalPoint(problem, lam, gains, point.vectors @ turn)
         if moved.loss <= allowed - 1e-4 * length * decrease:
             return moved

@@ -20,7 +20,7 @@ from scipy.linalg import qr
 
 from connfit._arrays import Array
 from connfit.solvers.circuit import nearest_orthogonal
-from connfit.solvers.numerics import squared_norm
+from connfit.solvers.numerics import Operator, squared_norm
 from connfit.solvers.subspace import factorise
 from connfit.solvers.threads import gram_order, threads_for
 
@@ -138,14 +138,21 @@ def solve_read_out(T: Array, Y: Array) -> list[Array]:
         Matrices whose product is W (N × P): V and Uᵀ, or W alone if that is smaller.
     """
     with threads_for(gram_order(len(T), max(T.shape[1], Y.shape[1]))):
-        pattern_axes, pattern_sizes, pattern_basis = factorise(T)
-        response_axes, response_sizes, response_basis = factorise(Y)
-        overlap = (pattern_axes * pattern_sizes).T @ (response_axes * response_sizes)
-        left, strengths, right = np.linalg.svd(overlap, full_matrices=False)
+        patterns, to_inputs = _narrowed(T)
+        responses, to_outputs = _narrowed(Y)
+        left, strengths, right = np.linalg.svd(patterns.T @ responses, full_matrices=False)
         kept = strengths > 1e-12 * strengths.max(initial=0)
-        V = pattern_basis.vectors(left.T[kept]).T
-        Ut = response_basis.vectors(right[kept])
+        V = to_inputs(left.T[kept]).T
+        Ut = to_outputs(right[kept])
         return [V @ Ut] if T.shape[1] * Y.shape[1] <= V.size + Ut.size else [V, Ut]
+
+
+def _narrowed(X: Array) -> tuple[Array, Operator]:
+    """X in no more orthonormal coordinates than it has rows, and the way back to its channels."""
+    if X.shape[1] <= len(X):
+        return X, lambda coordinates: coordinates
+    left, s, basis = factorise(X)
+    return left * s, basis.vectors
 
 
 def _solve_diagonal(X: Array, Y: Array, lam: float) -> MatchedSolution:

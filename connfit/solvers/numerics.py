@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Generic, Protocol, Self, TypeVar, cast
 
 import numpy as np
 from scipy.linalg.lapack import get_lapack_funcs
@@ -45,6 +45,11 @@ class Solution:
 def add_to_diagonal(matrix: Array, values: Array | float) -> None:
     """Add to the diagonal of a square matrix, in place."""
     matrix.flat[:: len(matrix) + 1] += values
+
+
+def in_float32(array: Array) -> Array:
+    """The array in single precision, in which products and factorisations take half the time."""
+    return cast(Array, array.astype(np.float32))
 
 
 def squared_norm(array: Array) -> float:

@@ -12,7 +12,13 @@ import numpy as np
 
 from connfit._arrays import Array, Index
 from connfit.solvers.certificate import EPSILON, Precision
-from connfit.solvers.numerics import MAX_CG, conjugate_gradients, entrywise, squared_norm
+from connfit.solvers.numerics import (
+    MAX_CG,
+    conjugate_gradients,
+    entrywise,
+    in_float32,
+    squared_norm,
+)
 from connfit.solvers.threads import gram_order, threads_for
 
 # X Xᵀ squares the condition number. Below this share of its top eigenvalue, the basis that it
@@ -24,6 +30,8 @@ _RANK_CUT = 1e-12
 # this share of the top one in directions where they should have none.
 _NOISE_CUT = 1e-5
 _ROUNDING = 1e-14
+# Below this rank a fit is so quick that nothing is gained by working less exactly.
+LARGE_RANK = 100
 # So many rows of the gains' curvature, at most, are ever inverted exactly.
 MAX_STRONG_ROWS = 280
 # Up to so many channels, an N × N array takes no memory to speak of.
@@ -160,6 +168,23 @@ class Problem:
     @cached_property
     def gain_curvature(self) -> "GainCurvature":
         return GainCurvature(self.channels)
+
+    def stimulus_coordinates(self, blocks: Sequence[Index]) -> Array:
+        """Rows × r: X in the basis, in its own units, given the rows of each pair."""
+        coordinates = np.empty((sum(len(rows) for rows in blocks), self.rank))
+        for rows, turn, inputs in zip(blocks, self.axes, self.inputs, strict=True):
+            coordinates[rows] = turn @ inputs[: turn.shape[1]]
+        return coordinates * self.unit**0.25
+
+    @cached_property
+    def rounded(self) -> "Problem":
+        """This problem in float32, for a fit that need not be certified."""
+        return replace(
+            self,
+            inputs=in_float32(self.inputs),
+            targets=in_float32(self.targets),
+            s=in_float32(self.s),
+        )
 
     def is_at_rest(self) -> bool:
         """Whether the output's similarity is the input's, but for rounding."""

@@ -89,6 +89,13 @@ def test_each_fit_of_a_path_predicts_and_a_search_fits_one_read_out(monkeypatch)
     assert sizes == [len(X)]
 
 
+def test_the_rotation_is_fitted_to_the_rows_of_all_blocks():
+    X, y = random_pair(0, 12, 20, 15)
+    model = FreeConnectivity().fit(X, y, blocks=[0, 1, 1] * 4)
+    left, _, right = np.linalg.svd(model.transform(X).T @ y)
+    assert model.predict(X) == pytest.approx(model.transform(X) @ left[:, :12] @ right[:12])
+
+
 def test_the_free_model_stores_no_second_array_as_wide_as_its_input():
     X, y = random_pair(0, 8, 5000, 20)
     assert len(pickle.dumps(FreeConnectivity(scale_target=True).fit(X, y))) < 1.05 * X.nbytes
