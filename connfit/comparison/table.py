@@ -148,7 +148,12 @@ def runs_table(
                 row[f"{name}_sd"] = values.std()
         row["outcome"] = variant.outcome
         rows.append(row)
-    return pd.DataFrame(rows)
+    table = pd.DataFrame(rows)
+    # pandas would turn a setting's whole numbers into floats, where some variant lacks it.
+    for column in table:
+        if any(row[column] is None for row in rows):
+            table[column] = pd.Series([row[column] for row in rows], dtype=object)
+    return table
 
 
 def target_of(run: Run) -> tuple[Any, ...]:

@@ -16,12 +16,13 @@ from typing import Any, Self
 from connfit._flat import flattened
 from connfit.errors import ConnfitWarning, InputError
 from connfit.storage.jobs import Job, finished_job, read_pointer, write_pointer
-from connfit.storage.records import FORMAT_VERSION, read_summary
+from connfit.storage.records import read_summary
 from connfit.storage.writing import PRIVATE
 
 # A config as dotted keys, such as {"model": "free", "cv.n_splits": 5}.
 Settings = dict[str, Any]
 EARLIER_METHOD = "earlier method"
+_FIRST_FORMAT_OF_THIS_METHOD = 4
 # These tell runs apart only where no setting does.
 _DIGESTS = ("data.digest", "code")
 _LAST_SWEEP = Path(PRIVATE, "last_sweep.json")
@@ -79,7 +80,9 @@ class Run:
 
         outcome = ""
         if evidence := record.get("evidence"):
-            outcome = _marked(evidence["outcome"], evidence.get("earlier_method", True))
+            # An old run that was loaded and saved again is in a new format, and says so itself.
+            is_old = record["format_version"] < _FIRST_FORMAT_OF_THIS_METHOD
+            outcome = _marked(evidence["outcome"], is_old or evidence.get("earlier_method", False))
         code = {}
         if job := finished_job(folder):
             code = job.modules | {"connfit": job.versions.get("code", "")}
@@ -103,11 +106,6 @@ class Run:
         from connfit.storage.folder import read_folder
 
         return read_folder(self.source) if isinstance(self.source, Path) else self.source
-
-    @property
-    def is_from_earlier_release(self) -> bool:
-        """Those releases reached their verdicts by other methods, and stored passwords."""
-        return self.record.get("format_version", FORMAT_VERSION) < FORMAT_VERSION
 
     @property
     def data_label(self) -> str:

@@ -125,6 +125,21 @@ def test_each_rank_is_tested_against_the_next_lower_one_with_its_seed():
     assert "Rank 3 is not shown to predict better than rank 2" in table.attrs["conclusion"]
 
 
+def test_the_free_model_is_tested_by_its_circuit_cut_to_each_rank():
+    results = [quick(n_components=rank) for rank in (1, 2, 4)]
+    table = compare(results)
+    cut = [results[0].metrics[f"r2_modes_{rank}"] for rank in (1, 2, 4)]
+    assert table["delta_rank"][1:].tolist() == pytest.approx(np.diff(cut))
+    assert table["delta_r2_test"][1:].tolist() == [0, 0]
+    assert "The circuit cut to rank 4 is" in table.attrs["conclusion"]
+
+
+def test_the_adjusted_input_is_paired_with_the_input_as_recorded(free):
+    table = compare(quick(preprocess="rms"), free)
+    assert table["delta_r2_test"][1] == pytest.approx(np.diff(table["r2_test"])[0])
+    assert table["delta_r2_test_low"][1] < table["delta_r2_test_high"][1]
+
+
 def test_a_model_to_which_the_rank_means_nothing_has_no_steps():
     table = compare(quick(model=DiagonalConnectivity(), n_components=rank) for rank in (1, 2))
     assert "delta_rank" not in table
@@ -185,6 +200,13 @@ def test_a_stored_sweep_gives_its_one_result_with_its_verdict_marked_as_earlier(
     given = json.loads((SWEEP / "0" / "result.json").read_bytes())["evidence"]["outcome"]
     assert row["outcome"] == f"earlier method: {given}"
     assert compare(load_run(SWEEP / "0"))["outcome"][0] == row["outcome"]
+
+
+def test_a_verdict_of_format_3_is_marked_as_earlier_even_when_saved_again(free, tmp_path):
+    stored = STORED.with_name("format3") / "matrices"
+    load_run(stored).save(tmp_path, figures=False)
+    outcomes = compare(stored, load_run(stored), tmp_path, free)["outcome"]
+    assert outcomes.str.startswith("earlier method: ").tolist() == [True, True, True, False]
 
 
 DAMAGE = {

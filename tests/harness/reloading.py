@@ -1,9 +1,9 @@
-"""Load a registered model in another process, as a user would, and check its circuit."""
+"""Load a registered model in another process, as a user would, and check what it gives."""
 
 import numpy as np
 import pytest
 
-from connfit import simulate
+from connfit import load_model, simulate
 from tests.running import python
 
 RELOAD = """
@@ -20,19 +20,18 @@ model = mlflow.sklearn.load_model("models:/bulb/1")
 pyfunc = mlflow.pyfunc.load_model("models:/bulb/1")
 by_run = f"runs:/{mlflow.MlflowClient().get_model_version('bulb', 1).run_id}/model"
 step = make_pipeline(FrozenEstimator(model), LinearRegression()).fit(X, X[:, 0])[0]
-outputs = [model.transform(X), step.transform(X), *map(pyfunc.predict, (X, pd.DataFrame(X)))]
-outputs += [mlflow.sklearn.load_model(by_run).transform(X)]
-np.save("reloaded.npy", outputs)
+circuits = [model.transform(X), step.transform(X), mlflow.sklearn.load_model(by_run).transform(X)]
+responses = [model.predict(X), pyfunc.predict(X), pyfunc.predict(pd.DataFrame(X))]
+np.savez("reloaded.npz", circuits=circuits, responses=responses)
 """
 
 
 def assert_model_reloads(folder, *address):
     python(folder, RELOAD, *address)
-    factors = np.load(next(folder.glob("outputs/*s/2*/**/factors.npz")))
-    Z = (
-        np.diag(factors["z_base"])
-        + (factors["z_modes"].T * factors["z_weights"]) @ factors["z_modes"]
-    )
-    X = simulate(20, 12).X
-    for outputs in np.load(folder / "reloaded.npy"):
-        assert outputs == pytest.approx(X @ Z / np.sqrt(np.mean(X**2)))
+    model = load_model(next(folder.glob("outputs/*s/2*/**/factors.npz")).parent)
+    data, reloaded = simulate(20, 12), np.load(folder / "reloaded.npz")
+    for circuit in reloaded["circuits"]:
+        assert circuit == pytest.approx(model.transform(data.X))
+    for responses in reloaded["responses"]:
+        assert responses == pytest.approx(model.predict(data.X))
+        assert np.corrcoef(responses.ravel(), data.y.ravel())[0, 1] > 0.8

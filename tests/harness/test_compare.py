@@ -130,7 +130,8 @@ def test_old_folders_and_runs_from_python_can_be_mixed_with_a_commands(sweep, tm
     compare([STORED / "free", sweep[0] / "free0", tmp_path / "python"], None, tmp_path)
     assert pd.read_csv(tmp_path / "compare.csv")["runs"].tolist() == [1, 1, 1]
     pair = pd.read_csv(tmp_path / "compare_paired.csv").iloc[-1]
-    free, posterior = (sweep[1][model, 0].metrics["r2_test"] for model in ("free", "posterior"))
+    free = read_result(STORED / "free")["metrics"]["r2_test"]
+    posterior = sweep[1]["posterior", 0].metrics["r2_test"]
     assert pair["delta_r2_test"] == pytest.approx(posterior - free)
 
 

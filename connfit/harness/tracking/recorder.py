@@ -33,6 +33,8 @@ _NAME_TAG = "connfit.name"
 _WORK_TAG = "connfit.fingerprint"
 _LONGEST_VALUE = 5000
 _MOST_SWEEPS_LISTED = 50
+# Before this format, a run's folder could hold a password in these files.
+_FIRST_FORMAT_WITHOUT_SECRETS = 4
 _FILES_WITH_SETTINGS = ("config.yaml", "result.json", "report.html", "rerun.sh")
 
 
@@ -198,7 +200,8 @@ class Recorder:
 
         # A job of format 1 does not list its files.
         names = job.files or set(files_below(folder)) - {"job.json", "traceback.txt"}
-        self._log_files(tracked, folder, names, may_hold_secrets=run.is_from_earlier_release)
+        may_hold_secrets = run.record["format_version"] < _FIRST_FORMAT_WITHOUT_SECRETS
+        self._log_files(tracked, folder, names, may_hold_secrets)
         if command:
             # MLflow has no preview for rerun.sh.
             client.log_text(run_id, redacted(command) + "\n", "rerun.txt")
