@@ -136,6 +136,7 @@ def test_the_link_shows_the_runs_which_can_be_compared_and_their_reports_read(pa
             np.save(moved / path, data.y + i)
         np.save(moved / "in.npy", data.X)
         files = ["data=files", "data.input=in.npy", f"data.output={','.join(paths)}"]
+        files.append("data.options.axes=[stimulus,channel]")
         connfit(moved, "-m", *files, *TINY[2:], "seed=1,2", "model=posterior,diagonal")
         store, last = client(moved), tracked(moved)[-1].info
         store.log_metric(last.run_id, "r2_blind", legible(-2.5712345e-11))

@@ -146,7 +146,8 @@ def test_a_server_that_goes_down_during_a_fit_costs_no_result(lab, server):
         up.enter_context(relay(server, {}, port))
         command += [f"tracking.uri={address}", "tracking.experiment=midway"]
         process = stack.enter_context(started(lab, command))
-        wait_for((lab / "hanging").exists)
+        wait_for(lambda: (lab / "hanging").exists() or process.poll() is not None)
+        assert process.poll() is None, process.log.read_text()
         up.close()
         (lab / "calm").touch()
         assert process.wait(120) == 0
