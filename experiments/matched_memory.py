@@ -4,15 +4,14 @@ import argparse
 import time
 from functools import partial
 
-from connfit import Dataset, simulate
-from connfit.estimators.matched import MatchedConnectivity
+from connfit import Dataset, MatchedConnectivity, simulate
 from connfit.solvers.matched import STRUCTURES
 from experiments.timing import peak_bytes
 
 
 def fit_and_use(data: Dataset, structure: str) -> None:
     model = MatchedConnectivity(structure).fit(data.X, data.y)
-    model.predict_responses(data.X)
+    model.predict(data.X)
     model.circuit()
 
 

@@ -88,9 +88,9 @@ def against_ridge() -> None:
     data = load_chae2019()
     X, y = data.X, data.y
     ridge = RidgeCV(np.linalg.norm(X, 2) ** 2 * np.logspace(-6, 1, 29))
-    theirs = timed(lambda: ridge.fit(X, y).predict(X), 20)[0]
-    ours = timed(lambda: PosteriorConnectivity().fit(X, y).predict_responses(X), 20)[0]
-    print(f"Chae, posterior: {theirs / ours:.1f}× faster than RidgeCV's {1e3 * theirs:.1f} ms.")
+    slow = timed(lambda: ridge.fit(X, y).predict(X), 20)[0]
+    fast = timed(lambda: PosteriorConnectivity().fit(X, y).predict(X), 20)[0]
+    print(f"Chae, posterior: {slow / fast:.1f}× faster than RidgeCV's {1e3 * slow:.1f} ms.")
 
 
 CASES: dict[str, Callable[[], None]] = {
