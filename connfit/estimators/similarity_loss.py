@@ -60,11 +60,12 @@ class SimilarityLossModel(PenalisedModel):
 
     # Also the value for a model that has no such parameter, or was stored before it had.
     center_output = False
-    # The factors of the rotation onto the output's channels. A model that was fitted to a
-    # similarity matrix has none, and nor has one that was stored before models could predict.
+    # The rotation onto the output's channels costs half as much as a fit, and most fits never
+    # predict. So a fit keeps the training patterns and y, and leaves the list of the rotation's
+    # factors empty until the model predicts or is stored. Both are None for a model that was fitted
+    # to a similarity matrix, or stored before models could predict.
     _read_out: list[Array] | None = None
-    # A fit on a path keeps the training patterns and y instead, since it seldom has to predict.
-    _to_read_out: list[Array] | None = None
+    _read_out_data: tuple[Array, Array] | None = None
     # A fit that is only to be scored stops after a Newton step that gains less than this share of
     # the loss.
     _enough_for_a_score = 1e-4
@@ -100,9 +101,7 @@ class SimilarityLossModel(PenalisedModel):
             This estimator.
         """
         data, fit = self._fit_anew(X, y, blocks)
-        self._read_out = self._to_read_out = None
-        if self.target == "responses":
-            self._read_out = solve_read_out(self._training_patterns(data, fit), data.y)
+        self._prepare_read_out(data, fit)
         self._warn_of_final_fit()
         return self
 
@@ -137,9 +136,27 @@ class SimilarityLossModel(PenalisedModel):
     def _fit_on_path(self, prepared: ReducedData, lam: float, start: Any) -> Any:
         accuracy = Accuracy(self._path_tol(prepared.problem), on_path=True)
         fit = self._fit_at(prepared, lam, start, accuracy)
-        if self.target == "responses":
-            self._to_read_out = [self._training_patterns(prepared, fit), prepared.y.copy()]
+        self._prepare_read_out(prepared, fit)
         return fit
+
+    def _prepare_read_out(self, data: ReducedData, fit: Any) -> None:
+        self._read_out = self._read_out_data = None
+        if self.target == "responses":
+            self._read_out = []
+            self._read_out_data = self._training_patterns(data, fit), data.y.copy()
+
+    def _solved_read_out(self) -> list[Array] | None:
+        if self._read_out == [] and self._read_out_data is not None:
+            # The list is filled in place, since predicting must not replace a fitted attribute.
+            self._read_out[:] = solve_read_out(*self._read_out_data)
+        return self._read_out
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A stored model holds the rotation, and not the training output."""
+        self._solved_read_out()
+        state = super().__getstate__()
+        state.pop("_read_out_data", None)
+        return state
 
     def _patterns(self, X: Array) -> Array:
         """X Zᵀ, in any orthonormal coordinates that hold it for all the training stimuli."""
@@ -150,9 +167,7 @@ class SimilarityLossModel(PenalisedModel):
         return self._patterns(data.X)
 
     def _responses(self, X: Array) -> Array:
-        read_out = self._read_out
-        if self._to_read_out is not None:
-            read_out = solve_read_out(*self._to_read_out)
+        read_out = self._solved_read_out()
         if read_out is None:
             raise InputError(
                 "This model cannot predict responses, because it was stored before connfit 0.4 "
@@ -248,7 +263,7 @@ class SimilarityLossModel(PenalisedModel):
             # A centred loss has no gap, and that of an earlier fit must not remain.
             self.__dict__.pop("dual_gap_", None)
         else:
-            self.dual_gap_ = solution.error
+            self.dual_gap_ = float(solution.error)
 
     def _description(self, circuit: str, penalised: str) -> str:
         """The ``description`` of ``Capabilities``, for this kind of circuit and of penalty."""

@@ -76,7 +76,7 @@ def test_a_planted_output_is_predicted_for_new_stimuli_and_noise_is_not(model):
     assert cross_val_score(model, X, noise, cv=3, scoring="r2").max() < 0
 
 
-def test_each_fit_of_a_path_predicts_and_a_search_fits_one_read_out(monkeypatch):
+def test_each_fit_of_a_path_predicts_and_only_a_prediction_costs_a_rotation(monkeypatch):
     X, y = random_pair()
     for fit in DiagonalConnectivity().path(X, y, [100.0, 10.0]):
         single = DiagonalConnectivity(fit.lam).fit(X, y)
@@ -85,8 +85,19 @@ def test_each_fit_of_a_path_predicts_and_a_search_fits_one_read_out(monkeypatch)
     monkeypatch.setattr(
         similarity_loss, "solve_read_out", lambda T, Y: sizes.append(len(T)) or solve(T, Y)
     )
-    ConnectivityCV(cv=3).fit(X, y)
+    search = ConnectivityCV(cv=3).fit(X, y)
+    assert sizes == []
+    assert np.array_equal(search.predict(X), search.predict(X))
     assert sizes == [len(X)]
+
+
+def test_a_model_neither_follows_a_change_to_y_nor_stores_it():
+    X, y = random_pair(0, 300, 3, 4)
+    expected, model = FreeConnectivity().fit(X, y).predict(X), FreeConnectivity().fit(X, y)
+    y[:] = 0
+    stored = pickle.dumps(model)
+    assert len(stored) < y.nbytes / 4
+    assert np.array_equal(pickle.loads(stored).predict(X), expected)
 
 
 def test_the_rotation_is_fitted_to_the_rows_of_all_blocks():

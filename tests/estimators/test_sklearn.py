@@ -1,3 +1,5 @@
+import doctest
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from connfit import (
     DiagonalConnectivity,
     FreeConnectivity,
     LowRankConnectivity,
+    MatchedConnectivity,
     PosteriorConnectivity,
     Preprocessor,
     check_model,
@@ -85,6 +88,15 @@ def test_a_stimulus_of_no_weight_is_not_scored():
 @pytest.mark.parametrize("model", MODELS, ids=lambda e: type(e).__name__)
 def test_the_models_meet_their_own_contract(model):
     assert not [part for part in check_model(model) if part.startswith(("theory", "a target"))]
+
+
+@pytest.mark.parametrize("cls", [*map(type, MODELS), MatchedConnectivity, ConnectivityCV])
+def test_the_docstring_names_every_parameter_and_its_example_runs(cls):
+    assert not [name for name in cls().get_params() if f"{name}: " not in cls.__doc__]
+    names = {"np": np, cls.__name__: cls, "FreeConnectivity": FreeConnectivity}
+    example = doctest.DocTestParser().get_doctest(cls.__doc__, names, cls.__name__, None, None)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert (failed, attempted > 0) == (0, True)
 
 
 def test_row_sliced_similarity_is_refused_and_names_the_way_out():
