@@ -4,7 +4,9 @@ Each command imports what it needs only when it is called, so that a mistake is 
 """
 
 import argparse
+import atexit
 import difflib
+import gc
 import os
 import signal
 import sys
@@ -44,6 +46,9 @@ def main() -> None:
     # An idle OpenBLAS thread spins before it sleeps. 2²⁰ cycles still bridge two calls in a row,
     # where the default burns a tenth of a second for each thread. It is read when NumPy loads.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+    # The libraries' many objects are never garbage, and searching them costs a small run a fifth.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.exit(run_command(sys.argv[1:]))
 
 
