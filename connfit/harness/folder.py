@@ -1,6 +1,7 @@
 """A job's folder: reading what it found, and taking it over for a new job."""
 
 import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from connfit.storage.replacing import (
     holds_result,
     unlisted_job_files,
 )
-from connfit.storage.writing import OwnFiles, link_or_copy
+from connfit.storage.writing import OwnFiles
 
 
 def read_result(folder: str | Path) -> dict[str, Any]:
@@ -85,7 +86,9 @@ class JobFolder:
         files = OwnFiles(self.path, "run")
         with files.staging() as staging:
             for name in OwnFiles(source, "run").unchanged():
-                link_or_copy(source / name, staging / name)
+                # With a link, an edit here would spoil the original too.
+                (staging / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source / name, staging / name)
             files.swap_in()
 
     def run_files(self) -> dict[str, int]:

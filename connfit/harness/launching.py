@@ -262,6 +262,10 @@ class _Sweep:
         for path, job in jobs_in(self.folder).items():
             if path == self.folder or job.sweep is None or self.ledger.is_set_aside(path):
                 continue
+            # The sweep's folder may have been renamed, or may hold the user's copies of other jobs.
+            is_numbered = path.parent == self.folder and path.name.isdecimal()
+            if job.sweep != self.folder.name and not is_numbered:
+                continue
             between = path.parents[: path.parents.index(self.folder)]
             if not any((parent / _SWEEP_CONFIG).exists() for parent in between):
                 jobs[path] = job

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from connfit.harness.references import stored_form
 from connfit.harness.settings import analysis_config, build, resolved
 from connfit.report import page
 from connfit.storage.folder import check_run_folder
+from connfit.storage.writing import PRIVATE
 
 
 def run(
@@ -48,7 +50,17 @@ def run(
     with warnings.catch_warnings():
         # The stored result lists its warnings itself.
         warnings.simplefilter("ignore", ConnfitWarning)
-        return result.save(folder, **vars(ReportOptions.from_keys(config)))
+        return _save(result, Path(folder).expanduser(), ReportOptions.from_keys(config))
+
+
+def _save(result: Result, folder: Path, options: ReportOptions) -> Result:
+    """If a file has come in the way during the work, the run is kept elsewhere in the folder."""
+    try:
+        return result.save(folder, **vars(options))
+    except InputError as refusal:
+        spare = folder / PRIVATE / "unplaced" / f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
+        result.save(spare, **vars(options))
+        raise InputError(f"{refusal} The finished run is in {spare}.") from refusal
 
 
 def load_data(source: dict[str, Any]) -> Dataset:
@@ -83,7 +95,7 @@ def run_name(cfg: DictConfig, config: dict[str, Any], dataset: Dataset) -> str:
     Args:
         config: the resolved settings, which lack a solver or a λ grid that the run cannot use.
     """
-    words = [redacted(dataset.name), cfg.model.name]
+    words = [dataset.name, cfg.model.name]
     if "solver" in config:
         words.append(cfg.solver.name)
     counts = config["model"].get("n_components", config["n_components"])
@@ -100,4 +112,4 @@ def run_name(cfg: DictConfig, config: dict[str, Any], dataset: Dataset) -> str:
     if config["trials"] != defaults["trials"]:
         words.append(config["trials"])
     words += [f"{key}={config[key]}" for key in ("animals", "seed") if config[key] != defaults[key]]
-    return " ".join(words)
+    return redacted(" ".join(words))

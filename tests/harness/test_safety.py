@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from connfit import load_run
+from connfit import InputError, load_run, simulate
 from connfit._secrets import without_passwords
 from connfit.harness.folder import read_result
 from connfit.harness.references import refer_to_passwords
@@ -302,15 +302,30 @@ def test_runs_in_the_working_folder_keep_each_other_and_the_user_s_files(lab):
     assert Job.read(lab).state == "finished"
 
 
+def test_a_file_that_appears_during_the_work_costs_neither_itself_nor_the_run(tmp_path):
+    def plant_and_simulate(**_):
+        plant(tmp_path, ["scores.csv"])
+        return simulate(6, 8)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("connfit.data.simulated.simulate", plant_and_simulate)
+        with pytest.raises(InputError, match=r"scores\.csv.*finished run is in") as refusal:
+            run(config(*TINY), tmp_path)
+    assert_untouched(tmp_path, ["scores.csv"])
+    assert "r2_test" in load_run(str(refusal.value).rpartition(" is in ")[2][:-1]).metrics
+
+
 def test_a_sweep_leaves_the_user_s_files_in_the_folders_of_its_earlier_jobs(lab):
     sweep = ["-m", *TINY, "tracking=none", "hydra.sweep.dir=mine"]
     connfit(lab, *sweep, "seed=0,1,2")
     mine = ["0/scores.csv", "1/notes.txt"]
     plant(lab / "mine", mine)
+    shutil.copytree(STORED / "format2" / "sweep" / "0", lab / "mine" / "for the paper")
     assert "mine/0/scores.csv" in connfit(lab, *sweep, "seed=3,4", code=1)
     assert_untouched(lab / "mine", mine)
     assert read_result(lab / "mine" / "1")["config"]["seed"] == 4
     assert not (lab / "mine" / "2").exists()
+    assert (lab / "mine" / "for the paper" / "result.json").exists()
     earlier = sorted(lab.glob("outputs/replaced/*/*"))
     assert [read_result(folder)["config"]["seed"] for folder in earlier] == [0, 1, 2]
 
