@@ -25,6 +25,8 @@ def flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in config.items():
         if isinstance(value, dict):
             flat |= flattened(value, f"{prefix}{key}.")
+        elif key == "name" and prefix:
+            flat[prefix.removesuffix(".")] = value
         else:
-            flat[prefix[:-1] if key == "name" and prefix else f"{prefix}{key}"] = value
+            flat[f"{prefix}{key}"] = value
     return flat

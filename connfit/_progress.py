@@ -16,12 +16,15 @@ def no_tick() -> None:
 
 @contextmanager
 def stages(shown: bool) -> Iterator[Stage]:
+    """Give the function that opens each stage of some work. Unless ``shown``, it is silent."""
+
     def announce(name: str, steps: int) -> Tick:
         if shown:
             print(f"{name} ({steps} steps)" if steps > 1 else name, file=sys.stderr, flush=True)
         return no_tick
 
-    if not (shown and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
+    is_interactive = sys.stderr.isatty() or "ipykernel" in sys.modules
+    if not (shown and is_interactive):
         yield announce
         return
     from rich.console import Console

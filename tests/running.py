@@ -138,10 +138,10 @@ def shell(folder, text, code=0, **env):
 
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
+    while not (outcome := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)
-    return found
+    return outcome
 
 
 def free_port():
@@ -157,8 +157,8 @@ def client(folder):
 
 def tracked(store, experiment="connfit"):
     store = client(store) if isinstance(store, Path) else store
-    found = store.get_experiment_by_name(experiment)
-    return store.search_runs([found.experiment_id], order_by=["attributes.start_time"])
+    experiment_id = store.get_experiment_by_name(experiment).experiment_id
+    return store.search_runs([experiment_id], order_by=["attributes.start_time"])
 
 
 def states(folder, sweep=None):

@@ -86,7 +86,7 @@ def check(folder: Path, expected: dict[str, float]) -> list[str]:
         ).fetchall()
         ready = store.execute("SELECT source_run_id FROM logged_models WHERE status = 2").fetchall()
     whole = [run for run in runs if run[0] == "FINISHED"]
-    findings = {
+    checks = {
         "a result is lost or wrong": _scores(folder) != expected,
         "a job is not finished exactly once": finished != [f"seed={seed}" for seed in SEEDS],
         "a job.json says running": any(job["state"] == "running" for job in stored),
@@ -99,7 +99,7 @@ def check(folder: Path, expected: dict[str, float]) -> list[str]:
             for run in whole
         ),
     }  # fmt: skip
-    return [fault for fault, found in findings.items() if found]
+    return [fault for fault, is_present in checks.items() if is_present]
 
 
 def lives(process: psutil.Process) -> bool:
