@@ -12,7 +12,7 @@ from pathlib import Path
 # The arguments of simulate and of analyse. They must mean the same in both checkouts.
 CASES = {
     "joint": ("n_inputs=1000, n_stimuli=50, n_trials=5", "trials='joint'"),
-    "stimuli": ("n_stimuli=500", ""),
+    "stimuli": ("n_inputs=1000, n_stimuli=500", ""),
 }
 PROGRAM = """
 import time

@@ -74,7 +74,7 @@ class TrainingSet:
                 f"{type(model).__name__}.fit takes no blocks, so it cannot fit trials jointly. Use "
                 "trials=average."
             )
-        if getattr(model, "scale_target", False) == "auto":
+        if contract.has_parameter(model, "scale_target") and model.scale_target == "auto":
             # The preprocessing has settled the layers' scales, for the baselines too.
             model = clone(model).set_params(scale_target=False)
         if contract.has_parameter(model, "target"):

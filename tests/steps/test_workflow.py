@@ -181,3 +181,14 @@ def test_stimuli_that_were_dropped_are_named_in_the_first_lines():
     names = [f"odour {i}" for i in range(14)]
     result = quick(pd.DataFrame(X, names), pd.DataFrame(y, names)[:-1], lam_grid="fixed")
     assert "'odour 13'" in " ".join(str(result).splitlines()[:6])
+
+
+@pytest.mark.parametrize("preprocess", ["auto", "rms", "zscore_channel"])
+def test_a_subclass_need_not_expose_its_parent_s_parameters(preprocess):
+    class OnlyLam(FreeConnectivity):
+        def __init__(self, lam="auto"):
+            super().__init__(lam)
+
+    data, settings = simulate(10, 9), {"lam_grid": "fixed", "preprocess": preprocess}
+    expected = quick(data, **settings).metrics["r2_test"]
+    assert quick(data, model=OnlyLam(), **settings).metrics["r2_test"] == pytest.approx(expected)
