@@ -8,22 +8,30 @@ import numpy as np
 from scipy.optimize import least_squares, minimize_scalar
 
 from connfit._arrays import Array
-from connfit.change.agreement import ROUNDING
-from connfit.change.layers import (
-    Layer,
+from connfit.change.similarity import (
+    ROUNDING,
     Moments,
     diagonals,
+    double_centred,
     matrix_power,
-    mean_present,
     moments_of,
-    without_gaps,
+    standardised_pairs,
 )
-from connfit.change.replicates import Splits, signed_power
+from connfit.data.layer import Layer
 
 Setting = Mapping[str, float]
 
 
 class Mechanism(NamedTuple):
+    """One mechanism with one parameter.
+
+    Attributes:
+        rest, low, high: the parameter at which it does nothing, and the range that is tried.
+        needs_channels: whether it needs responses, and cannot be applied to a matrix.
+        form: what it does, in words.
+        below_rest, above_rest: what it is called on either side of its resting value.
+    """
+
     rest: float
     low: float
     high: float
@@ -55,89 +63,94 @@ MECHANISMS = {
 }  # fmt: skip
 
 
+def signed_power(responses: Array, power: float) -> Array:
+    """Saturation, which is the one mechanism that must be applied before the moments are taken."""
+    return responses if power == 1 else np.copysign(np.abs(responses) ** power, responses)
+
+
 def transformed(moments: Moments, setting: Setting) -> Array:
-    """The similarity after every mechanism but saturation, which comes before the moments."""
+    """The similarity after every mechanism but saturation. Leading axes are kept."""
     K, means = moments
-    if means is not None and (alpha := setting.get("inhibition")):
+    alpha, q = setting.get("inhibition", 0), setting.get("normalisation", 0)
+    offset, gamma = setting.get("offset", 0), setting.get("whitening", 0)
+    if alpha and means is not None:
         K = K - alpha * (2 - alpha) * means[..., None] * means[..., None, :]
         means = (1 - alpha) * means
-    if q := setting.get("normalisation"):
+    if q:
         squares = diagonals(K)
-        silent = ~(squares > ROUNDING**2 * np.fmax.reduce(squares, axis=-1, keepdims=True))
-        factors = np.where(silent, 1.0, squares) ** (-q / 2)
+        is_silent = squares <= ROUNDING**2 * np.abs(squares).max(axis=-1, keepdims=True)
+        factors = np.where(is_silent, 1.0, squares) ** (-q / 2)
         K = K * factors[..., None] * factors[..., None, :]
         means = None if means is None else means * factors
-    if means is not None and (c := setting.get("offset")):
-        shift = c * np.sqrt(np.abs(mean_present(diagonals(K), -1)))[..., None]
+    if offset and means is not None:
+        shift = offset * np.sqrt(np.abs(diagonals(K).mean(axis=-1, keepdims=True)))
         rows = shift * (means + shift / 2)
         K = K + rows[..., None] + rows[..., None, :]
-    if gamma := setting.get("whitening"):
-        K = np.where(np.isnan(K), np.nan, matrix_power(without_gaps(K), 1 - gamma))
+    if gamma:
+        K = matrix_power(K, 1 - gamma)
     return K
 
 
-def transformed_halves(splits: Splits, batch: slice, setting: Setting) -> Array:
-    """Each half of the input is transformed by itself, so that their noise stays independent."""
-    return transformed(splits.halves(0, batch, setting.get("saturation", 1.0)), setting)
+class MechanismFit(NamedTuple):
+    """Some mechanisms' parameters, and the plain correlation with the output that they reach."""
 
-
-class Fit(NamedTuple):
     setting: Setting
     correlation: float
 
 
-def fit_mechanisms(layer: Layer, C: Array) -> tuple[dict[str, Fit], Fit]:
-    """Each alone, best first, and all together, by the plain correlation with the output.
+def fit_mechanisms(
+    layer: Layer, C: Array, centred: bool
+) -> tuple[dict[str, MechanismFit], MechanismFit]:
+    """Each mechanism alone, and all together, to maximise the input's plain correlation with C.
 
-    The agreement would be no criterion: it can be raised by destroying the reliability.
+    The agreement would be no criterion for a fit: it can be raised by destroying the reliability.
+
+    Args:
+        centred: whether similarities are compared without the mean stimulus.
     """
+    mean, target = layer.mean, standardised_pairs(C)
 
     @cache
     def saturated(power: float) -> Moments:
-        return layer.moments if power == 1 else moments_of(signed_power(layer.mean, power))
-
-    pairs = np.flatnonzero(np.triu(~np.isnan(layer.moments.similarity + C), 1))
-
-    def standardised(similarity: Array) -> Array:
-        values = similarity.take(pairs)
-        values -= values.sum() / len(values)
-        return values / (np.sqrt(values @ values) or 1.0)
-
-    target = standardised(C)
+        if layer.is_matrix:
+            return Moments(double_centred(mean) if centred else mean)
+        return moments_of(signed_power(mean, power))
 
     def misfit(setting: Setting) -> Array:
         K = transformed(saturated(setting.get("saturation", 1.0)), setting)
-        return standardised(K) - target
+        return standardised_pairs(double_centred(K) if centred else K) - target
 
-    def fit_at(setting: Setting) -> Fit:
+    def fit_at(setting: Setting) -> MechanismFit:
         residual = misfit(setting)
-        return Fit(setting, 1 - float(residual @ residual) / 2)
+        return MechanismFit(setting, 1 - float(residual @ residual) / 2)
 
-    def fit_alone(name: str) -> Fit:
-        each = MECHANISMS[name]
-        found = minimize_scalar(
-            lambda x: -fit_at({name: x}).correlation,
-            bounds=(each.low, each.high),
+    def fit_alone(name: str) -> MechanismFit:
+        mechanism = MECHANISMS[name]
+        best = minimize_scalar(
+            lambda parameter: -fit_at({name: parameter}).correlation,
+            bounds=(mechanism.low, mechanism.high),
             options={"xatol": 0.01},
         )
-        if -found.fun <= at_rest + ROUNDING**2:
-            return Fit({name: each.rest}, at_rest)
-        return Fit({name: float(found.x)}, -float(found.fun))
+        if -best.fun <= at_rest + ROUNDING**2:
+            return MechanismFit({name: mechanism.rest}, at_rest)
+        return MechanismFit({name: float(best.x)}, -float(best.fun))
 
     at_rest = fit_at({}).correlation
     names = [name for name, x in MECHANISMS.items() if not (x.needs_channels and layer.is_matrix)]
-    fits = {name: fit_alone(name) for name in names}
-    alone = dict(sorted(fits.items(), key=lambda item: -item[1].correlation))
-    best = next(iter(alone.values()))
-    rest, low, high = np.array([MECHANISMS[name][:3] for name in names]).T
-    start = [best.setting.get(name, x) for name, x in zip(names, rest, strict=True)]
+    alone = {name: fit_alone(name) for name in names}
+    best_alone = max(alone.values(), key=lambda fit: fit.correlation)
     joint = least_squares(
-        lambda x: misfit(dict(zip(names, x, strict=True))),
-        start,
-        bounds=(low, high),
+        lambda parameters: misfit(dict(zip(names, parameters, strict=True))),
+        [best_alone.setting.get(name, MECHANISMS[name].rest) for name in names],
+        bounds=(
+            [MECHANISMS[name].low for name in names],
+            [MECHANISMS[name].high for name in names],
+        ),
         method="dogbox",
         ftol=1e-3,
         max_nfev=10,
     )
     together = fit_at(dict(zip(names, joint.x.tolist(), strict=True)))
-    return alone, together if together.correlation > best.correlation + ROUNDING**2 else best
+    if together.correlation > best_alone.correlation + ROUNDING**2:
+        return alone, together
+    return alone, best_alone

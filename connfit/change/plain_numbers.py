@@ -1,16 +1,16 @@
 """The numbers that papers report for each layer, and their differences with intervals."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from connfit._arrays import Array
-from connfit.change.agreement import half_width
-from connfit.change.layers import Layer, mean_present, moments_of, ratio, without_gaps
-from connfit.change.replicates import Replicated
-from connfit.data.layer import trial_mean
+from connfit.change.difference import Draws
+from connfit.change.replicates import MOST_BLOCKS, Replicates
+from connfit.change.similarity import double_centred, mean_present, moments_of, ratio, without_gaps
+from connfit.data.dataset import LAYERS
+from connfit.data.layer import Layer, trial_mean
 
 MEASURES = (
     "dimensionality",
@@ -21,36 +21,65 @@ MEASURES = (
 )
 
 
-def plain_numbers(layers: Sequence[Layer], split: Sequence[Replicated] | None) -> pd.DataFrame:
-    """For the responses as recorded. The intervals come from the blocks of a split, if any."""
-    corrected = [not x.is_matrix and _noise(x.values, x.mean).any() for x in layers]
-    values = [measures(layer.values, layer.is_matrix) for layer in layers]
-    half = np.full(len(MEASURES), np.nan)
-    if split and all(each.count > 2 for each in split):
-        owned = [each.own_blocks for each in split]
-        shifts = np.zeros((np.concatenate(owned).max() + 1, len(MEASURES)))
-        for sign, each, layer, whole in zip((-1, 1), split, layers, values, strict=True):
-            recorded = replace(each, layer=layer)
-            for block in each.own_blocks:
-                without = measures(recorded.values_without(block), layer.is_matrix)
-                shifts[block] += sign * (without - whole)
-        half = half_width(shifts, owned)
-    difference = values[1] - values[0]
-    names = [layer.role for layer, done in zip(layers, corrected, strict=True) if done]
-    columns = {"measure": MEASURES, "input": values[0], "output": values[1]}
-    columns |= {"difference": difference, "low": difference - half, "high": difference + half}
-    known = np.isfinite(difference)
-    table = pd.DataFrame({name: np.asarray(x)[known] for name, x in columns.items()})
-    table["noise_removed_from"] = "both" if len(names) == 2 else names[0] if names else "neither"
-    return table
+def plain_numbers(layers: Sequence[Layer], replicates: Sequence[Replicates]) -> pd.DataFrame:
+    """A row for each measure that both layers have, for the responses as they were recorded.
+
+    The interval of each difference is a jackknife over the replicates, if each layer has three.
+    """
+    in_input, in_output = (measures(layer.values, layer.is_matrix) for layer in layers)
+    difference = in_output - in_input
+    margin = np.full(len(MEASURES), np.nan)
+    if all(own.count > 2 for own in replicates):
+        margin = _margin_of_difference(layers, replicates)
+    table = pd.DataFrame(
+        {
+            "measure": MEASURES,
+            "input": in_input,
+            "output": in_output,
+            "difference": difference,
+            "low": difference - margin,
+            "high": difference + margin,
+        }
+    )
+    corrected = [
+        role
+        for role, layer in zip(LAYERS, layers, strict=True)
+        if not layer.is_matrix and _noise(layer.values, layer.mean).any()
+    ]
+    table["noise_removed_from"] = "both" if len(corrected) == 2 else "".join(corrected) or "neither"
+    return table[np.isfinite(difference)].reset_index(drop=True)
+
+
+def _margin_of_difference(layers: Sequence[Layer], replicates: Sequence[Replicates]) -> Array:
+    """Half of a 95% interval. A block that both layers have is left out of both together."""
+    effects: dict[int, Array] = {}
+    dofs: dict[int, int] = {}
+    for sign, layer, own in zip((-1, 1), layers, replicates, strict=True):
+        pairing, places, axis = own.pairing, own.places, 0 if layer.is_matrix else 2
+        if own.unit == "trials":
+            pairing, places, axis = -1, np.arange(len(layer.values)), 0
+        blocks = places % MOST_BLOCKS
+        left_out = np.array(
+            [
+                measures(layer.values.compress(blocks != block, axis), layer.is_matrix)
+                for block in np.unique(blocks)
+            ]
+        )
+        errors = (left_out - left_out.mean(axis=0)) * np.sqrt(1 - 1 / len(left_out))
+        effects.setdefault(pairing, np.zeros((MOST_BLOCKS, len(MEASURES))))
+        effects[pairing][np.unique(blocks)] += sign * errors
+        dofs[pairing] = min(len(left_out) - 1, dofs.get(pairing, MOST_BLOCKS))
+    freedom = np.array(list(dofs.values()), dtype=float)
+    source = np.repeat(np.arange(len(effects)), MOST_BLOCKS)
+    draws = Draws(source, signs=np.ones(len(effects)), ranks=freedom, dofs=freedom)
+    return draws.half_width(np.concatenate(list(effects.values())))
 
 
 def measures(values: Array, is_matrix: bool) -> Array:
     """In the order of ``MEASURES``. Every square is corrected for the noise that trials show."""
     mean = trial_mean(values)
     if is_matrix:
-        K = without_gaps(mean)
-        K = K - K.mean(axis=0) - K.mean(axis=1, keepdims=True) + K.mean()
+        K = double_centred(without_gaps(mean))
         return np.array([ratio(K.trace() ** 2, np.vdot(K, K)), *np.full(4, np.nan)])
     noise = _noise(values, mean)
     squares = mean**2 - noise
@@ -100,5 +129,5 @@ def _sparseness(mean: Array, squares: Array, noise: Array, axis: int) -> float:
     """The mean of (1 − ⟨r⟩²/⟨r²⟩) / (1 − 1/n), as Vinje and Gallant define it."""
     n = np.maximum(mean.shape[axis] - np.isnan(mean).sum(axis=axis), 1)
     top = mean_present(mean, axis) ** 2 - noise.sum(axis=axis) / n**2
-    each = ratio(1 - ratio(top, mean_present(squares, axis)), 1 - 1 / n)
-    return float(mean_present(np.clip(each, 0, 1), 0))
+    sparseness = ratio(1 - ratio(top, mean_present(squares, axis)), 1 - 1 / n)
+    return float(mean_present(np.clip(sparseness, 0, 1), 0))

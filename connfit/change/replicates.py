@@ -1,207 +1,265 @@
-"""What each layer is split by, and its similarity in either half or with one block left out.
+"""What each layer's error is taken over, and which replicates the layers have in common.
 
-A block is an animal or field, a repeat of a matrix, a trial, or a set of channels. Layers that
-share a block always put it in the same half.
+A layer's *unit* is the kind of replicate for which the answer is to hold: other ``groups``
+(animals or fields of view), other ``channels`` of these animals, new ``trials`` of these channels,
+or other ``repeats`` of a matrix. Replicates are dealt into a few blocks, so that the work grows
+only linearly with their number.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+import re
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import helmert
+from scipy.sparse.csgraph import connected_components
 
-from connfit._arrays import Array, Index, Mask
-from connfit.change.layers import Layer, Moments, moments_of, ratio
-from connfit.data.dataset import LAYERS, Dataset
-from connfit.data.layer import trial_mean
+from connfit._arrays import Array, Index
+from connfit.change.layers import FEWEST_CHANNELS
+from connfit.change.similarity import diagonals
+from connfit.data.dataset import Dataset
+from connfit.data.layer import Layer
 from connfit.errors import InputError
 
-FEWEST_SPLITS = 19  # With the data counted as one more, p can then reach 0.05.
-_MOST_BLOCKS = 20
-ENOUGH_BLOCKS = 6  # for their splits alone to reach that p
-_BATCH = 25_000  # entries, so that a batch of halves stays in the processor's cache
+FEWEST_GROUPS = 3
+MOST_BLOCKS = 20
+_MOST_TRIAL_BLOCKS = 8
+_DRAWS_FROM_TWO_TRIALS = 7
+# Groups share their trial noise if their errors add up to this many times what independent ones do.
+_SHARED_NOISE = 1.25
+
+_ANIMAL = re.compile(
+    r"animal|mouse|mice|(?<![a-z])rat(?![a-z])|fly|flies|fish|larva|monkey|macaque|worm|subject"
+    r"|participant",
+    re.IGNORECASE,
+)
+_FIELD = re.compile(r"field|fov", re.IGNORECASE)
 
 
-def choose_units(data: Dataset, layers: Sequence[Layer], choice: str) -> list[str]:
-    """For the input and the output: ``groups``, ``channels``, ``trials`` or ``repeats``."""
-    recorded = [layer for layer in layers if not layer.is_matrix]
-    grouped = [layer for layer in recorded if len(set(layer.groups or ())) > 1]
-    with_trials = all(len(layer.values) > 1 for layer in recorded)
-    lacks = {
-        "groups": (not grouped, "neither layer's channels come from several animals or fields"),
-        "channels": (not recorded, "both layers are matrices"),
-        "trials": (not with_trials, "a layer has only one trial"),
-    }
-    if choice in lacks and lacks[choice][0]:
-        raise InputError(
-            f"replicates={choice} is impossible, since {lacks[choice][1]}. Use replicates=auto."
-        )
-    rest = "trials" if choice == "trials" else "channels"
-    if choice == "auto" and len(recorded) == 2:
-        named = data.input.matching_names is not None and data.output.matching_names is not None
-        if (named or data.simulated) and set(layers[0].names) == set(layers[1].names):
-            rest = "trials" if with_trials else "channels"
-            if len(grouped) == 1 and len(layers[0].names) == len(layers[1].names):
-                grouped = []  # The other layer has the very same channels, and no groups.
+def group_noun(group_names: Sequence[str], plural: bool = True) -> str:
+    """``animals`` or ``fields of view`` if the groups' names say so, and otherwise ``groups``."""
+    if group_names and all(_FIELD.search(name) for name in group_names):
+        return "fields of view" if plural else "field of view"
+    if group_names and all(_ANIMAL.search(name) for name in group_names):
+        return "animals" if plural else "animal"
+    return "groups" if plural else "group"
+
+
+# Choosing the units
+
+
+def choose_units(data: Dataset, choice: str) -> list[str]:
+    """The unit of the input and of the output, for the setting ``replicates``."""
+    recorded = [layer for layer in data.layers.values() if not layer.is_matrix]
+    if choice == "groups" and not any(len(layer.group_names) > 1 for layer in recorded):
+        raise _impossible(choice, "neither layer's channels come from several animals or fields")
+    if choice == "channels" and not recorded:
+        raise _impossible(choice, "both layers are matrices")
+    if choice == "trials" and not all(has_trials(layer) for layer in recorded):
+        raise _impossible(choice, "a layer has only one trial")
     if choice in ("channels", "trials"):
-        grouped = []
-    return ["repeats" if x.is_matrix else "groups" if x in grouped else rest for x in layers]
+        return ["repeats" if layer.is_matrix else choice for layer in data.layers.values()]
+
+    within = units_within_groups(data)
+    is_grouped = [
+        not layer.is_matrix and len(layer.group_names) >= FEWEST_GROUPS
+        for layer in data.layers.values()
+    ]
+    is_same_size = data.inputs.shape[2] == data.outputs.shape[2]
+    if choice == "auto" and not all(is_grouped) and is_same_size and _have_same_channels(data):
+        return within  # The layer without groups has the very same channels.
+    return ["groups" if grouped else unit for grouped, unit in zip(is_grouped, within, strict=True)]
 
 
-@dataclass(eq=False)
-class Replicated:
-    """A layer with the block of each of its channels, or of each of its trials or repeats."""
+def units_within_groups(data: Dataset) -> list[str]:
+    """The units for an answer that holds in these animals or fields only."""
+    if _have_same_channels(data) and has_trials(data.input) and has_trials(data.output):
+        return ["trials", "trials"]
+    return ["repeats" if layer.is_matrix else "channels" for layer in data.layers.values()]
+
+
+def has_trials(layer: Layer) -> bool:
+    """Whether a typical response was recorded more than once."""
+    return typical_trials(layer) > 1
+
+
+def typical_trials(layer: Layer) -> int:
+    """The median number of trials behind a response."""
+    if layer.is_matrix or len(layer.values) == 1:
+        return 1
+    counts = (~np.isnan(layer.values)).sum(axis=0)
+    return int(np.median(counts[counts > 0]))
+
+
+def _have_same_channels(data: Dataset) -> bool:
+    """Whether both layers name the same channels, and have each in the same proportion."""
+    inputs, outputs = data.input.matching_names, data.output.matching_names
+    if inputs is None or outputs is None or data.input.is_matrix or data.output.is_matrix:
+        return False
+    in_input, in_output = Counter(inputs), Counter(outputs)
+    return all(
+        in_input[name] * len(outputs) == in_output[name] * len(inputs)
+        for name in in_input | in_output
+    )
+
+
+def _impossible(choice: str, reason: str) -> InputError:
+    return InputError(f"replicates={choice} is impossible, since {reason}. Use replicates=auto.")
+
+
+# Dealing the replicates
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """One layer with its replicates.
+
+    Attributes:
+        unit: ``groups``, ``channels``, ``trials`` or ``repeats``.
+        mean: the layer's mean over trials or repeats.
+        places: where each channel (for a matrix, each repeat) stands in the order of dealing.
+            Channels of one group have the same place, and so has a replicate in paired layers.
+        pairing: a number that is the same for layers that have the same replicates.
+        noise: draws × stimuli × channels of the error in ``mean``, whose squares add up to its
+            variance. None if there are no trials.
+        counts_noise: whether trial noise is a source of error beside the sample of replicates.
+    """
 
     layer: Layer
     unit: str
-    blocks: Index
-    _sums: dict[float, list[Array]] = field(default_factory=dict)
-
-    @property
-    def own_blocks(self) -> Index:
-        return np.unique(self.blocks)
+    mean: Array
+    places: Index
+    pairing: int
+    noise: Array | None
+    counts_noise: bool
 
     @property
     def count(self) -> int:
-        """How many animals, channels, trials or repeats it has."""
-        return len(set(self.layer.groups or ())) if self.unit == "groups" else len(self.blocks)
+        """How many groups, channels, trials or repeats it has."""
+        if self.unit == "groups":
+            return len(self.layer.group_names)
+        return typical_trials(self.layer) if self.unit == "trials" else len(self.places)
 
     @property
-    def typical_count(self) -> int:
-        """How many blocks hold a typical response."""
-        if self.unit != "trials":
-            return len(self.own_blocks)
-        return int(np.median((~np.isnan(self.layer.values)).sum(axis=0)))
-
-    def values_without(self, block: int) -> Array:
-        axis = 0 if self.unit in ("trials", "repeats") else 2
-        return self.layer.values.compress(self.blocks != block, axis)
-
-    def leaving_out_each(self) -> Array:
-        """The similarity without each of its blocks in turn."""
-        if self.unit == "trials":
-            means = (trial_mean(self.values_without(block)) for block in self.own_blocks)
-            return np.array([moments_of(mean).similarity for mean in means])
-        return self.of_blocks(~np.eye(len(self.own_blocks), dtype=bool)).similarity
-
-    def of_blocks(self, kept: Mask, power: float = 1.0) -> Moments:
-        """For each set of its own blocks. The responses are first raised to the power."""
-        if power not in self._sums:
-            self._sums = {1.0: self._sums[1.0]} if 1.0 in self._sums else {}
-            sums = (self._block_sums(block, power) for block in self.own_blocks)
-            self._sums[power] = [np.array(each) for each in zip(*sums, strict=True)]
-        weights = kept.astype(float)
-        totals = [
-            (weights @ each.reshape(len(each), -1)).reshape(-1, *each.shape[1:])
-            for each in self._sums[power]
-        ]
-        return Moments(*map(ratio, totals[::2], totals[1::2]))
-
-    def of_trials(self, kept: Mask, power: float = 1.0) -> Moments:
-        """For each choice of trials, given as choices × trials × stimuli."""
-        values = self.layer.values.swapaxes(0, 1)
-        weights, present = kept.transpose(2, 0, 1).astype(float), ~np.isnan(values)
-        if present.all():
-            means = ratio(weights, weights.sum(axis=2, keepdims=True)) @ values
-        else:
-            means = ratio(weights @ np.where(present, values, 0), weights @ present.astype(float))
-        return moments_of(signed_power(means.swapaxes(0, 1), power))
-
-    def _block_sums(self, block: int, power: float) -> list[Array]:
-        """The sum and the count behind each moment."""
-        if self.layer.is_matrix:
-            repeats = self.layer.values[self.blocks == block]
-            return [np.nansum(repeats, axis=0), (~np.isnan(repeats)).sum(axis=0, dtype=float)]
-        values = signed_power(self.layer.mean[:, self.blocks == block], power)
-        present = np.ones((1, values.shape[1]))
-        if self.layer.has_gaps:
-            values, present = np.nan_to_num(values), (~np.isnan(values)).astype(float)
-        return [values @ values.T, present @ present.T, values.sum(axis=1), present.sum(axis=1)]
+    def noun(self) -> str:
+        """What its replicates are called, in the plural."""
+        return group_noun(self.layer.group_names) if self.unit == "groups" else self.unit
 
 
-def signed_power(values: Array, power: float) -> Array:
-    return values if power == 1 else np.copysign(np.abs(values) ** power, values)
+def deal_replicates(layers: Sequence[Layer], units: Sequence[str]) -> list[Replicates]:
+    """The replicates of layers that hold the same stimuli. The channels' order has no effect."""
+    means = [layer.mean for layer in layers]
+    keys = [_keys(layer, mean) for layer, mean in zip(layers, means, strict=True)]
+    labels = [_labels(*own) for own in zip(layers, units, keys, strict=True)]
+    pairings = _pairings(labels)
+    n_trial_blocks = trial_blocks(layers)
+
+    dealt = []
+    for index, (layer, unit, mean) in enumerate(zip(layers, units, means, strict=True)):
+        paired = np.flatnonzero(pairings == pairings[index])
+        place_of = _places([labels[i] for i in paired], [keys[i] for i in paired])
+        places = np.array([place_of[label] for label in labels[index]])
+        noise = _noise_draws(layer, mean, n_trial_blocks) if has_trials(layer) else None
+        counts_noise = noise is not None
+        if noise is not None and unit == "groups":
+            counts_noise = _groups_share_noise(mean, noise, places % MOST_BLOCKS)
+        dealt.append(
+            Replicates(layer, unit, mean, places, int(pairings[index]), noise, counts_noise)
+        )
+    return dealt
 
 
-class Splits:
-    """Random ways to halve layers (input, output, input, …) together; all, if there are few.
-
-    Attributes:
-        sides: splits × blocks, true for the first half. Trials are instead dealt for each stimulus.
-    """
-
-    def __init__(self, layers: Sequence[Layer], units: Sequence[str], seed: int) -> None:
-        rng = np.random.default_rng(seed)
-        labels = _labels(layers, units)
-        block_of = _deal(labels, rng)
-        self.layers = [
-            Replicated(layer, unit, np.array([block_of[label] for label in own]))
-            for layer, unit, own in zip(layers, units, labels, strict=True)
-        ]
-        self._own = [each.own_blocks for each in self.layers]
-        n_stimuli = layers[0].values.shape[1]
-        wanted = 199 if n_stimuli <= 120 else 59 if n_stimuli <= 300 else 29
-        sides = rng.random((10 * wanted, max(block_of.values()) + 1)) < 0.5
-        for own, unit in zip(self._own, units, strict=True):
-            if unit != "trials":
-                sides = sides[sides[:, own].any(axis=1) & ~sides[:, own].all(axis=1)]
-        if "trials" not in units:
-            mirrored = np.packbits(sides ^ sides[:, :1], axis=1)
-            sides = sides[sorted({row.tobytes(): i for i, row in enumerate(mirrored)}.values())]
-        self.sides = sides[:wanted]
-        dealt = [x.layer.values.shape for x in self.layers if x.unit == "trials"]
-        n_trials, width = (max((shape[i] for shape in dealt), default=0) for i in (0, 2))
-        self._keys = rng.random((len(self), n_trials + 1, n_stimuli), dtype=np.float32)
-        self._step = max(_BATCH // (n_stimuli * max(n_stimuli, width)), 1)
-
-    def __len__(self) -> int:
-        return len(self.sides)
-
-    def batches(self, count: int | None = None) -> Iterator[slice]:
-        """Slices that cover the splits, or the first few."""
-        count = len(self) if count is None else min(count, len(self))
-        return (slice(i, min(i + self._step, count)) for i in range(0, count, self._step))
-
-    def halves(self, index: int, batch: slice, power: float = 1.0) -> Moments:
-        """A layer's moments, with leading axes splits × 2."""
-        each = self.layers[index]
-        if each.unit == "trials":
-            absent = np.isnan(each.layer.values).all(axis=2)
-            keys = self._keys[batch, : len(each.blocks) + 1]
-            ranks = (keys[:, 1:] + absent).argsort(axis=1).argsort(axis=1)
-            first, moments = (ranks % 2 == 0) ^ (keys[:, :1] < 0.5), each.of_trials
-        else:
-            first, moments = self.sides[batch][:, self._own[index]], each.of_blocks
-        found = moments(np.stack([first, ~first], axis=1).reshape(-1, *first.shape[1:]), power)
-        return Moments(*(x.reshape(-1, 2, *x.shape[1:]) for x in found if x is not None))
-
-    def shared_blocks(self) -> int:
-        return len(np.intersect1d(self._own[0], self._own[1]))
+def _keys(layer: Layer, mean: Array) -> Array:
+    """A number for each channel that depends on its responses alone; a repeat's is its position."""
+    if layer.is_matrix:
+        return np.arange(len(layer.values), dtype=float)
+    weights = np.random.default_rng(0).normal(size=len(mean))
+    return np.round(weights @ np.nan_to_num(mean), 10)
 
 
-def _labels(layers: Sequence[Layer], units: Sequence[str]) -> list[list[tuple[str, str]]]:
-    """A name for each replicate, which is the same wherever it may be the same one."""
-    counts = {len(layer.values) for layer in layers if layer.is_matrix}
-    # Repeats are unnamed. Splitting a subject's matrices apart costs power, but is safe.
-    paired = len(counts) == 1 and min(counts) >= ENOUGH_BLOCKS
-    labels = []
-    for index, (layer, unit) in enumerate(zip(layers, units, strict=True)):
-        positions = [f"{i:06}" for i in range(len(layer.values))]
-        names = {"groups": layer.groups or (), "channels": layer.names}.get(unit, positions)
-        kind = f"{LAYERS[index % 2]} repeats" if unit == "repeats" and not paired else unit
-        labels.append([(kind, name) for name in names])
+def _labels(layer: Layer, unit: str, keys: Array) -> list[Hashable]:
+    """A label for each channel or repeat, which is the same wherever the replicate is the same."""
+    if unit == "repeats":
+        # Repeats have no names. Pairing equally many by position is harmless if it is wrong.
+        return [(unit, len(keys), position) for position in range(len(keys))]
+    if unit == "groups":
+        return [(unit, name) for name in layer.groups or ()]
+    names = layer.matching_names
+    if names is not None and len(set(names)) >= FEWEST_CHANNELS:
+        return [(unit, name) for name in names]
+    # A channel without a name is known again only by its responses, as in a shared input.
+    seen: Counter[float] = Counter()
+    labels: list[Hashable] = []
+    for key in keys.tolist():
+        seen[key] += 1
+        labels.append((unit, key, seen[key]))
     return labels
 
 
-def _deal(
-    labels: Sequence[Sequence[tuple[str, str]]], rng: np.random.Generator
-) -> dict[tuple[str, str], int]:
-    """Each replicate's block. Those of one block are in just the same layers."""
-    owned = [set(own) for own in labels]
-    strata: dict[tuple[bool, ...], list[tuple[str, str]]] = {}
-    for label in sorted(set().union(*owned)):
-        strata.setdefault(tuple(label in own for own in owned), []).append(label)
-    block_of: dict[tuple[str, str], int] = {}
-    for members in strata.values():
-        blocks = len(set(block_of.values())) + rng.permutation(len(members)) % _MOST_BLOCKS
-        block_of.update(zip(members, blocks.tolist(), strict=True))
-    return block_of
+def _pairings(labels: Sequence[Sequence[Hashable]]) -> Index:
+    """Two layers are paired if at least half of each one's replicates are in both."""
+    sets = [set(own) for own in labels]
+    is_paired = [[2 * len(a & b) >= max(len(a), len(b)) for a in sets] for b in sets]
+    return np.asarray(connected_components(np.array(is_paired), directed=False)[1])
+
+
+def _places(labels: Sequence[Sequence[Hashable]], keys: Sequence[Array]) -> dict[Hashable, int]:
+    """Each replicate's place, in an order that looks random but follows from the responses.
+
+    Replicates that are in the same layers stand together, so that each layer's blocks are even.
+    """
+    totals: dict[Hashable, float] = {}
+    for own_labels, own_keys in zip(labels, keys, strict=True):
+        for label, key in zip(own_labels, own_keys.tolist(), strict=True):
+            totals[label] = totals.get(label, 0.0) + key
+    by_key = sorted(totals, key=lambda label: (round(totals[label], 8), str(label)))
+    shuffled = [by_key[i] for i in np.random.default_rng(0).permutation(len(by_key))]
+    sets = [set(own) for own in labels]
+    shuffled.sort(key=lambda label: [label not in own for own in sets])
+    return {label: place for place, label in enumerate(shuffled)}
+
+
+# Trial noise
+
+
+def trial_blocks(layers: Sequence[Layer]) -> int:
+    """Into how many blocks the trials are dealt. It is the same in all layers, to pair them."""
+    counts = [typical_trials(layer) for layer in layers]
+    return min([_MOST_TRIAL_BLOCKS, *(count for count in counts if count > 1)])
+
+
+def _noise_draws(layer: Layer, mean: Array, n_blocks: int) -> Array:
+    """Draws of the error in the trial mean, from contrasts between blocks of whole trials.
+
+    A contrast of whole trials keeps whatever noise the channels share, also with another layer.
+    """
+    blocks = [layer.values[first::n_blocks] for first in range(n_blocks)]
+    sums = np.array([np.nansum(block - mean, axis=0) for block in blocks])
+    counts = np.array([(~np.isnan(block)).sum(axis=0) for block in blocks])
+    # The squared sums add up to this many times the variance of the mean, in expectation.
+    excess = counts.sum(axis=0) ** 2 - (counts**2).sum(axis=0)
+    draws = np.tensordot(helmert(n_blocks), sums, 1) / np.sqrt(np.maximum(excess, 1))
+    # A response with one trial shows no noise, so the others stand in for it.
+    draws *= np.sqrt(np.sum(~np.isnan(mean)) / np.maximum(np.sum(excess > 0), 1))
+    if n_blocks > 2:
+        return draws
+    # Two trials give one draw. Swapping them for some of the stimuli gives more.
+    swaps = np.random.default_rng(0).choice([-1, 1], (_DRAWS_FROM_TWO_TRIALS, len(mean), 1))
+    return draws * swaps / np.sqrt(_DRAWS_FROM_TWO_TRIALS)
+
+
+def _groups_share_noise(mean: Array, noise: Array, blocks: Index) -> bool:
+    """Whether the groups were recorded together, so that leaving one out misses their noise."""
+    filled = np.nan_to_num(mean)
+    together = apart = 0.0
+    for draw in noise:
+        total = np.zeros((len(mean), len(mean)))
+        for block in np.unique(blocks):
+            error = filled[:, blocks == block] @ draw[:, blocks == block].T
+            error += error.T
+            diagonals(error)[...] = 0
+            apart += np.vdot(error, error)
+            total += error
+        together += np.vdot(total, total)
+    return bool(together > _SHARED_NOISE * apart)

@@ -1,23 +1,24 @@
-"""The verdict and its method in words, each built from the numbers that it describes."""
+"""The verdict, the modes and the method in words, each built from the numbers that it describes."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from connfit.change.agreement import LEVEL
-from connfit.change.layers import Layer
+from connfit.change.difference import LEVEL, Difference
 from connfit.change.mechanisms import MECHANISMS
-from connfit.change.pattern import n_permutations
-from connfit.change.replicates import Replicated, Splits
+from connfit.change.modes import MOST_MODES
+from connfit.change.pattern import n_permutations, uses_separate_trials
+from connfit.change.replicates import FEWEST_GROUPS, MOST_BLOCKS, Replicates, group_noun
+from connfit.change.sequence import Answer, ChangeTests
 from connfit.findings import Findings
 
 _QUESTIONS = {
     "related": "Are the layers related at all?",
     "pattern": "Do they share more than each stimulus's strength?",
-    "change": "Do they differ more than two halves of one layer do?",
+    "change": "Do their geometries differ by more than their error?",
     "beyond_generic": "Do they still differ after the generic mechanisms?",
-    "circuit": "Does a circuit predict the rest, for new stimuli, in other replicates?",
+    "circuit": "Does a circuit predict the rest, for new stimuli?",
 }
 _CENTRING = {
     "none": "as recorded",
@@ -25,81 +26,99 @@ _CENTRING = {
     "channel": "after removing each channel's mean",
     "both": "after removing each stimulus's and each channel's mean",
 }
+_NUMBERS = ("No", "One", "Two", "Three", "Four", "Five", "Six")
+_STIMULI_NAMED = 3  # on either side of a mode
+_MODES_DESCRIBED = 3
 
 
-def table_of_tests(metrics: Mapping[str, float]) -> pd.DataFrame:
-    rows = [
-        (name, question, p, p <= LEVEL)
-        for name, question in _QUESTIONS.items()
-        if (p := metrics.get(f"p_{name}")) is not None
-    ]
-    return pd.DataFrame(rows, columns=["test", "question", "p", "shown"])
-
-
-def verdict(outcome: str, obstacle: str | None, found: Findings) -> str:
-    metrics = found.metrics
-    if obstacle:
-        sentences = [f"Whether the layer changes the geometry was not tested, because {obstacle}."]
-        if "p_pattern" in metrics:
-            sentences.append(_relation(metrics))
-        if "agreement_low" in metrics:
-            sentences.append(f"As an estimate only, {_agreement(metrics)}.")
-        return " ".join(sentences)
-    if "p_change" not in metrics:
-        return (
-            "The output's geometry is the input's: their similarities are the same but for a gain "
-            "and a constant (agreement 1.00), so there is no change to test."
-        )
-    measured = _agreement(metrics)
-    if outcome in ("nothing", "strength"):
-        return (
-            f"{_relation(metrics)} So no difference between them can be put down to the layer; "
-            f"{measured}. More stimuli may yet show a shared pattern."
-        )
-    if outcome == "unchanged":
-        return (
-            f"{_relation(metrics)} No change of geometry is shown ({_p(metrics, 'change')}): "
-            f"{measured}. A change too small or too variable for these replicates remains possible."
-        )
-    changed = f"The layer changes the geometry ({_p(metrics, 'change')}): {measured}."
-    if not metrics.get("agreement_high", 1) < 1:
-        changed = f"{changed[:-1]}; the size of the change is uncertain."
-    if outcome == "generic":
-        rest = (
-            f"No change beyond them is shown ({_p(metrics, 'beyond_generic')}), which does not "
-            "rule one out."
-        )
-    else:
-        predicts = "no circuit is shown to predict"
-        if outcome == "circuit":
-            predicts = "a circuit predicts"
-        rest = (
-            f"A change remains beyond them ({_p(metrics, 'beyond_generic')}), and {predicts} it "
-            f"for new stimuli in other replicates ({_p(metrics, 'circuit')})."
-        )
-    return " ".join([_relation(metrics), changed, _mechanisms(found), rest])
-
-
-def _agreement(metrics: Mapping[str, float]) -> str:
-    interval = "too few replicates for an interval"
-    if "agreement_low" in metrics:
-        interval = (
-            f"95% interval {metrics['agreement_low']:z.2f} to {metrics['agreement_high']:z.2f}"
-        )
-    return (
-        f"the layers' agreement, corrected for noise, is {metrics['agreement']:z.2f} ({interval}), "
-        "where 1 is no change"
-    )
-
-
-def _p(metrics: Mapping[str, float], test: str) -> str:
-    p = metrics[f"p_{test}"]
+def p_text(p: float) -> str:
+    if p < 0.001:
+        return "p < 0.001"
     # Two digits could round a p just above the level down to it.
     return f"p = {p:.3g}" if LEVEL < p < 1.02 * LEVEL else f"p = {p:.2g}"
 
 
+def agreement_text(agreement: float, low: float, high: float) -> str:
+    """The estimate and its interval, with enough digits to show whether that reaches 1."""
+    digits = next((n for n in range(2, 6) if high == 1 or round(high, n) < 1), 6)
+    return f"{agreement:z.{digits}f} (95% interval {low:z.{digits}f} to {high:z.{digits}f})"
+
+
+def _listed(items: Sequence[str]) -> str:
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
+
+
+def table_of_tests(tests: ChangeTests, metrics: Mapping[str, float]) -> pd.DataFrame:
+    """A row for each test that was made. With both answers, ``p_within`` is the second one's."""
+    rows = [
+        (name, question, metrics[f"p_{name}"], metrics[f"p_{name}"] <= LEVEL)
+        for name, question in _QUESTIONS.items()
+        if f"p_{name}" in metrics
+    ]
+    table = pd.DataFrame(rows, columns=["test", "question", "p", "shown"])
+    if tests.within is not None and tests.within.obstacle is None:
+        within = {**tests.relation, "p_change": tests.within.difference.p}
+        within |= tests.beyond_generic_within
+        table["p_within"] = [within[f"p_{name}"] for name in table["test"]]
+    return table
+
+
+# The verdict
+
+
+def verdict(tests: ChangeTests, findings: Findings) -> str:
+    """The answer first, and then what it rests on."""
+    outcome, metrics = tests.outcome(), findings.metrics
+    if tests.obstacle:
+        untested = (
+            f"Whether the layer changes the geometry was not tested, because {tests.obstacle}."
+        )
+        return f"{untested} {_relation(metrics)}" if tests.relation else untested
+    if tests.main is None:
+        return (
+            "The output's geometry is the input's: their similarities are the same but for a gain "
+            "and a constant (agreement 1.00), so there is no change to test."
+        )
+
+    difference = tests.main.difference
+    across = f" across {_groups(tests.main)}" if tests.within else ""
+    if outcome in ("nothing", "strength"):
+        sentences = [
+            _relation(metrics),
+            "So no difference between them can be put down to the layer, although more stimuli "
+            "may yet show a shared pattern.",
+            _agreement(difference),
+        ]
+    elif outcome == "unchanged":
+        sentences = [
+            f"No change of geometry is shown{across} ({p_text(difference.p)}).",
+            _agreement(difference),
+            _relation(metrics),
+            "A change that is too small or too variable for these data remains possible.",
+        ]
+    else:
+        sentences = [
+            f"The layer changes the geometry ({p_text(difference.p)}).",
+            _agreement(difference),
+            _mechanisms(findings),
+            _beyond_mechanisms(outcome, metrics),
+        ]
+    return " ".join(sentences)
+
+
+def _agreement(difference: Difference) -> str:
+    estimate = agreement_text(difference.agreement, difference.low, difference.high)
+    sentence = f"The layers' agreement, corrected for noise, is {estimate}, where 1 is no change."
+    if difference.p <= LEVEL and difference.high == 1:
+        sentence += (
+            " That interval reaches 1 because the agreement is dominated by the strongest "
+            "directions of the geometry, while the test also sees a change in weaker ones."
+        )
+    return sentence
+
+
 def _relation(metrics: Mapping[str, float]) -> str:
-    pattern, related = _p(metrics, "pattern"), _p(metrics, "related")
+    pattern, related = p_text(metrics["p_pattern"]), p_text(metrics["p_related"])
     if metrics["p_pattern"] <= LEVEL:
         return f"The output follows the input's pattern, and not just its strength ({pattern})."
     if metrics["p_related"] <= LEVEL:
@@ -110,104 +129,338 @@ def _relation(metrics: Mapping[str, float]) -> str:
     return f"The layers are not shown to be related ({related}) or to share a pattern ({pattern})."
 
 
-def _mechanisms(found: Findings) -> str:
-    best = found.tables["mechanisms"].iloc[0]
-    each, together = MECHANISMS[best["mechanism"]], found.metrics.get("agreement_generic")
-    if best["parameter"] == each.rest:
-        return "None of the generic mechanisms brings the input closer to the output."
-    name = each.above_rest if best["parameter"] > each.rest else each.below_rest
-    sentence = f"Of the generic mechanisms, {name} fits best"
-    if np.isfinite(best["agreement"]) and together is not None:
-        sentence += f" (agreement {best['agreement']:z.2f}), and all together give {together:z.2f}"
+def _mechanisms(findings: Findings) -> str:
+    best, metrics = findings.tables["mechanisms"].iloc[0], findings.metrics
+    if not best["agreement"] > metrics["agreement"]:
+        return "No generic mechanism, such as normalisation, raises it by itself."
+    mechanism = MECHANISMS[best["mechanism"]]
+    name = mechanism.above_rest if best["parameter"] > mechanism.rest else mechanism.below_rest
+    sentence = f"Of the generic mechanisms, {name} raises it most, to {best['agreement']:z.2f}"
+    if "agreement_generic" in metrics:
+        sentence += f", and all together give {metrics['agreement_generic']:z.2f}"
     return f"{sentence}."
 
 
-def _counted(each: Replicated) -> str:
-    return f"{each.count} {'animals or fields' if each.unit == 'groups' else each.unit}"
+def _beyond_mechanisms(outcome: str, metrics: Mapping[str, float]) -> str:
+    beyond, circuit = p_text(metrics["p_beyond_generic"]), p_text(metrics["p_circuit"])
+    if outcome == "generic":
+        return f"No change beyond the generic mechanisms is shown ({beyond}), but one is possible."
+    predicts = "a circuit predicts" if outcome == "circuit" else "no circuit is shown to predict"
+    return (
+        f"A change remains beyond the generic mechanisms ({beyond}), and {predicts} it for new "
+        f"stimuli ({circuit})."
+    )
 
 
-def replicates(splits: Splits | None) -> str:
-    if splits is None:
+# For whom it holds
+
+
+def _groups(answer: Answer) -> str:
+    """What the groups of an answer across groups are called."""
+    nouns = [own.noun for own in answer.replicates if own.unit == "groups"]
+    return " and ".join(dict.fromkeys(nouns))
+
+
+def _counted(replicates: Sequence[Replicates]) -> str:
+    first, second = (f"{own.count} {own.noun}" for own in replicates)
+    is_paired = replicates[0].pairing == replicates[1].pairing
+    if first == second and (is_paired or replicates[0].unit == "trials"):
+        return f"the {first} of both layers"
+    return f"the input's {first} and the output's {second}"
+
+
+def replicates(tests: ChangeTests) -> str:
+    """For whom the verdict holds, and the answer within the animals if it is across them."""
+    main = tests.main
+    if main is None:
         return ""
-    first, second = splits.layers
-    sentence = f"The input's {_counted(first)} and the output's {_counted(second)} were halved"
-    units = {first.unit, second.unit}
-    if splits.shared_blocks() and units == {"groups"}:
-        sentence += ", keeping together those that have the same name in both layers"
-    if splits.shared_blocks() and units == {"repeats"}:
-        sentence += ", keeping together those in the same position"
-    if units == {"groups"}:
-        scope = "other animals or fields like these"
-    elif units == {"repeats"}:
-        scope = "other repeats like these"
-    elif "trials" in units:
-        scope = "new trials of these channels only"
-    elif units == {"channels"}:
-        scope = "other channels like these, in these animals only"
-    elif "channels" in units:
-        narrow = first if first.unit == "channels" else second
-        scope = f"other such replicates, but in the {narrow.layer.role} for these animals only"
-    else:
-        scope = "other such replicates"
-    return f"{sentence}, so the answer holds for {scope}."
-
-
-def methods(
-    splits: Splits | None, center: str, obstacle: str | None, metrics: Mapping[str, float]
-) -> str:
     sentences = []
-    if splits is not None:
-        n = splits.layers[0].layer.values.shape[1]
+    if main.obstacle is None:
         sentences.append(
-            f"We compared the layers' similarities (inner products of the responses, "
-            f"{_CENTRING[center]}) over all pairs of {n} stimuli. We tested for any relation with "
-            f"{n_permutations(n)} permutations of the stimuli, and for a shared pattern with as "
-            "many among stimuli of similar strength, after removing each layer's common pattern."
+            f"The error was estimated from {_counted(main.replicates)}, so this answer holds for "
+            f"{_scope(main)}."
         )
-    if splits is not None and "p_change" in metrics:
-        first, second = map(_counted, splits.layers)
-        spread = "a jackknife over the replicates"
-        if all(each.unit == "trials" for each in splits.layers):
-            spread = "the differences between the halves"
-        fitted = ", ".join(name for name in MECHANISMS if f"mechanism_{name}" in metrics)
-        sentences.append(
-            f"We split the input's {first} and the output's {second} into halves in "
-            f"{len(splits)} ways. Agreement was the correlation of the layers' similarities across "
-            "halves, corrected by that between the halves of each layer, and its 95% interval "
-            f"came from {spread}, with no widening. The p value for a "
-            "change was the share of splits in which the layers agreed as well with each other as "
-            f"with themselves (allowing for how little a few trials can vary; with 2 trials or "
-            "fewer than 6 other replicates, we took the larger of that p and one over stimuli). "
-            f"We repeated that test after fitting generic mechanisms ({fitted}) "
-            "to the input. Last, a Bayesian linear circuit was fitted to one half, and predicted "
-            "each pair of stimuli from all the others; its predicted change was tested against "
-            "that in the other half, both over replicates and over stimuli, and we give the "
-            f"larger p. All tests were one-sided, at p = {LEVEL}."
-        )
-    if obstacle:
-        sentences.append(f"A change of geometry could not be tested, because {obstacle}.")
+    if tests.within is not None:
+        sentences.append(_answer_within(tests, main, tests.within))
+    for own in main.replicates:
+        names = own.layer.group_names
+        if 1 < len(names) < FEWEST_GROUPS:
+            noun = group_noun(names)
+            sentences.append(
+                f"An answer across {noun} needs {FEWEST_GROUPS} of them, and {own.layer.source} "
+                f"has {len(names)}."
+            )
+            break
     return " ".join(sentences)
 
 
-def cautions(recorded: Sequence[Layer], center: str) -> list[str]:
-    notes = []
-    for layer in recorded:
-        squares = layer.moments.similarity.diagonal()
-        if squares.min() > 0 and np.ptp(squares) < 1e-3 * squares.min():
-            notes.append(
-                f"Every stimulus is equally strong in the {layer.role}, as in a correlation matrix "
-                "or after z-scoring. That shrinks weak stimuli more in the noisier layer, which "
-                "can pass for a change. If you can, give responses that were not rescaled."
-            )
-        if layer.has_gaps and not layer.is_matrix:
-            notes.append(
-                f"The {layer.role} has gaps, so for each pair of stimuli the tests of change used "
-                "the channels that have both."
-            )
-    matrices = [layer.is_matrix for layer in recorded]
-    if center in ("stimulus", "both") and any(matrices) and not all(matrices):
-        notes.append(
-            "Each stimulus's mean was removed from one layer only, since the other is a matrix. "
-            "That passes for a change unless the matrix was made from responses centred likewise."
+def _scope(answer: Answer) -> str:
+    scopes = []
+    for own in answer.replicates:
+        if own.unit == "channels":
+            scopes.append(f"other channels of the same {_where_recorded(own)} only")
+        elif own.unit == "trials":
+            scopes.append("new trials of these channels only")
+        else:
+            scopes.append(f"other {own.noun} like these")
+    if scopes[0] == scopes[1]:
+        return scopes[0]
+    return f"{scopes[0]} in the input, and for {scopes[1]} in the output"
+
+
+def _where_recorded(own: Replicates) -> str:
+    names = own.layer.group_names
+    return group_noun(names) if len(names) > 1 else "recording"
+
+
+def _answer_within(tests: ChangeTests, main: Answer, within: Answer) -> str:
+    opening = f"Within these {_groups(main)}"
+    if within.obstacle:
+        return f"{opening} no change could be tested, because {within.obstacle}."
+    difference, outcome = within.difference, tests.outcome(within=True)
+    estimate = agreement_text(difference.agreement, difference.low, difference.high)
+    if outcome in ("nothing", "strength"):
+        return f"{opening}, the agreement is {estimate}."
+    if outcome == "unchanged":
+        return (
+            f"{opening}, no change is shown ({p_text(difference.p)}), and the agreement is "
+            f"{estimate}."
         )
-    return notes
+    kind = {
+        "generic": "Generic mechanisms can account for that change.",
+        "changed": "That change goes beyond the generic mechanisms.",
+        "circuit": "That change goes beyond the generic mechanisms, and a circuit predicts it.",
+    }
+    return (
+        f"{opening}, the layer changes the geometry ({p_text(difference.p)}), and the agreement "
+        f"is {estimate}. {kind[outcome]}"
+    )
+
+
+def error_sources(tests: ChangeTests, shares: Mapping[str, float]) -> str:
+    """The largest source of error, and so what to record more of."""
+    assert tests.main is not None
+    largest, share = next(iter(shares.items()))
+    causes = {"cells": "which cells were recorded", "trials": "the noise from trial to trial"}
+    cause = causes.get(largest, f"differences between {largest}")
+    if len(shares) == 1:
+        sentence = f"The error comes from {cause}, so more {largest} would reduce it."
+    else:
+        sentence = (
+            f"The largest part of the error ({share:.0%}) comes from {cause}, so more {largest} "
+            "would help most."
+        )
+    recorded = [own for own in tests.main.replicates if not own.layer.is_matrix]
+    if "cells" in shares and any(own.noise is None for own in recorded):
+        sentence += " Where there are no single trials, their noise is counted with the cells."
+    return sentence
+
+
+def same_cells(tests: ChangeTests) -> list[str]:
+    """A note, if the error was reduced because the layers are no independent samples."""
+    factors = [answer.variance_factor for answer in (tests.main, tests.within) if answer]
+    if min(factors, default=1) == 1:
+        return []
+    return [
+        "The layers agree far better than two independent samples of cells could, as if the output "
+        "came from the very cells that were recorded as the input. The tests of change therefore "
+        f"multiplied the variance of sampling cells by {min(factors):.2g}. Modes may then be "
+        "undercounted. If the channels do correspond, give them the same names in both layers."
+    ]
+
+
+# The modes
+
+
+def modes(tests: ChangeTests, findings: Findings, labels: Sequence[str]) -> str:
+    """How many modes there are, and what each does. ``labels`` are those of the tested stimuli."""
+    if tests.modes is None:
+        reasons = {
+            "untested": "a change of geometry could not be tested",
+            "unchanged": "no change of geometry is shown",
+        }
+        reason = reasons.get(tests.outcome(), "the layers are not shown to share a pattern")
+        return f"No mode is shown, because {reason}."
+
+    table, count = findings.tables["tested_modes"], tests.modes.count
+    beyond, sentences = p_text(tests.modes.p_beyond), []
+    if tests.main is not None and tests.answer_with_change is not tests.main:
+        sentences.append(
+            f"A change is shown only within these {_groups(tests.main)}, so the modes hold only "
+            "for them."
+        )
+    if tests.modes.is_broad:
+        sentences.append(
+            f"The change is broad: some of it remains after {count} modes ({beyond}). A diagonal "
+            "plus two modes, as in the post, does not describe it, although the two leading modes "
+            f"carry {table['share'][:2].sum():.0%} of it. Their gains cannot be estimated, because "
+            "no directions are shown to be left unchanged."
+        )
+    else:
+        describe = "mode describes" if count == 1 else "modes describe"
+        them = "it" if count == 1 else "them"
+        sentences.append(
+            f"{_NUMBERS[count]} {describe} the change, and no change is shown beyond {them} "
+            f"({beyond})."
+        )
+        if count > 2:
+            sentences.append(f"The two leading modes carry {table['share'][:2].sum():.0%} of it.")
+
+    described = table.head(2 if tests.modes.is_broad else _MODES_DESCRIBED)
+    over_stimuli = findings.tables["tested_modes_over_stimuli"]
+    for mode in described.to_dict("records"):
+        loadings = over_stimuli[over_stimuli["mode"] == mode["mode"]].assign(stimulus=labels)
+        sentences += [_size_of_mode(mode), _stimuli_of_mode(loadings)]
+    for plane in dict.fromkeys(described["plane"]):
+        if plane:
+            sentences.append(
+                f"Modes {_listed(plane.split(', '))} are so alike in strength that they are "
+                "identified only together, and any mixture of them fits about as well."
+            )
+    return " ".join(sentences)
+
+
+def _size_of_mode(mode: Mapping[Any, Any]) -> str:
+    if mode["gain_low"] <= 1 <= mode["gain_high"]:
+        return (
+            f"Mode {mode['mode']} carries {mode['share']:.0%} of the change. It appears "
+            f"{mode['effect']}, but its gain is poorly determined (95% interval "
+            f"{mode['gain_low']:.2f} to {mode['gain_high']:.2f})."
+        )
+    sentence = f"Mode {mode['mode']} is {mode['effect']}"
+    if pd.notna(mode["gain"]):
+        sentence += (
+            f", with a gain of {mode['gain']:.2f} (95% interval {mode['gain_low']:.2f} to "
+            f"{mode['gain_high']:.2f}),"
+        )
+    return f"{sentence} and carries {mode['share']:.0%} of the change."
+
+
+def _stimuli_of_mode(loadings: pd.DataFrame) -> str:
+    """Names the stimuli with the largest loadings, of those whose interval excludes 0."""
+    above = loadings[loadings["loading_low"] > 0].nlargest(_STIMULI_NAMED, "loading")
+    below = loadings[loadings["loading_high"] < 0].nsmallest(_STIMULI_NAMED, "loading")
+    sides = [_named(list(side["stimulus"])) for side in (above, below) if len(side)]
+    if len(sides) == 2:
+        return f"It separates {sides[0]} from {sides[1]}."
+    if sides:
+        return f"It is strongest for {sides[0]}."
+    return "The data do not show which stimuli it separates."
+
+
+def _named(stimuli: Sequence[str]) -> str:
+    if all(name.isdigit() for name in stimuli):
+        return f"{'stimulus' if len(stimuli) == 1 else 'stimuli'} {_listed(stimuli)}"
+    return _listed(stimuli)
+
+
+# The methods
+
+
+def methods(tests: ChangeTests) -> str:
+    """What was done to these data, in the past tense, for a paper."""
+    sentences = []
+    if tests.relation:
+        sentences += _methods_of_relation(tests)
+    if tests.main is not None:
+        sentences += _methods_of_errors(tests, tests.main)
+    if tests.obstacle:
+        sentences.append(f"A change of geometry could not be tested, because {tests.obstacle}.")
+    elif tests.main is not None:
+        sentences += _methods_of_change(tests)
+    if tests.modes is not None:
+        sentences += _methods_of_modes(tests, tests.modes.is_broad)
+    if tests.relation:
+        sentences.append(f"These tests were one-sided, at a level of {LEVEL}.")
+    return " ".join(sentences)
+
+
+def _methods_of_relation(tests: ChangeTests) -> list[str]:
+    comparable = tests.comparable
+    n = len(comparable.rows)
+    sentences = [
+        "We compared the layers' similarities (inner products of the responses, "
+        f"{_CENTRING[comparable.center]}) over all pairs of {n} stimuli.",
+        f"We tested for any relation between them with {n_permutations(n)} permutations of the "
+        "stimuli, and for a shared pattern with as many permutations among stimuli of similar "
+        "strength, after removing each layer's common pattern.",
+    ]
+    if uses_separate_trials(comparable.layers):
+        sentences.append(
+            "Both tests took the input from odd and the output from even trials, so that shared "
+            "trial noise could not pass for shared tuning."
+        )
+    if comparable.rescaled:
+        sentences.append(
+            "Because the similarities were normalised, we fitted and removed a scale factor for "
+            "each stimulus."
+        )
+    return sentences
+
+
+def _methods_of_errors(tests: ChangeTests, main: Answer) -> list[str]:
+    sentences = [f"The error of the similarities was estimated {_how_estimated(main)}."]
+    if tests.within is not None:
+        sentences.append(
+            f"For a second answer, within these {_groups(main)}, it was estimated "
+            f"{_how_estimated(tests.within)}."
+        )
+    for answer in (main, tests.within):
+        if answer is not None and answer.variance_factor < 1:
+            sentences.append(
+                "Because the layers agreed better than independent samples of cells could, the "
+                f"variance over cells was multiplied by {answer.variance_factor:.2g}."
+            )
+    return sentences
+
+
+def _how_estimated(answer: Answer) -> str:
+    sampled = [own for own in answer.replicates if own.unit != "trials"]
+    ways = []
+    if sampled:
+        counted = f"{sampled[0].layer.source}'s {sampled[0].count} {sampled[0].noun}"
+        if len(sampled) == 2:
+            counted = _counted(sampled)
+        details = []
+        if any(own.count > MOST_BLOCKS for own in sampled):
+            details.append(f"in at most {MOST_BLOCKS} blocks")
+        if len(sampled) == 2 and sampled[0].pairing == sampled[1].pairing:
+            details.append("paired between the layers")
+        ways.append(f"by a jackknife over {counted}" + (f" ({', '.join(details)})" * bool(details)))
+    if any(own.counts_noise for own in answer.replicates):
+        ways.append(
+            "from contrasts between whole trials, which retain any noise that channels share"
+        )
+    return " and ".join(ways)
+
+
+def _methods_of_change(tests: ChangeTests) -> list[str]:
+    return [
+        "Agreement was the correlation between the layers' similarities of different stimuli, "
+        "after subtracting the expected contribution of this error, and its 95% interval came "
+        "from the same error.",
+        "To test for a change of geometry, we compared the squared difference between the "
+        "similarities, at the best overall gain, with its error by an F test (Huynh–Feldt and "
+        "Satterthwaite degrees of freedom). We did so with and without down-weighting the "
+        "strongest directions, and doubled the smaller p value.",
+        "We repeated that test after fitting generic mechanisms "
+        f"({_listed(list(tests.mechanisms[0]))}) to the input.",
+        "A Bayesian linear circuit then predicted each pair of stimuli from all the others. We "
+        "tested its predicted change against the observed one, both over replicates and over "
+        "stimuli, and report the larger p value.",
+    ]
+
+
+def _methods_of_modes(tests: ChangeTests, is_broad: bool) -> list[str]:
+    most = min(MOST_MODES, len(tests.comparable.rows) // 3)
+    error = "error"
+    if tests.main is not None and tests.answer_with_change is not tests.main:
+        error = f"error within these {_groups(tests.main)}"
+    estimates = "shares of the change and their loadings over stimuli"
+    if not is_broad:
+        estimates = f"gains (relative to all other directions), their {estimates}"
+    return [
+        f"The number of modes was the smallest number of leading directions, up to {most}, whose "
+        f"removal left no difference beyond the {error} in the down-weighted test.",
+        f"The modes' {estimates} were given 95% intervals from that error, to first order.",
+    ]

@@ -14,15 +14,15 @@ from scipy.stats import mannwhitneyu
 from connfit._checks import check_count
 from connfit._progress import stages
 from connfit._warnings import gathered_warnings
-from connfit.change import describe_change
-from connfit.change.agreement import LEVEL
-from connfit.change.layers import layer_of
+from connfit.change.difference import LEVEL
 from connfit.change.replicates import choose_units
+from connfit.change.sequence import ChangeTests
 from connfit.config import Config
 from connfit.data.dataset import LAYERS, Dataset
 from connfit.errors import InputError
 from connfit.evaluation.held_out import cross_validate
 from connfit.findings import Findings
+from connfit.solvers.threads import threads_for
 from connfit.steps.arrangement import arrange
 from connfit.steps.procedure import Procedure
 
@@ -40,27 +40,30 @@ def learning_curve(
 
     Args:
         draws: the subsamples of each size.
-        settings: those of ``analyse``. The replicates are what its tests of change split.
+        settings: those of ``analyse``. The replicates are those for which its verdict holds.
 
     Returns:
         The table ``learning_curve``, with medians and each outcome's share for each size; and the
         texts ``limit`` (``stimuli``, ``replicates``, ``undecided`` or ``untested``) and ``answer``.
     """
     check_count("learning_curve.draws", draws, 5)
-    data, plan = dataset.in_name_order(), Procedure.of(Config(**settings))
-    layers = [layer_of(data, role, np.arange(len(data.stimuli))) for role in LAYERS]
-    replicates = dict(zip(LAYERS, choose_units(data, layers, plan.config.replicates), strict=True))
-    units = {"stimuli": {"input": "stimuli"}, "replicates": replicates}
-    rng, lines = np.random.default_rng(plan.config.seed), []
+    data, procedure = dataset.in_name_order(), Procedure.of(Config(**settings))
+    replicates = choose_units(data, procedure.config.replicates)
+    units = {
+        "stimuli": {"input": "stimuli"},
+        "replicates": dict(zip(LAYERS, replicates, strict=True)),
+    }
+    rng, lines = np.random.default_rng(procedure.config.seed), []
     with gathered_warnings(), stages(progress) as stage:
-        whole, tick = _measure(data, plan), stage("Subsamples", len(AXES) * len(_FRACTIONS) * draws)
+        whole = _measure(data, procedure, replicates)
+        tick = stage("Subsamples", len(AXES) * len(_FRACTIONS) * draws)
         for axis, fraction in product(AXES, (*_FRACTIONS, 1)):
             for _ in range(draws if fraction < 1 else 1):
                 part, sizes = _subsample(data, units[axis], fraction, rng)
-                kept = np.mean([k / n for k, n, _ in sizes])
-                size = " + ".join(dict.fromkeys(f"{k} {unit}" for k, _, unit in sizes))
-                found = whole if kept == 1 else _measure(part, plan)
-                lines.append({"subsampled": axis, "kept": kept, "size": size} | found)
+                kept = np.mean([n_kept / n_all for n_kept, n_all, _ in sizes])
+                size = " + ".join(dict.fromkeys(f"{n_kept} {unit}" for n_kept, _, unit in sizes))
+                measures = whole if kept == 1 else _measure(part, procedure, replicates)
+                lines.append({"subsampled": axis, "kept": kept, "size": size} | measures)
                 if fraction < 1:
                     tick()
     table = pd.DataFrame(lines)
@@ -80,9 +83,9 @@ def _subsample(
     lots: dict[tuple[str, Any], float] = defaultdict(rng.random)
     chosen, sizes = [], []
     for role, unit in units.items():
-        labels = {
+        labels: Any = {
             "stimuli": range(len(data.stimuli)),
-            "groups": data.layers[role].groups,
+            "groups": data.layers[role].groups or (),
             "channels": data.layers[role].matching_names or data.layers[role].channels,
         }.get(unit, range(len(data.layers[role].values)))
         order = sorted(dict.fromkeys(labels), key=lambda label: lots[unit, label])
@@ -90,8 +93,8 @@ def _subsample(
         chosen.append((role, unit, np.flatnonzero(np.isin(labels, kept)).tolist()))
         sizes.append((len(kept), len(order), unit))
     with suppress(InputError):
-        for each in chosen:
-            data = _keep(data, *each)
+        for role, unit, places in chosen:
+            data = _keep(data, role, unit, places)
         return data, sizes
     return None, sizes
 
@@ -109,20 +112,30 @@ def _keep(data: Dataset, role: str, unit: str, places: list[int]) -> Dataset:
     return data.with_layer(role, layer)
 
 
-def _measure(data: Dataset | None, plan: Procedure) -> dict[str, Any]:
-    """What is too small to test is ``untested``, and what is too small to score has no R²."""
-    found = dict.fromkeys(("r2_test", "agreement", "agreement_width"), np.nan)
-    if data is None:
-        return found | {name: name == "untested" for name in OUTCOMES}
-    center = plan.validation.preprocessor.center
-    change = describe_change(data, replicates=plan.config.replicates, center=center)
-    value, low, high = (change.metrics.get(f"agreement{x}", np.nan) for x in ("", "_low", "_high"))
-    found |= {"agreement": value, "agreement_width": high - low}
-    with suppress(InputError):
-        arranged, own = arrange(data, plan)
-        held_out = cross_validate(arranged.arrays, own.search, own.validation, ())
-        found["r2_test"] = held_out.scores()["pairs"]["model"]
-    return found | {name: name == change.outcome for name in OUTCOMES}
+def _measure(data: Dataset | None, procedure: Procedure, units: list[str]) -> dict[str, Any]:
+    """What is too small to test is ``untested``, and what is too small to score has no R².
+
+    Args:
+        units: the whole data's replicates. A subsample with too few animals would be tested
+            within them, which is another question, so it counts as untested.
+    """
+    measures = dict.fromkeys(("r2_test", "agreement", "agreement_width"), np.nan)
+    outcome = "untested"
+    if data is not None:
+        center = procedure.validation.preprocessor.center
+        with suppress(InputError), threads_for(len(data.stimuli)):
+            tests = ChangeTests(data, procedure.config.replicates, center=center)
+            if tests.units == units:
+                outcome = tests.outcome()
+            if outcome != "untested" and tests.main is not None:
+                difference = tests.main.difference
+                measures["agreement"] = difference.agreement
+                measures["agreement_width"] = difference.high - difference.low
+        with suppress(InputError):
+            arranged, own = arrange(data, procedure)
+            held_out = cross_validate(arranged.arrays, own.search, own.validation, ())
+            measures["r2_test"] = held_out.scores()["pairs"]["model"]
+    return measures | {name: name == outcome for name in OUTCOMES}
 
 
 def _find_limit(table: pd.DataFrame, whole: dict[str, Any]) -> tuple[str, str]:
@@ -145,12 +158,11 @@ def _find_limit(table: pd.DataFrame, whole: dict[str, Any]) -> tuple[str, str]:
         )
     test = mannwhitneyu(*moves)
     if not test.pvalue <= LEVEL:
-        limit, claim = (
-            "undecided",
-            "Neither stimuli nor replicates are shown to be the tighter limit.",
-        )
+        limit = "undecided"
+        claim = "Neither stimuli nor replicates are shown to be the tighter limit."
     else:
-        limit, other = AXES if test.statistic > len(moves[0]) * len(moves[1]) / 2 else AXES[::-1]
+        stimuli_move_more = test.statistic > len(moves[0]) * len(moves[1]) / 2
+        limit, other = AXES if stimuli_move_more else AXES[::-1]
         claim = (
             f"The {limit} limit the answer: leaving some out moves the agreement more than leaving "
             f"out {other} does."

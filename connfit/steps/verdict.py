@@ -8,9 +8,6 @@ from connfit.change import describe_change
 from connfit.data.dataset import Dataset
 from connfit.findings import Findings
 
-# The jobs of a sweep mostly share their data, and so their verdict.
-_LATEST: dict[tuple[object, ...], Findings] = {}
-
 
 @dataclass(frozen=True)
 class Evidence:
@@ -19,8 +16,9 @@ class Evidence:
     Attributes:
         outcome: ``untested``, ``nothing``, ``strength``, ``unchanged``, ``generic``, ``changed``
             or ``circuit``; see ``describe_change``.
-        scope: the scores by which the model's prediction is judged; a key of ``evidence.SCOPES``.
-        earlier_method: true for a run stored in format 2, whose verdict came from held-out scores.
+        scope: the scores by which the model's prediction is judged; a key of ``scores.SCOPES``.
+        earlier_method: true for a run stored in formats 1 to 3. Its verdict came from held-out
+            scores or from random halves, which took the channels for independent.
     """
 
     outcome: str
@@ -35,8 +33,8 @@ class Evidence:
         )
 
     @classmethod
-    def of(cls, found: Findings) -> Self | None:
-        texts = found.texts
+    def of(cls, findings: Findings) -> Self | None:
+        texts = findings.texts
         if "outcome" not in texts:
             return None
         return cls(texts["outcome"], texts["scope"], texts["verdict"], "verdict_method" in texts)
@@ -53,13 +51,7 @@ class Evidence:
 
 def judge_change(data: Dataset, replicates: str, center: str, stage: Stage) -> Findings:
     """The same for every model, scheme and seed. It sees the data as given, but for centring."""
-    # Besides what the digest covers, it matters whether the channels' names are real ones.
-    named = (data.input.matching_names, data.output.matching_names, data.simulated)
-    key = (data.digest(), data.stimulus_labels, named, replicates, center)
-    if (found := _LATEST.get(key)) is None:
-        tick = stage("Tests of change", 1)
-        found = describe_change(data.replace(warnings=()), replicates=replicates, center=center)
-        tick()
-        _LATEST.clear()
-        _LATEST[key] = found
-    return found
+    tick = stage("Tests of change", 1)
+    change = describe_change(data.replace(warnings=()), replicates=replicates, center=center)
+    tick()
+    return change

@@ -8,12 +8,12 @@ import pytest
 from connfit import Dataset, describe_change, load_chae2019, load_pashkovski2020
 from connfit.change.mechanisms import MECHANISMS
 from experiments import controls
-from experiments.verdict_calibration import covers, differ, outcomes
+from experiments.verdict_calibration import TWO_MODES, covers, differ, outcomes
 
 
 def counts(draw, n, judge=outcomes):
-    found = [judge(draw(np.random.default_rng(seed))) for seed in range(n)]
-    return {event: sum(each[event] for each in found) for event in found[0]}
+    draws = [judge(draw(np.random.default_rng(seed))) for seed in range(n)]
+    return {event: sum(events[event] for events in draws) for event in draws[0]}
 
 
 @pytest.mark.parametrize(
@@ -25,17 +25,28 @@ def counts(draw, n, judge=outcomes):
         partial(controls.regrouped_halves, (3, 12)),
         controls.animals_with_gaps,
         controls.distance_matrices,
+        controls.missing_trials,
+        controls.simultaneous_fields,
+        partial(controls.simultaneous, 0.3, 0, 6, ()),
+        partial(controls.animals, 3, ()),
+        partial(controls.partly_paired_animals, 3, ()),
+        partial(controls.same_cells, 0.9, ()),
+        partial(controls.correlation_matrices, (), False),
+        partial(controls.correlation_matrices, (), True),
+        partial(controls.large_baseline, 5),
+        partial(controls.large_baseline, 1e4),
     ],
 )
 def test_no_change_is_found_where_there_is_none(draw):
-    found = counts(draw, 20)
-    assert found["untested"] <= 2 and found["pattern"] >= 18
-    assert found["change"] <= 3 and found["circuit"] == 0
+    rates = counts(draw, 20)
+    assert rates["untested"] <= 2 and rates["pattern"] >= 18
+    # At a true rate of 5%, more than 4 in 20 happens once in 400 times.
+    assert rates["change"] <= 4 and rates["circuit"] == 0
 
 
 def test_halves_of_a_recorded_layer_do_not_differ(recordings):
-    found = counts(partial(controls.channel_halves, load_pashkovski2020().outputs), 20)
-    assert found["untested"] == 0 and found["change"] <= 3 and found["circuit"] <= 1
+    rates = counts(partial(controls.channel_halves, load_pashkovski2020().outputs), 20)
+    assert rates["untested"] == 0 and rates["change"] <= 3 and rates["circuit"] <= 1
 
 
 @pytest.mark.parametrize(
@@ -46,15 +57,28 @@ def test_halves_of_a_recorded_layer_do_not_differ(recordings):
     ],
 )
 def test_no_pattern_is_found_where_there_is_none(draw):
-    found = counts(draw, 20)
-    assert found["pattern"] <= 3 and found["circuit"] == 0
+    rates = counts(draw, 20)
+    assert rates["pattern"] <= 3 and rates["circuit"] == 0
 
 
-def test_the_studys_shortcut_reaches_the_same_outcomes():
-    for seed in range(6):
-        data = controls.two_gains(14, 1, np.random.default_rng(seed))
-        shown = describe_change(data).outcome in ("generic", "changed", "circuit")
-        assert outcomes(data)["change"] == shown
+@pytest.mark.parametrize("signal", [0, 0.5])
+def test_real_noise_that_two_areas_share_is_no_change(samples, signal):
+    rates = counts(partial(controls.trial_noise, samples / "semedo2019_residuals.npz", signal), 20)
+    assert rates["differ"] <= 2 and (rates["pattern"] >= 15 if signal else rates["pattern"] <= 3)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        partial(controls.animals, 3, TWO_MODES),
+        partial(controls.animals_with_shuffled_output, TWO_MODES),
+        partial(controls.partly_paired_animals, 3, TWO_MODES),
+        partial(controls.same_cells, 1, TWO_MODES),
+        partial(controls.correlation_matrices, (3, 0.3), False),
+    ],
+)
+def test_two_planted_modes_are_a_change(draw):
+    assert counts(draw, 5)["change"] >= 4
 
 
 def population(rng):
@@ -82,9 +106,9 @@ def test_a_mechanism_planted_on_real_glomeruli_is_ranked_first(name, recordings)
 )
 def test_an_exact_mechanism_is_recovered_and_leaves_nothing(name, value, change):
     X = population(np.random.default_rng(1))
-    found = describe_change(X, change(X))
-    assert found.metrics[f"mechanism_{name}"] == pytest.approx(value, abs=0.01)
-    assert found.outcome == "generic"
+    result = describe_change(X, change(X))
+    assert result.metrics[f"mechanism_{name}"] == pytest.approx(value, abs=0.01)
+    assert result.outcome == "generic"
 
 
 def test_rescaled_directions_are_a_circuit():
@@ -110,7 +134,7 @@ def test_shared_strength_is_told_from_no_relation():
 
 
 def test_the_interval_covers_with_five_animals():
-    assert counts(controls.five_animals, 20, lambda drawn: covers(*drawn))["covers"] >= 17
+    assert counts(partial(controls.few_animals, 5), 20, covers)["covers"] >= 17
 
 
 def test_conditions_differ_only_where_their_circuits_do():
@@ -121,10 +145,12 @@ def test_conditions_differ_only_where_their_circuits_do():
 
 def test_the_public_sets_agree_with_an_independent_implementation(recordings):
     bulb, cortex = describe_change(load_chae2019()), describe_change(load_pashkovski2020(3))
-    assert bulb.outcome in ("generic", "changed") and cortex.outcome == "circuit"
-    found = [x.metrics[name] for x in (bulb, cortex) for name in ("agreement", "agreement_generic")]
-    assert found == pytest.approx([0.40, 0.63, 0.13, 0.36], abs=0.05)
-    assert "5 animals or fields" in bulb.texts["replicates"]
+    assert bulb.texts["outcome_within"] == cortex.outcome == "circuit"
+    agreements = bulb.metrics["agreement_within"], cortex.metrics["agreement"]
+    assert agreements == pytest.approx((0.26, 0.12), abs=0.02)
+    assert "5 animals and the output's 7 fields of view" in bulb.texts["replicates"]
+    assert set(bulb.tables["error_sources"]["source"]) == {"animals", "fields of view", "cells"}
+    assert bulb.texts["modes_extent"] == "broad"
 
 
 def test_a_smooth_stimulus_axis_with_missing_trials_is_tested(samples):

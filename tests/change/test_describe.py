@@ -31,10 +31,52 @@ def test_units_and_order_do_not_matter(data, replicates):
         outputs=7e50 * data.outputs[:, rows],
         input_channels=[data.input.channels[i] for i in columns],
     )
-    one, two = (describe_change(each, replicates=replicates) for each in (data, other))
+    one, two = (describe_change(x, replicates=replicates) for x in (data, other))
     assert "p_circuit" in one.metrics and two.metrics == pytest.approx(one.metrics, abs=1e-4)
     shuffled = one.arrays["input_similarity"][np.ix_(rows, rows)]
     assert two.arrays["input_similarity"] == pytest.approx(shuffled, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: controls.simultaneous(0.3, 0, 3, (2.5,), rng).data,
+        lambda rng: controls.same_cells(1, (0.8, -0.5), rng).data,
+        lambda rng: controls.animals_with_shuffled_output((0.8, -0.5), rng),
+        lambda rng: controls.animals(3, (0.8, -0.5), rng).data,
+        lambda rng: Dataset(*rng.poisson(controls.two_gains(20, 1, rng).X + 3, (2, 20, 60))),
+    ],
+)
+def test_the_order_of_channels_changes_no_number(draw, seed):
+    rng = np.random.default_rng(seed)
+    data = shuffled = draw(rng)
+    for role, layer in data.layers.items():
+        order = rng.permutation(layer.values.shape[2]).tolist()
+        shuffled = shuffled.with_layer(role, layer.with_channels(order))
+    one, two = describe_change(data), describe_change(shuffled)
+    assert two.metrics == pytest.approx(one.metrics, abs=1e-4) and one.outcome == two.outcome
+
+
+def test_an_output_in_reverse_order_is_still_a_circuit():
+    data = simulate()
+    reversed_output = data.replace(outputs=data.outputs[..., ::-1])
+    one, two = describe_change(data), describe_change(reversed_output)
+    assert two.outcome == "circuit" and two.metrics == pytest.approx(one.metrics, abs=1e-4)
+    unnamed = describe_change(data.inputs, reversed_output.outputs)
+    assert unnamed.metrics["p_change"] <= 0.05 and "very cells" in unnamed.notes[0]
+
+
+def test_the_interval_tells_the_same_story_as_the_p_value():
+    stories = set()
+    for seed in range(25):
+        change = describe_change(controls.two_gains(14, 1, np.random.default_rng(seed)))
+        metrics = change.metrics
+        assert metrics["agreement_low"] <= metrics["agreement"] <= metrics["agreement_high"] <= 1
+        story = metrics["p_change"] <= 0.05, metrics["agreement_high"] < 1
+        assert ("interval reaches 1" in change.sentence) == (story == (True, False))
+        stories.add(story)
+    assert {(True, True), (False, False)} <= stories and (False, True) not in stories
 
 
 def test_the_data_are_left_as_they_were(data):
@@ -62,24 +104,85 @@ def test_a_scaled_copy_is_unchanged(data, noise):
         assert (change.outcome, change.metrics["agreement"]) == ("unchanged", pytest.approx(1))
 
 
-def test_centring_removes_a_baseline_that_is_otherwise_a_change():
+def test_a_large_baseline_is_removed_and_a_small_one_only_if_asked():
     rng = np.random.default_rng(0)
     same = controls.fresh_noise(20, (0.3, 0.3), 4, rng)
-    shifted = same.replace(outputs=same.outputs + rng.normal(0, 2, 60))
-    assert describe_change(shifted).metrics["p_change"] <= 0.05
-    assert describe_change(shifted, center="channel").outcome == "unchanged"
+    baseline = rng.normal(size=60)
+    small, large = (same.replace(outputs=same.outputs + size * baseline) for size in (1, 200))
+    assert describe_change(small).metrics["p_change"] <= 0.05
+    asked, automatic = describe_change(small, center="channel"), describe_change(large)
+    assert asked.outcome == automatic.outcome == "unchanged"
+    assert automatic.metrics["p_change"] == pytest.approx(asked.metrics["p_change"], abs=1e-3)
+    assert "baseline in the output" in automatic.notes[0] and not asked.notes
 
 
 def test_the_replicates_follow_the_data(data):
-    def halved(each, **options):
-        return describe_change(each, **options).texts["replicates"]
+    def scope(dataset, **options):
+        return describe_change(dataset, **options).texts["replicates"]
 
-    assert "4 trials" in halved(data) and "these channels only" in halved(data)
-    assert "60 channels" in halved(Dataset(data.inputs, data.outputs))
-    assert "input's 5 animals or fields and the output's 6" in halved(animals(5, 6))
-    assert "these animals only" in halved(animals(5, 6), replicates="channels")
-    assert "the input for these animals only" in halved(animals(5, 6).replace(input_groups=None))
-    assert "keeping together" in halved(simulate(12, 12, 1, n_animals=6))
+    assert "4 trials" in scope(data) and "these channels only" in scope(data)
+    assert "60 channels" in scope(Dataset(data.inputs, data.outputs))
+    assert "input's 5 animals and the output's 6 animals" in scope(animals(5, 6))
+    assert "the same animals only" in scope(animals(5, 6), replicates="channels")
+    assert "recording only in the input" in scope(animals(5, 6).replace(input_groups=None))
+    assert "the 6 animals of both layers" in scope(simulate(30, 12, 1, n_animals=6))
+
+
+def test_three_animals_get_both_answers():
+    data = simulate(40, 24, 4, n_animals=3)
+    across, within = describe_change(data), describe_change(data, replicates="trials")
+    for name in ("p_change", "agreement"):
+        assert across.metrics[f"{name}_within"] == pytest.approx(within.metrics[name])
+    assert across.outcome != "untested" and across.texts["outcome_within"] == within.outcome
+    assert "other animals like these. Within these animals, the" in across.texts["replicates"]
+    assert list(across.tables["change_tests"]["p_within"]) == pytest.approx(
+        list(within.tables["change_tests"]["p"])
+    )
+
+
+def test_two_animals_get_the_answer_within_them_and_are_told_so():
+    change = describe_change(simulate(40, 24, 4, n_animals=2))
+    assert change.metrics["p_change"] <= 0.05 and "p_change_within" not in change.metrics
+    assert "across animals needs 3 of them" in change.texts["replicates"]
+
+
+@pytest.mark.parametrize(("name", "noun"), [("FOV", "fields of view"), ("plane", "groups")])
+def test_only_animals_are_called_animals(name, noun):
+    data = animals(4, 4)
+    labels = [f"{name} {i // 30}" for i in range(240)]
+    change = describe_change(data.replace(input_groups=labels[:120], output_groups=labels[120:]))
+    assert noun in change.texts["replicates"] and "animal" not in " ".join(change.texts.values())
+
+
+@pytest.mark.parametrize(
+    ("largest", "n_cells", "noise", "animal_spread"),
+    [("cells", 15, 0.1, 0), ("trials", 100, 4, 0), ("animals", 300, 0.1, 0.6)],
+)
+def test_the_largest_source_of_error_is_the_planted_one(largest, n_cells, noise, animal_spread):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(20, 5))
+
+    def animal():
+        own = features + animal_spread * rng.normal(size=features.shape)
+        return own @ rng.normal(size=(5, n_cells)) + rng.normal(0, noise, (3, 20, n_cells))
+
+    X, y = (np.concatenate([animal() for _ in range(6)], axis=2) for _ in range(2))
+    names = [f"mouse {i // n_cells}" for i in range(12 * n_cells)]
+    half = len(names) // 2
+    change = describe_change(Dataset(X, y, input_groups=names[:half], output_groups=names[half:]))
+    table = change.tables["error_sources"]
+    assert table["source"][0] == largest and table["share"].sum() == pytest.approx(1)
+    assert f"more {largest} would help most" in change.texts["error_sources"]
+
+
+def test_the_sentence_names_the_first_mechanism_of_the_table():
+    X = np.random.default_rng(0).gamma(2, size=(20, 4)) @ np.random.default_rng(1).gamma(
+        1, size=(4, 200)
+    )
+    change = describe_change(X[:, :100], X[:, 100:] / X.std(axis=1, keepdims=True) ** 0.7)
+    table = change.tables["mechanisms"]
+    assert table["agreement"].is_monotonic_decreasing and table["mechanism"][0] == "normalisation"
+    assert f"normalisation raises it most, to {table['agreement'][0]:.2f}" in change.sentence
 
 
 @pytest.mark.parametrize(
@@ -90,8 +193,6 @@ def test_the_replicates_follow_the_data(data):
         (lambda d: Dataset(np.eye(20), d.y), "equally similar in the input"),
         (lambda d: Dataset(d.X, np.random.default_rng(0).normal(size=(20, 50))), "reliab"),
         (lambda d: Dataset(d.X, d.y @ d.y.T, output_kind="similarity"), "fewer than 3 repeats"),
-        (lambda d: animals(2, 6), "only 2 animals"),
-        (lambda d: simulate(20, 12, 1, n_animals=5), "only 15 ways"),
     ],
 )
 def test_what_cannot_be_tested_says_why(data, make, reason):
@@ -130,10 +231,30 @@ def test_matrices_give_what_their_animals_responses_give():
 def test_responses_are_centred_to_meet_distances():
     data = animals(6, 6)
     distances = matrices(data.y, lambda x: cdist(x, x, "sqeuclidean"))
-    mixed = Dataset(data.X, distances, input_groups=data.input.groups, output_kind="dissimilarity")
-    found, expected = describe_change(mixed), describe_change(data, center="channel")
+    kind = {"output_kind": "dissimilarity", "output_measure": "sqeuclidean"}
+    mixed = Dataset(data.X, distances, input_groups=data.input.groups, **kind)
+    change, expected = describe_change(mixed), describe_change(data, center="channel")
     name = "similarity_correlation"
-    assert found.metrics[name] == pytest.approx(expected.metrics[name])
+    assert change.metrics[name] == pytest.approx(expected.metrics[name])
+
+
+def test_correlations_are_compared_with_responses_but_not_with_distances():
+    data = animals(6, 6)
+    correlations = matrices(data.y, np.corrcoef)
+    mixed = Dataset(data.X, correlations, input_groups=data.input.groups, output_kind="similarity")
+    assert describe_change(mixed).outcome == "unchanged"
+    distances = matrices(data.X, lambda x: cdist(x, x, "sqeuclidean"))
+    kinds = {"input_kind": "dissimilarity", "output_kind": "similarity"}
+    change = describe_change(Dataset(distances, correlations, input_measure="sqeuclidean", **kinds))
+    assert change.outcome == "untested" and "holds correlations" in change.sentence
+
+
+def test_a_stimulus_that_one_animal_alone_has_is_left_out():
+    data = animals(4, 6)
+    data.inputs[:, 3, 30:] = np.nan
+    change = describe_change(data.replace())
+    assert list(change.arrays["tested_rows"]) == [row for row in range(20) if row != 3]
+    assert change.outcome != "untested" and "left out 1 of the stimuli" in " ".join(change.notes)
 
 
 def test_repeated_rows_count_once():

@@ -20,10 +20,13 @@ def test_one_circuit_agrees_and_transfers_and_another_does_not():
         ("before", "after"),
         ("after", "before"),
     ]
-    assert ((same["agreement_low"] < 1) & (same["agreement_high"] > 1)).all()
+    assert ((same["agreement_low"] < 1) & (same["agreement_high"] == 1)).all()
     assert (same["p_differ"] > 0.05).all() and (same["delta_transfer"].abs() < 0.05).all()
     assert (other["agreement_high"] < 1).all() and (other["p_differ"] <= 0.05).all()
     assert (other["delta_transfer_high"] < 0).all() and not other["note"].any()
+    assert "before and after are not shown to differ" in same.attrs["conclusion"]
+    assert "before and after differ (p" in other.attrs["conclusion"]
+    assert other.attrs["conclusion"].count("is worse than") == 2
 
 
 @pytest.mark.filterwarnings("ignore::connfit.ConnfitWarning")
@@ -45,8 +48,8 @@ def test_stimuli_and_channels_are_matched_by_name_in_any_units():
         stimuli=[name.upper() for name in after.stimuli],
         input_channels=[after.input.channels[i] for i in columns],
     )
-    found = compare_conditions(pair | {"after": after})
-    pd.testing.assert_frame_equal(found, compare_conditions(pair), atol=1e-5)
+    table = compare_conditions(pair | {"after": after})
+    pd.testing.assert_frame_equal(table, compare_conditions(pair), atol=1e-5)
 
 
 def test_the_note_says_why_a_number_is_missing():
@@ -67,6 +70,9 @@ def test_the_note_says_why_a_number_is_missing():
     assert rows["r2_transfer"].notna().tolist() == [False, True, True, False, False]
     reasons = ["same input channels", "no change is shown", "2 in all", "share 5", "Name them"]
     assert all(reason in note for reason, note in zip(reasons, rows["note"], strict=True))
+    assert (
+        "before and few could not be compared. The conditions share 5" in table.attrs["conclusion"]
+    )
 
 
 def test_one_matrix_as_the_input_of_both_transfers():

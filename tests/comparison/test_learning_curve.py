@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from connfit import Dataset, InputError, PosteriorConnectivity, analyse
+from connfit import Dataset, InputError, PosteriorConnectivity, analyse, simulate
 from connfit.comparison.learning_curve import OUTCOMES, _subsample, learning_curve
 
 
@@ -28,24 +28,27 @@ def few_channels():
 
 
 def test_few_stimuli_are_named_as_the_limit():
-    found = curve(layers(14, 2000))
-    assert found.texts["limit"] == "stimuli"
-    first = found.tables["learning_curve"].iloc[0]
+    findings = curve(layers(14, 2000))
+    assert findings.texts["limit"] == "stimuli"
+    first = findings.tables["learning_curve"].iloc[0]
     assert (first["size"], first["untested"]) == ("4 stimuli", 1)
     assert np.isnan(first["r2_test"])
 
 
 def test_few_channels_are_named_as_the_limit_and_more_narrow_the_interval(few_channels):
-    _, found = few_channels
-    assert found.texts["limit"] == "replicates"
-    table = found.tables["learning_curve"].query("subsampled == 'replicates'")
+    _, findings = few_channels
+    assert findings.texts["limit"] == "replicates"
+    table = findings.tables["learning_curve"].query("subsampled == 'replicates'")
     assert list(table["size"]) == [f"{n} channels" for n in (6, 12, 18, 24)]
     assert table["agreement_width"].iloc[1] > table["agreement_width"].iloc[-1]
 
 
 def test_the_curve_ends_at_what_a_run_gives(few_channels):
-    data, found = few_channels
-    table, run = found.tables["learning_curve"], analyse(data, model=PosteriorConnectivity(), cv=3)
+    data, findings = few_channels
+    table, run = (
+        findings.tables["learning_curve"],
+        analyse(data, model=PosteriorConnectivity(), cv=3),
+    )
     assert table["kept"].max() == 1
     assert table[list(OUTCOMES)].sum(axis=1).tolist() == pytest.approx([1] * 8)
     width = run.metrics["agreement_high"] - run.metrics["agreement_low"]
@@ -54,6 +57,13 @@ def test_the_curve_ends_at_what_a_run_gives(few_channels):
             (run.metrics["r2_test"], width)
         )
         assert end[run.evidence.outcome] == 1
+
+
+def test_too_few_animals_count_as_untested_and_not_as_an_answer_within_them():
+    data = simulate(20, 16, 3, n_animals=4)
+    table = curve(data, draws=5).tables["learning_curve"].query("subsampled == 'replicates'")
+    assert list(table["size"]) == ["2 groups", "3 groups", "4 groups"]
+    assert list(table["untested"]) == [1, 0, 0]
 
 
 def test_noise_has_no_limit_to_name():
