@@ -16,6 +16,9 @@ from connfit.errors import InputError
 from connfit.estimators.similarity import similarity
 from connfit.solvers.posterior import Block, is_centred, log_sizes, solve_posterior
 
+# An adjusted input keeps at least this share of the variance that the output has over stimuli.
+_LEAST_SHARE = 0.01
+
 
 class Preprocessor(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Centre, then scale, then divide by the root mean square of the training entries.
@@ -166,7 +169,8 @@ class Preprocessor(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstima
             offset=True,
         )
         # The solution's gain and offset act on similarities, which are products of two responses.
-        gain, constant = float(np.sqrt(solution.gain)), float(np.sqrt(solution.offset))
+        gain = float(np.sqrt(max(solution.gain, _least_gain(scaled, similarities))))
+        constant = float(np.sqrt(solution.offset))
         self._set_adjustment(scaled, gain, solution.compression, constant, centred)
 
     def _set_adjustment(
@@ -232,6 +236,17 @@ class Preprocessor(Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstima
 
 def _typical_norm(X: Array) -> float:
     return float(np.sqrt(np.vdot(X, X) / len(X)))
+
+
+def _least_gain(X: Array, similarities: list[Array]) -> float:
+    """The factor on X Xᵀ at which the stimuli differ by a set share of what they do in C.
+
+    If the layers are unrelated, the most likely gain is zero. The circuit would then be left
+    without an input, and could only fit by amplifying it a thousandfold.
+    """
+    output_variance = np.mean([C.diagonal().mean() - C.mean() for C in similarities])
+    input_variance = X.var(axis=0).sum()
+    return float(_LEAST_SHARE * output_variance / input_variance) if input_variance > 0 else 0.0
 
 
 def _without_negative_part(C: Array) -> Array:

@@ -165,3 +165,11 @@ def test_unrelated_layers_gain_nothing_over_a_guess_that_ignores_the_input(seed)
     metrics = quick(inputs, outputs, cv=THREE_FOLDS).metrics
     assert metrics["r2_test"] < 0.1
     assert metrics["delta_blind_low"] < 0
+
+
+def test_an_input_that_explains_nothing_is_not_scaled_away():
+    rng = np.random.default_rng(0)
+    patterns = np.linalg.qr(rng.normal(size=(20, 20)))[0]
+    inputs, outputs = patterns[:, :5], patterns[:, 5:]
+    adjusted = Preprocessor(adjust=True).fit_transform(inputs, outputs)
+    assert adjusted.var(axis=0).sum() / outputs.var(axis=0).sum() == pytest.approx(0.01, rel=0.3)
