@@ -19,6 +19,7 @@ from connfit.io import assembly, matrices, rsatoolbox, spikes
 from connfit.io.assembly import FileLayer
 from connfit.io.checks import condition_among_trials, question_of_conditions
 from connfit.io.options import TIMING, Options, check_size
+from connfit.io.sampling import check_rate_against_file
 from connfit.io.table import Table, as_text, is_among
 from connfit.io.variable import Content, Variable
 from connfit.io.windows import Clock, trial_responses
@@ -136,6 +137,7 @@ def sliced(
 def clock_of(source: str, count: int, content: Content, options: Options) -> Clock:
     """When each of ``count`` samples was taken: by ``rate``, or by the list that ``time`` names."""
     if not options.time:
+        check_rate_against_file(source, count, content, options)
         return Clock.of(source, count, options)
     name = options.time.lstrip("/")
     choices = [other for other, variable in content.items() if variable.is_list_of(count)]

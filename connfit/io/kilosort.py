@@ -15,6 +15,7 @@ from connfit.io.assembly import FileLayer
 from connfit.io.onsets import side_table
 from connfit.io.options import Options
 from connfit.io.recording import Recording, cut, trains_by_code
+from connfit.io.sampling import check_rate
 
 SPIKE_TIMES = "spike_times.npy"
 # Before curation there may be no clusters yet, and a unit is a template.
@@ -36,7 +37,10 @@ def is_kilosort(path: Path) -> bool:
 
 def read_kilosort(path: Path, options: Options) -> FileLayer:
     """The responses of the units that are not marked as noise. ``path`` is spike_times.npy."""
-    rate = options.rate or _stated_rate(path.with_name("params.py"))
+    stated = _stated_rate(path.with_name("params.py"))
+    if stated:
+        check_rate(str(path), "params.py", stated, options)
+    rate = options.rate or stated
     if not rate or options.onsets is None:
         raise InputError(
             f"{path} holds Kilosort's spike times. They need {options.prefix}onsets, and a line "
@@ -50,10 +54,6 @@ def read_kilosort(path: Path, options: Options) -> FileLayer:
     labels = _unit_labels(path.parent, ids)
     channels = axis_table(str(path), len(ids), options, {NAME: ids} | labels)
     notes = [f"{path}: {rate:g} samples a second, with the units in {unit_file.name}."]
-    is_noise = np.array([group.lower() == "noise" for group in labels.get("group", ())])
-    if is_noise.any() and "group" not in options.conditions():
-        channels.keep(0, ~is_noise)
-        notes.append(f"{path}: left out {is_noise.sum()} units that are marked as noise.")
     return cut(Recording(str(path), channels, trains_by_code(samples, codes), notes), options)
 
 
@@ -78,4 +78,7 @@ def _unit_labels(folder: Path, ids: Any) -> dict[str, list[str]]:
         id_column = next((x for x in frame if "id" in words(x)), frame.columns[0])
         frame.index = frame[id_column]
         labels |= frame.reindex(ids.astype(str), fill_value="").to_dict("list")
+    # Until phy has been used, Kilosort's own labels are the only ones, even in cluster_group.tsv.
+    if "kslabel" in labels and not any(labels.get("group", ())):
+        labels["group"] = labels["kslabel"]
     return labels

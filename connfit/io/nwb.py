@@ -16,7 +16,7 @@ from connfit.io.onsets import side_table
 from connfit.io.options import Options
 from connfit.io.recording import Recording, SpikeTrains, Traces, cut
 from connfit.io.spikes import Unit
-from connfit.io.table import Table
+from connfit.io.table import Table, as_text
 from connfit.io.windows import VALUES_PER_READ, Clock, no_intervals, require_window
 
 _TRIALS = "intervals/trials"
@@ -35,13 +35,7 @@ def read_nwb(path: Path, options: Options) -> FileLayer:
     options.refuse(("columns", "axes", "time", "rate", "start", "channel_names"), "an NWB file")
     with session(path) as file:
         require_window(str(path), options)
-        recording = file.recording(options)
-        if "iscell" in recording.channels.header and "iscell" not in options.conditions():
-            recording.notes.append(
-                f"{recording.source}: ROIs were kept whatever iscell says. To keep only the cells, "
-                f"add iscell=1 to {options.prefix}where."
-            )
-        return cut(recording, options, file.events(options))
+        return cut(file.recording(options), options, file.events(options))
 
 
 class Session:
@@ -91,7 +85,12 @@ class Session:
         usual = [_TRIALS] if _TRIALS in self.tables else list(self.tables)
         option = options.prefix + "onsets"
         name = self._choose(self.tables, options.onsets, usual, "table of onsets", option)
-        return Table.of(f"{self.path}, {name}", _columns(self.tables[name]), options)
+        # An empty text is how NWB says that a trial has no such label.
+        columns = {
+            heading: [as_text(value).strip() or "n/a" for value in values]
+            for heading, values in _columns(self.tables[name]).items()
+        }
+        return Table.of(f"{self.path}, {name}", columns, options)
 
     def recording(self, options: Options) -> Recording:
         """The series or the units that ``variable`` names, or else the only population."""
@@ -148,17 +147,13 @@ def _columns(table: Any) -> dict[str, Any]:
             continue
         if holds_lists:
             if isinstance(entries.data[0], str | bytes):
-                columns[name] = ["+".join(map(_text, row)) for row in column[:]]
+                columns[name] = ["+".join(map(as_text, row)) for row in column[:]]
         elif np.isscalar(column[0]):
             columns[name] = column[:]
         elif name == "iscell":
             # suite2p stores its verdict and then its probability.
             columns[name] = column.data[:, 0]
     return columns
-
-
-def _text(value: str | bytes) -> str:
-    return value.decode() if isinstance(value, bytes) else value
 
 
 def _count_channels(series: Any) -> int:
@@ -214,7 +209,7 @@ def _unit_columns(units: Any) -> dict[str, Any]:
     if "location" in columns:
         return columns
     if "electrodes" in units.colnames:
-        locations = [_text(location) for location in units.electrodes.table["location"][:]]
+        locations = [as_text(location) for location in units.electrodes.table["location"][:]]
         columns["location"] = []
         for i in range(len(units)):
             electrodes = np.ravel(units["electrodes"].get(i, index=True))

@@ -1,21 +1,37 @@
-"""The table that says when each stimulus came: which columns say so, and the times in them."""
+"""The table that says when each stimulus came: which of its columns and rows count.
+
+A column is taken without an option only if no other can be meant. Where one could be, the error
+shows the option for each reading.
+"""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from connfit._arrays import Array
 from connfit.data.names import duplicates, listed, suggests, words
 from connfit.errors import InputError
+from connfit.io.assembly import joined
+from connfit.io.checks import condition_among_trials, question_of_conditions
 from connfit.io.formats import opened, read_grid
 from connfit.io.options import Options
-from connfit.io.table import Table
+from connfit.io.table import Table, is_among
 from connfit.io.windows import Clock
 
 _STARTS = {"onset", "onsets", "start", "on", "open", "opens", "opened", "opening", "delivery"}
 _ENDS = {"stop", "end", "off", "offset", "duration", "close", "closed"}
+# Words for what the animal did in a trial, which is neither the stimulus nor its onset.
+_BEHAVIOUR = {
+    *("response", "reaction", "rt", "choice", "correct", "accuracy", "outcome", "result"),
+    *("hit", "miss", "lick", "licks", "licked", "reward", "rewarded", "feedback"),
+}
+_SESSIONS = {"session", "ses", "run", "recording", "file", "day", "date", "subject"}
+# How tables say that an event has no stimulus. None may be a blank, and Na is sodium.
+_NO_STIMULUS = ("n/a", "N/A", "#N/A", "NA", "<NA>", "nan", "NaN", "NAN", "null", "NULL")
+_ONSET_REMEDY = "Give every onset as a number of seconds."
 
 
 def side_table(name: str | Path, options: Options) -> Table:
@@ -43,7 +59,33 @@ def onset_column(events: Table) -> int:
     named = [i for i, name in enumerate(header) if _is_a_time(name) and not _has_word(name, _ENDS)]
     numeric = list(_numeric_columns(events)) if len(header) == 2 else []
     candidates = events.places("onset") or starts or named or numeric
-    return _only_column(events, candidates, "onset", "the times of the onsets")
+    onset = _only_column(events, candidates, "onset", "the times of the onsets")
+    if not events.options.onset:
+        _check_no_rival_time(events, onset)
+    return onset
+
+
+def _check_no_rival_time(events: Table, onset: int) -> None:
+    """The start of a trial is not the onset of its stimulus, if the table has a time for that."""
+    name, starts = events.name(onset), events.numbers(onset)
+    is_onset = _has_word(name, _STARTS - {"start"}) or suggests(name, "stimulus")
+    if (is_onset and not suggests(name, "trial")) or starts is None or len(starts) < 2:
+        return
+    spacing = np.median(np.diff(np.sort(starts[np.isfinite(starts)])))
+    for i, times in _numeric_columns(events).items():
+        other, given = events.name(i), np.isfinite(times)
+        if i == onset or other == "id" or _has_word(other, _ENDS | _BEHAVIOUR):
+            continue
+        if _numbers_trials(other) and not _is_a_time(other):
+            continue
+        near = (abs(times - starts) < spacing) & (times != starts)
+        is_varied = 2 * len(np.unique(times[given])) > max(given.sum(), 4)
+        if is_varied and (2 * near.sum() > given.sum() or suggests(other, "ticks")):
+            prefix = events.options.prefix
+            raise InputError(
+                f"In {events.source}, the stimulus may have come at {name!r} or at {other!r}. Set "
+                f"{prefix}onset={name} or {prefix}onset={other}."
+            )
 
 
 def stimulus_columns(events: Table, onset: int) -> list[int]:
@@ -68,8 +110,11 @@ def onset_times(events: Table, column: int, clock: Clock | None) -> Array:
         clock: of a trace; None for spike times.
     """
     name, options = events.name(column), events.options
-    onsets = events.values(column, "Give every onset as a number of seconds.")
-    if np.isinf(onsets).any() or np.isnan(onsets).all() or suggests(name, "other unit"):
+    onsets = events.values(column, _ONSET_REMEDY)
+    if np.isinf(onsets).any():
+        line = events.lines[np.isinf(onsets).argmax()]
+        raise InputError(f"{events.source}, line {line} has an infinite onset. {_ONSET_REMEDY}")
+    if np.isnan(onsets).all() or suggests(name, "other unit"):
         raise InputError(f"{events.source} seems not to give {name!r} in seconds. Convert it.")
     repeated = duplicates(map(str, onsets[~np.isnan(onsets)]))
     if repeated:
@@ -93,30 +138,124 @@ def onset_times(events: Table, column: int, clock: Clock | None) -> Array:
     return onsets
 
 
-def column_notes(events: Table, onset: int, stimulus: list[int], stimuli: Any) -> list[str]:
-    """Which columns were used, and which others, such as a concentration, may have been meant."""
-    prefix, used = events.options.prefix, {onset, *stimulus, *events.places("trial")}
-    notes = [
-        f"{len(stimuli)} onsets from {events.name(onset)!r}, with the stimuli in "
-        f"{listed(map(events.name, stimulus))}"
-    ]
-    times = [events.name(i) for i in _time_columns(events) if i not in used]
-    if times and not events.options.onset:
-        notes.append(f"if the stimulus came at {listed(times)} instead, set {prefix}onset to it")
-    mixed = []
-    for i, name in enumerate(events.header):
-        if i in used or suggests(name, "trial") or _is_a_time(name):
-            continue
-        labels = events.texts(i)
-        splits_stimuli = len(set(zip(stimuli, labels, strict=True))) > len(set(stimuli))
-        if splits_stimuli and 2 * len(set(labels)) <= len(stimuli):
-            mixed.append(name)
-    if mixed:
-        notes.append(
-            f"trials that differ in {listed(mixed)} were taken for repeats of one stimulus. To "
-            f"keep them apart, add such a column to {prefix}stimulus"
+def drop_untyped(events: Table, onset: int, stimulus: list[int]) -> None:
+    """Drop the events that have no stimulus, and the trials that were given up before it came."""
+    _check_no_bare_onset(events, onset)
+    spellings = [text for text in _NO_STIMULUS if text not in events.options.keep]
+    parts = [events.texts(i) for i in stimulus]
+    is_untyped = np.all([is_among(part, [*spellings, ""]) for part in parts], axis=0)
+    has_onset = np.isfinite(events.values(onset, _ONSET_REMEDY))
+    is_empty = has_onset & (parts[0] == "")
+    if is_empty.any():
+        raise _empty_stimulus(events, events.lines[is_empty.argmax()])
+    if is_untyped.all():
+        raise InputError(
+            f"No event of {events.source} has a stimulus in {events.name(stimulus[0])!r}. Set "
+            f"{events.options.prefix}stimulus to the column that names them."
         )
-    return [f"{events.source}: {note}." for note in notes]
+    if (is_untyped & has_onset).any():
+        spelling = parts[0][is_untyped & has_onset][0]
+        events.notes.append(
+            f"{events.source}: left out {(is_untyped & has_onset).sum()} events whose stimulus is "
+            f"{spelling!r}. If that is its name, set {events.options.prefix}keep={spelling}."
+        )
+    events.keep(0, ~is_untyped)
+
+
+def _check_no_bare_onset(events: Table, onset: int) -> None:
+    """A row with only a first cell was dropped as a footnote. If that is an onset, it is none."""
+    if onset != 0 or events.options.where:
+        return
+    cells, lines = events.grid.columns[0][1:], events.grid.lines[1:]
+    for row in np.setdiff1d(np.arange(events.n_rows_read), events.rows):
+        time = events.grid.number(cells[row].as_py())
+        if time is not None and np.isfinite(time):
+            raise _empty_stimulus(events, lines[row])
+
+
+def _empty_stimulus(events: Table, line: int) -> InputError:
+    return InputError(
+        f"{events.source}, line {line} has an onset but no stimulus. If it is that of the line "
+        "above, as in merged cells, fill it in. If the event had none, write n/a."
+    )
+
+
+def stimulus_names(events: Table, stimulus: list[int], notes: list[str]) -> Any:
+    """The stimulus of each row, from one column or several, with the aliases applied."""
+    first = events.labels(stimulus[0])
+    parts = [first]
+    for column in stimulus[1:]:
+        # A blank has no concentration in any of its trials. Other empty cells are an error.
+        texts = events.texts(column)
+        is_empty = texts == ""
+        if set(first[is_empty]).isdisjoint(first[~is_empty]):
+            parts.append(np.where(is_empty, "n/a", texts))
+        else:
+            parts.append(events.labels(column))
+    return joined(parts, events.options.aliases, notes)
+
+
+def check_repeats(events: Table, onset: int, stimulus: list[int]) -> None:
+    """Ask before trials that differ in a column, such as a concentration, are taken for repeats.
+
+    If ``stimulus`` was given, only a dose is asked about.
+    """
+    options = events.options
+    if options.repeats:
+        return
+    used = {onset, *stimulus, *events.places("trial")}
+    spare = [i for i in range(len(events.header)) if i not in used]
+    check_one_clock(events, events.values(onset, _ONSET_REMEDY), spare, "repeats=true")
+    labels = {
+        events.name(i): events.texts(i)
+        for i in spare
+        if suggests(events.header[i], "dose") or (not options.stimulus and _may_be_set(events, i))
+    }
+    # Among onsets, numbers are settings as much as words are, so they are judged as words.
+    as_words = {name: "=" + texts for name, texts in labels.items()}
+    name = condition_among_trials([events.texts(i) for i in stimulus], as_words)
+    if name:
+        named_by = [events.name(i) for i in stimulus]
+        raise question_of_conditions(
+            events.source, name, labels[name], named_by, "repeats=true", options
+        )
+
+
+def _may_be_set(events: Table, column: int) -> bool:
+    """Whether a column may hold something that the experimenter varied."""
+    name, values = events.header[column], events.numbers(column)
+    if name in ("", "id") or _has_word(name, _BEHAVIOUR):
+        return False
+    if "duration" in words(name) and values is not None and np.isfinite(values).any():
+        # Durations that were meant to be equal still differ a little.
+        return bool(np.nanmax(values) > 1.5 * np.nanmin(values))
+    return True
+
+
+def names_sessions(heading: str) -> bool:
+    """Whether a heading is like run, session or mouse, each of which may have its own clock."""
+    is_session = _has_word(heading, _SESSIONS) or suggests(heading, "animal")
+    return is_session and not (_is_a_time(heading) or _has_word(heading, {"speed", "type"}))
+
+
+def check_one_clock(table: Table, times: Array, columns: list[int], one_clock: str) -> None:
+    """Sessions on one clock follow one another. If their times overlap, each counts from 0.
+
+    Args:
+        columns: those that may name the sessions.
+        one_clock: the option which says that they do share a clock; ``{}`` stands for the column.
+    """
+    for column in columns:
+        name, prefix = table.name(column), table.options.prefix
+        if not names_sessions(name):
+            continue
+        spans = pd.Series(times).groupby(table.texts(column)).agg(["min", "max"]).sort_values("min")
+        if (spans["min"].to_numpy()[1:] < spans["max"].to_numpy()[:-1]).any():
+            raise InputError(
+                f"In {table.source}, the times of different values of {name!r} overlap, as if each "
+                f"had a clock of its own. If so, take one, as in {prefix}where={name}="
+                f"{spans.index[0]}. If they share one clock, set {prefix}{one_clock.format(name)}."
+            )
 
 
 def _numeric_columns(events: Table) -> dict[int, Array]:

@@ -11,14 +11,24 @@ from typing import Any
 import numpy as np
 
 from connfit._arrays import Array, Index
-from connfit.data.names import duplicates, listed
+from connfit.data.names import duplicates, listed, meant_by
 from connfit.errors import InputError
 from connfit.io.arrays import NAME, label, select
 from connfit.io.assembly import FileLayer, Labels, assembled, joined
-from connfit.io.onsets import column_notes, onset_column, onset_times, side_table, stimulus_columns
+from connfit.io.curation import drop_rejected
+from connfit.io.onsets import (
+    check_repeats,
+    drop_untyped,
+    onset_column,
+    onset_times,
+    side_table,
+    stimulus_columns,
+    stimulus_names,
+)
 from connfit.io.options import Options
+from connfit.io.pauses import pause_note, trace_pauses
 from connfit.io.spikes import Unit, spike_responses
-from connfit.io.table import Table
+from connfit.io.table import Table, is_among
 from connfit.io.windows import Clock, Windows, no_intervals, trace_responses
 
 
@@ -79,29 +89,36 @@ def cut(recording: Recording, options: Options, events: Table | None = None) -> 
         events: a row for each trial. By default it is the file that ``onsets`` names.
     """
     source, channels, notes = recording.source, recording.channels, recording.notes
-    options.refuse(("value", "repeats", "stimulus_names"), "a recording with onsets")
+    options.refuse(("value", "stimulus_names"), "a recording with onsets")
     events = events or side_table(options.onsets, options)
     select([channels, events], options)
+    drop_rejected(channels)
     onset = onset_column(events)
     stimulus = stimulus_columns(events, onset)
+    drop_untyped(events, onset, stimulus)
 
     stimuli = [events.texts(i) for i in stimulus]
     ignored = _drop_ignored(events, stimuli, options)
     ignored |= _drop_ignored(channels, _channel_handles(channels, stimuli[0]), options)
-    n_recorded = channels.n_rows_read
-    if channels.n_rows < n_recorded:
-        notes.append(f"{source}: kept {channels.n_rows} of {n_recorded} channels.")
+    if channels.n_rows < channels.n_rows_read:
+        notes.append(f"{source}: kept {channels.n_rows} of {channels.n_rows_read} channels.")
 
     onsets = onset_times(events, onset, recording.clock)
-    # A trial that was given up may have neither an onset nor a stimulus.
-    took_place = np.isfinite(onsets) | ~np.isin(events.texts(stimulus[0]), ["", "nan"])
-    events.keep(0, took_place)
-    handles = _channel_handles(channels, stimuli[0])[0]
-    responses = _responses(recording, onsets, handles, options)[took_place]
-
+    check_repeats(events, onset, stimulus)
     labels = _labels(recording, events, stimulus, options)
+    if isinstance(recording.signal, SpikeTrains):
+        windows = Windows(source, onsets, options, invalid=recording.invalid)
+        groups = [""] * channels.n_rows if labels.channel_group is None else labels.channel_group[0]
+        responses = spike_responses(recording.signal.read(channels.rows), groups, windows, notes)
+    else:
+        handles = _channel_handles(channels, stimuli[0])[0]
+        responses = _trace_responses(recording, recording.signal, onsets, handles, options)
+
     layer = assembled(source, responses, labels, options, None)
-    notes += column_notes(events, onset, stimulus, labels.stimulus[:, 0])
+    notes.append(
+        f"{events.source}: {len(onsets)} onsets from {events.name(onset)!r}, with the stimuli in "
+        f"{listed(map(events.name, stimulus))}."
+    )
     layer.notes = [*events.notes, *channels.notes, *notes]
     layer.ignored = ignored
     return layer
@@ -127,30 +144,41 @@ def _drop_ignored(table: Table, name_parts: list[Any], options: Options) -> set[
 
     Returns the entries of ``ignore`` that matched.
     """
-    spellings = [name_parts[0], joined(name_parts)]
-    is_listed = np.isin(spellings, options.ignore).any(axis=0)
-    table.keep(0, np.asarray(~is_listed))
-    return set(np.ravel(spellings)) & set(options.ignore)
+    matched, is_listed = set(), np.zeros(table.n_rows, dtype=bool)
+    for names in (name_parts[0], joined(name_parts)):
+        present = set(names)
+        for entry in options.ignore:
+            meant = [entry] if entry in present else meant_by(entry, present)
+            if meant:
+                matched.add(entry)
+                is_listed |= is_among(names, meant)
+    table.keep(0, ~is_listed)
+    return matched
 
 
-def _responses(recording: Recording, onsets: Array, handles: Any, options: Options) -> Array:
-    """Onsets × the channels that are kept."""
-    signal, positions, notes = recording.signal, recording.channels.rows, recording.notes
-    if isinstance(signal, SpikeTrains):
-        windows = Windows(recording.source, onsets, options, invalid=recording.invalid)
-        return spike_responses(signal.read(positions), windows, notes)
-    windows = Windows(recording.source, onsets, options, signal.clock.unit, recording.invalid)
-    return trace_responses(
-        lambda samples: signal.read(samples, positions), signal.clock, windows, notes, handles
-    )
+def _trace_responses(
+    recording: Recording, traces: Traces, onsets: Array, handles: Any, options: Options
+) -> Array:
+    """Onsets × the channels that are kept. ``handles`` is what ``ignore`` calls those."""
+    windows = Windows(recording.source, onsets, options, traces.clock.unit, recording.invalid)
+
+    def read(samples: slice) -> Any:
+        return traces.read(samples, recording.channels.rows)
+
+    if "silence" not in options.keep:
+        pauses = trace_pauses(read, traces.clock, windows)
+        if windows.touch(pauses).any():
+            recording.notes.append(pause_note(pauses, windows, "every channel is exactly 0"))
+            windows.invalid = np.vstack([windows.invalid, pauses])
+    return trace_responses(read, traces.clock, windows, recording.notes, handles)
 
 
 def _labels(recording: Recording, events: Table, stimulus: list[int], options: Options) -> Labels:
     """The labels of an array of onsets × channels."""
     channels, notes = recording.channels, recording.notes
 
-    def of_onsets(role: str, columns: list[int]) -> Any:
-        names = label(events, role, notes, columns)
+    def of_onsets(role: str) -> Any:
+        names = label(events, role, notes)
         return None if names is None else names[:, None]
 
     def of_channels(role: str, columns: list[int]) -> Any:
@@ -158,9 +186,9 @@ def _labels(recording: Recording, events: Table, stimulus: list[int], options: O
         return None if names is None else names[None]
 
     labels = Labels(
-        stimulus=of_onsets("stimulus", stimulus),
-        trial=of_onsets("trial", []),
-        group=of_onsets("group", []),
+        stimulus=stimulus_names(events, stimulus, notes)[:, None],
+        trial=of_onsets("trial"),
+        group=of_onsets("group"),
         channel=of_channels("channel", _name_columns(channels)),
         channel_group=of_channels("channel_group", []),
     )

@@ -182,9 +182,6 @@ def _survey_nwb(path: Path, options: Options) -> tuple[list[str], list[Proposal]
             lines += [f"{name}: {signal}, for {channels.n_rows} channels", *_describe(channels)[1:]]
             proposal = Proposal({"variable": name})
             proposal.add_window(options, 0.0, duration)
-            if "iscell" in channels.header and not options.where:
-                proposal.options["where"] = "iscell=1"
-                proposal.caveats.append("This keeps the ROIs that iscell marks as cells.")
             proposal.caveats += _location_caveats(channels)
             proposals.append(proposal)
     return lines, proposals

@@ -10,6 +10,7 @@ import pandas as pd
 from connfit._arrays import Index
 from connfit.data.names import canonical, natural, suggests
 from connfit.errors import InputError
+from connfit.io import caiman
 from connfit.io.arrays import (
     NAME,
     axis_lists,
@@ -18,13 +19,19 @@ from connfit.io.arrays import (
     clock_of,
     described,
     given_names,
+    last_part,
     sliced,
 )
-from connfit.io.assembly import FileLayer
+from connfit.io.assembly import FileLayer, joined
+from connfit.io.checks import is_counter
+from connfit.io.curation import drop_rejected, verdict_columns
+from connfit.io.cut_trials import is_cut, read_cut_trials
 from connfit.io.guess_arrays import evident_variable
 from connfit.io.guess_tables import response_columns
+from connfit.io.onsets import check_one_clock
 from connfit.io.options import Options, check_size
 from connfit.io.recording import Recording, SpikeTrains, Traces, cut, trains_by_code
+from connfit.io.sampling import check_rate_against_file, heading_form, heading_times, in_time_order
 from connfit.io.spikes import Unit
 from connfit.io.table import Table
 from connfit.io.tables import Roles, leave_out, read_labels, responses
@@ -34,12 +41,14 @@ from connfit.io.windows import Clock
 
 def is_recording(table: Table) -> bool:
     """Whether the options describe a table that ``read_table_recording`` reads."""
-    return table.options.onsets is not None
+    return table.options.onsets is not None or is_cut(table)
 
 
 def read_table_recording(table: Table) -> FileLayer:
     """The responses in a table with a row for each sample, channel, value or spike."""
     options = table.options
+    if options.onsets is None:
+        return read_cut_trials(table)
     # The aliases are applied once, when the recording is cut.
     table.options = replace(options, aliases=None)
     conditions = options.conditions()
@@ -52,10 +61,15 @@ def read_table_recording(table: Table) -> FileLayer:
         times = table.values(roles["time"][0], "Give times as plain numbers.")
         table.keep(0, ~np.isnan(times))
     ignored = leave_out(table, roles)
-    if _is_column(roles["channel"]) and options.axes[-1:] != ("time",):
+    in_rows = _has_trace_in_each_row(table, roles)
+    if in_rows or _is_column(roles["channel"]):
+        label_places = [place for places in roles.values() for place in places]
+        filters += verdict_columns(table, label_places)
+        drop_rejected(table, label_places)
+    if _is_column(roles["channel"]) and not in_rows:
         recording = _long_recording(table, roles)
     else:
-        recording = _wide_recording(table, roles, filters)
+        recording = _wide_recording(table, roles, filters, in_rows)
 
     # What the options said about this table is done. The rest concerns its channels and onsets.
     remaining = replace(
@@ -71,7 +85,7 @@ def read_table_recording(table: Table) -> FileLayer:
     recording.notes = table.notes
     layer = cut(recording, remaining)
     layer.ignored |= ignored
-    if not options.channel and options.axes[:1] != ("channel",):
+    if not options.channel and not in_rows:
         layer.terms = ("stimulus", "column")
     return layer
 
@@ -94,32 +108,59 @@ def _roles(table: Table) -> Roles:
     return roles
 
 
-def _wide_recording(table: Table, roles: Roles, filters: list[int]) -> Recording:
-    """A trace in each column or, with ``axes=[channel,time]``, in each row."""
+def _has_trace_in_each_row(table: Table, roles: Roles) -> bool:
+    """As ``axes`` says; or else if each row names another channel, and no column holds its time."""
+    options = table.options
+    if options.axes:
+        return options.axes[-1] == "time"
+    if not _is_column(roles["channel"]) or _is_column(roles["time"]) or options.value:
+        return False
+    names = joined(table.texts(i, False) for i in (*roles["channel_group"], *roles["channel"]))
+    return len(set(names)) == table.n_rows
+
+
+def _name_column(table: Table) -> list[int]:
+    """The first column, if it holds the names of the channels and not their first samples."""
+    first = table.numbers(0)
+    if first is None:
+        return [0]
+    if table.has_header:
+        return [0] if heading_form(table.header[0]) != heading_form(table.header[-1]) else []
+    if len(first) > 2 and is_counter(first) and not table.options.keeps("#1"):
+        prefix = table.options.prefix
+        raise InputError(
+            f"The first column of {table.source} counts up. If it numbers the channels, set "
+            f"{prefix}channel=#1. If it holds their first samples, set {prefix}keep=#1."
+        )
+    return []
+
+
+def _wide_recording(table: Table, roles: Roles, filters: list[int], in_rows: bool) -> Recording:
+    """A trace in each column, or in each row."""
     source, options, prefix = table.source, table.options, table.options.prefix
     if options.axes not in ((), ("time", "channel"), ("channel", "time")):
         raise InputError(f"For a trace, {prefix}axes is [time,channel] or [channel,time].")
-    in_rows = options.axes == ("channel", "time")
     if in_rows and not options.channel:
-        starts_with_text = table.numbers(0) is None
-        roles["channel"] = [0] if starts_with_text else []
+        roles["channel"] = _name_column(table)
     label_places = [place for places in roles.values() for place in places]
     columns = response_columns(table, [*filters, *label_places])
-    timed = [table.header[i] for i in columns if suggests(table.header[i], "time", "onset")]
-    if timed and not options.keeps(timed[0]):
-        raise InputError(
-            f"Column {timed[0]!r} of {source} seems to be a time, not a channel. Name it as "
-            f"{prefix}time, as {prefix}ignore, or as {prefix}keep."
-        )
+    if in_rows:
+        columns = in_time_order(table, columns)
     values, labels = responses(table, columns), read_labels(table, roles, columns)
+    times = _flat(labels.time)
     if in_rows:
         values = values.T
-    elif labels.time is None:
-        _check_no_empty_line(table)
+        if times is None and (times := heading_times(table, columns)) is not None:
+            # These times are seconds, and any rate and start have been found to agree with them.
+            options = replace(options, rate=None, start=None)
+    else:
+        _check_no_time_among(table, columns)
+        if times is None:
+            _check_no_empty_line(table)
     names = given_names("channel", {}, options) or _flat(labels.channel)
     about_channels = {NAME: names, "group": _flat(labels.channel_group)}
     channels = axis_table(source, values.shape[1], options, about_channels)
-    clock = Clock.of(source, len(values), options, _flat(labels.time))
+    clock = Clock.of(source, len(values), options, times)
     return Recording(source, channels, _in_memory(clock, values))
 
 
@@ -129,6 +170,16 @@ def _flat(labels: Any) -> Any:
 
 def _in_memory(clock: Clock, values: Any) -> Traces:
     return Traces(clock, lambda samples, positions: values[samples, positions])
+
+
+def _check_no_time_among(table: Table, columns: list[int]) -> None:
+    options, prefix = table.options, table.options.prefix
+    timed = [table.header[i] for i in columns if suggests(table.header[i], "time", "onset")]
+    if timed and not options.keeps(timed[0]):
+        raise InputError(
+            f"Column {timed[0]!r} of {table.source} seems to be a time, not a channel. Name it as "
+            f"{prefix}time, as {prefix}ignore, or as {prefix}keep."
+        )
 
 
 def _check_no_empty_line(table: Table) -> None:
@@ -151,6 +202,9 @@ def _long_recording(table: Table, roles: Roles) -> Recording:
         source, labels.channel[:, 0], _flat(labels.channel_group), options
     )
     n_channels = channels.n_rows
+    used = [place for places in roles.values() for place in places]
+    spare = [i for i in np.flatnonzero(table.wanted).tolist() if i not in used]
+    check_one_clock(table, times, spare, "ignore={}")
     sample_times, samples = np.unique(times, return_inverse=True)
     if options.value is None:
         if len(sample_times) * n_channels == len(times) and n_channels > 1:
@@ -190,6 +244,7 @@ def _channels_of_rows(
 
 def read_array_recording(path: Path, content: Content, options: Options) -> FileLayer:
     """The responses in an array of traces or of spike times."""
+    options = caiman.with_defaults(evident_variable(path, content, options), content, options)
     return cut(array_recording(path, content, options), options)
 
 
@@ -206,6 +261,8 @@ def array_recording(
     source, variable = described(path, content, name), content[name]
     roles = sorted(axis for axis in axes if not axis.isdigit())
     names = given_names("channel", content, options)
+    if "spike" in roles:
+        check_rate_against_file(source, None, content, options)
     if roles == ["spike"] and names:
         times = np.ravel(variable.load()).astype(float)
         check_count(source, "units", names, len(times), options)
@@ -218,7 +275,8 @@ def array_recording(
             f"[channel,spike], or to spike with each spike's unit in {prefix}channel_names."
         )
     n_channels = variable.shape[axes.index("channel")]
-    columns = axis_lists(content, "channel", n_channels) | (about_channels or {}) | {NAME: names}
+    columns = _channel_lists(source, name, n_channels, content, options)
+    columns |= (about_channels or {}) | {NAME: names}
     channels = axis_table(source, n_channels, options, columns)
     if "spike" in axes:
         padded = sliced(source, variable, axes, ("spike", "channel"), options)(slice(None))
@@ -228,3 +286,19 @@ def array_recording(
     clock = clock_of(source, variable.shape[axes.index("time")], content, options)
     traces = Traces(clock, lambda samples, positions: read(samples)[:, positions])
     return Recording(source, channels, traces)
+
+
+def _channel_lists(
+    source: str, name: str, count: int, content: Content, options: Options
+) -> dict[str, Any]:
+    """What a file says about each of a variable's channels. Its own struct or group counts most."""
+    parent = name.removesuffix(last_part(name))
+    siblings = {x: content[x] for x in content if x == parent + last_part(x)}
+    columns = axis_lists(content, "channel", count) | axis_lists(siblings, "channel", count)
+    verdicts = siblings.get(parent + "iscell")
+    if verdicts is not None and verdicts.shape == (count, 2):
+        columns["iscell"] = verdicts.load()[:, 0]  # suite2p's second column is a probability
+    accepted = caiman.accepted(source, name, count, content, options)
+    if accepted is not None:
+        columns["accepted"] = accepted.astype(int)
+    return columns

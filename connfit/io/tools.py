@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from connfit.io import kilosort, nwb, suite2p
+from connfit.errors import InputError
+from connfit.io import caiman, kilosort, nwb, suite2p
 from connfit.io.assembly import FileLayer
 from connfit.io.formats import variables
 from connfit.io.options import Options
@@ -10,14 +11,15 @@ from connfit.io.options import Options
 
 def main_files(paths: list[Path]) -> list[Path]:
     """The files to read: a folder from Kilosort or suite2p stands for its spikes or traces."""
-    return [_main_file(path) for path in paths]
-
-
-def _main_file(path: Path) -> Path:
-    for name in (kilosort.SPIKE_TIMES, "Fall.mat", "F.npy"):
-        if (path / name).is_file():
-            return path / name
-    return path
+    files = []
+    for path in paths:
+        if (path / kilosort.SPIKE_TIMES).is_file():
+            files.append(path / kilosort.SPIKE_TIMES)
+        elif plane := suite2p.plane_file(path):
+            files.append(plane)
+        else:
+            files += suite2p.planes_in(path) or [path]
+    return suite2p.without_combined(files)
 
 
 def tool_name(path: Path) -> str | None:
@@ -26,13 +28,19 @@ def tool_name(path: Path) -> str | None:
         return "NWB"
     if kilosort.is_kilosort(path):
         return "Kilosort"
-    if suite2p.is_suite2p(path, variables(path)):
+    content = variables(path)
+    if suite2p.is_suite2p(path, content):
         return "suite2p"
+    if caiman.is_caiman(content):
+        return "CaImAn"
     return None
 
 
 def read_tool_file(path: Path, options: Options) -> FileLayer | None:
-    """The responses in a tool's file, or None if it is to be read as a plain file of arrays."""
+    """The responses in a tool's file, or None if it is to be read as a plain file of arrays.
+
+    CaImAn's files count as plain: ``timeseries`` consults ``caiman`` about each of their variables.
+    """
     if kilosort.is_kilosort(path) and not options.axes:
         return kilosort.read_kilosort(path, options)
     if nwb.is_nwb(path):
@@ -41,11 +49,19 @@ def read_tool_file(path: Path, options: Options) -> FileLayer | None:
         if options.window is None and dataset and dataset in variables(path):
             return None
         return nwb.read_nwb(path, options)
-    if options.onsets is None:
-        return None
-    content = variables(path)
-    if suite2p.is_suite2p(path, content):
-        return suite2p.read_suite2p(path, content, options)
-    if path.stem in suite2p.TRACES:
-        return suite2p.read_without_verdicts(path, content, options)
+    has_suite2p_name = path.suffix == ".npy" and path.stem in suite2p.TRACES
+    if options.onsets is not None:
+        content = variables(path)
+        if has_suite2p_name or suite2p.is_suite2p(path, content):
+            return suite2p.read_suite2p(path, content, options)
+    elif not options.axes and (has_suite2p_name or path.name == suite2p.EXPORT):
+        _refuse_frames_as_channels(path, options)
     return None
+
+
+def _refuse_frames_as_channels(path: Path, options: Options) -> None:
+    if suite2p.is_suite2p(path, variables(path)):
+        raise InputError(
+            f"{path} holds suite2p's traces. Set {options.prefix}onsets to a table with the time "
+            f"and the stimulus of each trial, and {options.prefix}window, as in [0,2]."
+        )

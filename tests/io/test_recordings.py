@@ -157,9 +157,7 @@ def test_onsets_in_frames_and_a_choice_of_trials(read):
     )
     layer = read(events, where="block=1", ignore=[NAMES[-1], "c0"], **WINDOWS)
     np.testing.assert_allclose(layer.values, np.abs(DATA.inputs[1:, :-1, 1:]))
-    assert (
-        "trials that differ in 'block' were taken for repeats" in read(events, **WINDOWS).notes[-1]
-    )
+    assert len(read(events, **WINDOWS).values) == 2
 
 
 @pytest.mark.parametrize(
@@ -300,7 +298,6 @@ def test_nwb_applies_its_conversion_and_is_never_read_as_stimuli(imaging):
             read_layer(imaging, **options)
     said = inspect_command([str(imaging)])
     assert f"2 trials × {N_STIMULI} stimuli × {2 * N_CELLS} channels" in said
-    assert "where=iscell=1" in said
 
 
 def test_without_pynwb_the_message_names_the_extra(imaging, monkeypatch):

@@ -1,72 +1,28 @@
-"""Which trials count, and the forms in which labs save spikes, traces and their onsets."""
+"""Which trials count: only those whose windows lie in time that was recorded."""
 
-from datetime import UTC, datetime
-
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.io
 
 from connfit import InputError, read_layer
-from connfit.harness.inspection import inspect_command
-from tests.io.recorded import write_nwb
+from tests.io.sessions import (
+    EVENTS,
+    ONSETS,
+    TEN_HZ,
+    assert_responses,
+    by_trial,
+    folder,  # noqa: F401
+    read,
+    read_nwb,
+    save_kilosort,
+    session,
+    spike_frame,
+    with_series,
+    with_units,
+)
+from tests.io.silences import HONEST, honest_population, poisson, save_padded, without
 
-TEN_HZ = np.arange(900) / 10 + 0.01
-ONSETS = 10.0 * np.arange(8) + 5
-ODOURS = list("abcdabcd")
-EVENTS = pd.DataFrame({"onset": ONSETS, "odour": ODOURS})
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    EVENTS.to_csv("onsets.csv", index=False)
-
-
-def read(path, **options):
-    return read_layer(path, **{"onsets": "onsets.csv", "window": [0, 1]} | options)
-
-
-def by_trial(layer):
-    """Trials, in the order of the onsets, × channels."""
-    return layer.values.reshape(8, -1)
-
-
-def assert_responses(layer, value, missing=()):
-    expected = np.full(by_trial(layer).shape, float(value))
-    expected[list(missing)] = np.nan
-    np.testing.assert_allclose(by_trial(layer), expected)
-
-
-def session(tags=None, **columns):
-    file = pytest.importorskip("pynwb").NWBFile("simulated", "1", datetime.now(UTC))
-    columns = columns if tags else {"odour": ODOURS} | columns
-    for name in columns:
-        file.add_trial_column(name, name)
-    for i, start in enumerate(ONSETS):
-        file.add_trial(
-            start, start + 3, tags=tags and tags[i], **{k: x[i] for k, x in columns.items()}
-        )
-    return file
-
-
-def with_units(file, *intervals, times=TEN_HZ):
-    for own in intervals or [None] * 2:
-        file.add_unit(spike_times=times, obs_intervals=own)
-    return file
-
-
-def with_series(file, times=TEN_HZ, data=None):
-    data = np.full((len(times), 2), 10.0) if data is None else data
-    series = pytest.importorskip("pynwb").TimeSeries
-    file.add_acquisition(series(name="s", data=data, unit="x", timestamps=times))
-    return file
-
-
-def read_nwb(file, **options):
-    write_nwb("a.nwb", file)
-    return read_layer("a.nwb", **{"window": [0, 1]} | options)
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def test_the_rule_agrees_with_a_check_of_every_moment():
@@ -199,140 +155,100 @@ def test_spikes_and_onsets_in_different_units(spikes, onsets):
         read("a.csv", channel="unit")
 
 
-@pytest.mark.parametrize("name", ["odour_on", "valve_open_time", "stimOn", "odor_delivery"])
-def test_the_start_of_a_trial_is_not_taken_for_the_onset(name):
-    with pytest.raises(InputError, match=f"onset to one of: 'start_time', '{name}'"):
-        read_nwb(with_units(session(**{name: ONSETS + 1})))
+def read_trains(trains, form="array", **options):
+    if form == "kilosort":
+        return read(save_kilosort(trains), **options)
+    if form == "table":
+        spike_frame(trains).to_csv("a.csv", index=False)
+        return read("a.csv", channel="unit", **options)
+    if form == "nwb":
+        file = session()
+        for train in trains:
+            file.add_unit(spike_times=train, obs_intervals=[[0.0, 90.0]])
+        return read_nwb(file, **options)
+    save_padded("a.npy", trains)
+    return read("a.npy", axes=["channel", "spike"], **options)
 
 
-def test_other_times_are_named_and_a_flag_is_no_onset():
-    file = session(fv=ONSETS + 1, lick_time=ONSETS + 9, light_on=[0, 1] * 4)
-    assert "came at 'fv', 'lick_time'" in " ".join(read_nwb(with_units(file)).notes)
+def missing_trials(layer):
+    return np.flatnonzero(np.isnan(by_trial(layer)).any(axis=1)).tolist()
 
 
-def test_stimuli_in_tags():
-    file = with_units(session(tags=[[x] for x in ODOURS]))
-    assert read_nwb(file).stimuli == list("abcd")
-    file = with_units(session(tags=[[x, "low"] for x in ODOURS]))
-    assert read_nwb(file, stimulus="tags").stimuli[0] == "a+low"
-
-
-def test_an_events_table():
-    file = pytest.importorskip("pynwb", "4").NWBFile("simulated", "1", datetime.now(UTC))
-    events = file.create_events_table(name="odours", description="valve")
-    for onset, odour in zip(ONSETS, ODOURS, strict=True):
-        events.add_event(timestamp=onset, duration=1.0, annotation=odour)
-    file.add_invalid_time_interval(5.0, 6.0)
-    layer = read_nwb(with_units(file))
-    assert layer.stimuli == list("abcd")
-    assert_responses(layer, 10, [0])
-
-
-@pytest.mark.parametrize("dtype", [h5py.string_dtype("ascii"), "S5"])
-def test_text_stored_as_bytes(dtype):
-    file = session(tags=[[x] for x in ODOURS], odour=ODOURS)
-    shank = file.create_electrode_group("shank", "", "brain", file.create_device("probe"))
-    for i, area in enumerate(["CA1", "CA1", "DG"]):
-        file.add_electrode(group=shank, location=area)
-        file.add_unit(spike_times=TEN_HZ, electrodes=[i])
-    write_nwb("a.nwb", file)
-    with h5py.File("a.nwb", "a") as file:
-        trials = "intervals/trials/"
-        for name in ("general/extracellular_ephys/electrodes/location", trials + "odour"):
-            attributes, texts = dict(file[name].attrs), list(file[name][:])
-            del file[name]
-            file.create_dataset(name, data=texts, dtype=dtype).attrs.update(attributes)
-    layer = read_layer("a.nwb", window=[0, 1], where="location=CA1")
-    assert (layer.stimuli, layer.values.shape[2]) == (list("abcd"), 2)
-
-
-def save_fall(traces):
-    marks = np.ones((len(traces), 2))
-    scipy.io.savemat("Fall.mat", {"F": traces, "spks": traces, "iscell": marks, "ops": {"fs": 10}})
-
-
-def test_curation_after_the_export():
-    save_fall(np.arange(5.0)[:, None] + np.zeros(900))
-    np.save("iscell.npy", np.c_[[0, 1, 0, 1, 1], np.ones(5)])
-    layer = read(".")
-    assert layer.values[0, 0].tolist() == [1, 3, 4]
-    assert "iscell.npy" in " ".join(layer.notes)
-    np.save("iscell.npy", np.ones((6, 2)))
-    with pytest.raises(InputError, match="one run"):
-        read("Fall.mat")
-
-
-def test_an_empty_roi_is_named_by_the_number_that_ignore_takes():
-    save_fall(np.array([[5], [5], [0], [5], [0]]) * (1 + (TEN_HZ % 10 > 5)))
-    np.save("iscell.npy", np.c_[[0, 1, 1, 1, 1], np.ones(5)])
-    dff = {"baseline": [-1, 0], "reduction": "dff"}
-    with pytest.raises(InputError, match=r"ignore=\[2,4\]"):
-        read("Fall.mat", **dff)
-    layer = read("Fall.mat", ignore=[2, 4], **dff)
-    assert_responses(layer, 1)
-    assert layer.values.shape[2] == 2
-    EVENTS.assign(odour=[0, 1, 2, 3] * 2).to_csv("onsets.csv", index=False)
-    with pytest.raises(InputError, match=r"ignore=\[#2,4\]"):
-        read("Fall.mat", **dff)
-    assert read("Fall.mat", ignore=["#2", 4], **dff).values.shape == (2, 4, 2)
-
-
-@pytest.fixture
-def kilosort(tmp_path):
-    """The units 0, 2, 5 and 17 fire at 10, 20, 30 and 40 Hz."""
-    (folder := tmp_path / "sorted").mkdir()
-    units = np.tile(np.repeat([0, 2, 5, 17], [1, 2, 3, 4]), 900)
-    np.save(folder / "spike_times.npy", (np.arange(9000, dtype="u8") * 300 + 7)[:, None])
-    np.save(folder / "spike_clusters.npy", units.astype("i4"))
-    lines = ["open('ran', 'w')", "# sample_rate = 1", "sample_rate = 30000.  # Hz"]
-    (folder / "params.py").write_text("\r\n".join(lines))
-    (folder / "cluster_group.tsv").write_text(
-        "cluster_id\tgroup\n0\tgood\n2\tnoise\n5\tmua\n9\tgood\n"
-    )
-    (folder / "cluster_info.tsv").write_text(
-        "cluster_id\tgroup\tsh\n0\t\t0\n2\t\t0\n5\t\t1\n17\t\t1\n"
-    )
-    return folder
-
-
-@pytest.mark.parametrize("inside", ["", "spike_times.npy"])
-def test_a_kilosort_folder(kilosort, tmp_path, inside):
-    layer = read(kilosort / inside)
-    assert layer.channels == ["0", "5", "17"]
-    np.testing.assert_allclose(by_trial(layer), [[10, 30, 40]] * 8)
-    assert "1 units that are marked as noise" in " ".join(layer.notes)
-    assert not (tmp_path / "ran").exists()
-    assert "4 stimuli × 3 channels" in inspect_command(
-        [str(kilosort / inside), "onsets=onsets.csv"]
-    )
-
-
-def test_choosing_among_kilosort_units(kilosort):
-    for options, channels in (
-        ({"where": "group=good|noise"}, ["0", "2"]),
-        ({"where": "sh=1"}, ["5", "17"]),
-        ({"ignore": 5}, ["0", "17"]),
-    ):
-        assert read(kilosort, **options).channels == channels
+@pytest.mark.parametrize("form", ["kilosort", "table", "nwb", "array"])
+def test_a_pause_is_missing_and_not_silence(form):
+    trains = [without(TEN_HZ, (20, 40)) + unit / 1000 for unit in range(5)]
+    layer = read_trains(trains, form)
+    assert_responses(layer, 10, [2, 3])
+    assert "keep=silence" in " ".join(layer.notes)
+    real = read_trains(trains, form, keep="silence")
+    np.testing.assert_allclose(by_trial(real)[:, 0], [10, 10, 0, 0, 10, 10, 10, 10])
 
 
 @pytest.mark.parametrize(
-    ("text", "kept"),
+    ("pauses", "missing"),
     [
-        ('"Group";"Cluster_ID"\n"Noise";"5"\n"good";"0"\n', [0, 2, 17]),
-        ("cluster_id\tgroup\n", [0, 2, 5, 17]),
+        ([(20, 40)], [2, 3]),
+        ([(21, 28)], [2]),
+        ([(25.5, 40)], [2, 3]),
+        ([(18, 24.5)], [2]),
+        ([(12, 19), (41, 62)], [1, 4, 5]),
+        ([(0, 12), (31, 39), (75.5, 90)], [0, 3, 7]),
+        ([(17, 23)], []),
     ],
 )
-def test_labels_that_were_saved_again_or_never_given(kilosort, text, kept):
-    (kilosort / "cluster_group.tsv").write_text(text)
-    assert read(kilosort).channels == list(map(str, kept))
+def test_pauses_among_irregular_spikes(pauses, missing):
+    rng = np.random.default_rng(0)
+    trains = [without(poisson(rng, 5), *pauses) for _ in range(20)]
+    assert missing_trials(read_trains(trains, baseline=[-1, 0])) == missing
 
 
-def test_kilosort_before_curation_and_without_its_parameters(kilosort):
-    (kilosort / "spike_clusters.npy").rename(kilosort / "spike_templates.npy")
-    for name in ("params.py", "cluster_group.tsv", "cluster_info.tsv"):
-        (kilosort / name).unlink()
-    with pytest.raises(InputError, match="sample_rate"):
-        read(kilosort)
-    EVENTS.assign(onset=ONSETS * 3e4).rename(columns={"onset": "sample"}).to_csv("onsets.csv")
-    np.testing.assert_allclose(by_trial(read(kilosort, rate=3e4)), [[10, 20, 30, 40]] * 8)
+def test_many_pauses_and_breaks_between_blocks():
+    onsets = 5.0 * np.arange(80) + 100 * (np.arange(80) // 8) + 2
+    pd.DataFrame({"onset": onsets, "odour": ["a"] * 80}).to_csv("onsets.csv", index=False)
+    breaks = [(onset + 4, onset + 103) for onset in onsets[7::8]]
+    lost = list(range(3, 80, 8))
+    pauses = [(onset - 2, onset + 4) for onset in onsets[lost]]
+    rng = np.random.default_rng(0)
+    trains = [without(poisson(rng, 10, 0, 1300), *breaks, *pauses) for _ in range(5)]
+    assert np.flatnonzero(np.isnan(read_trains(trains).values[:, 0, 0])).tolist() == lost
+
+
+def test_each_animal_has_its_own_pauses():
+    frame = spike_frame([TEN_HZ, TEN_HZ, without(TEN_HZ, (20, 40)), without(TEN_HZ, (20, 40))])
+    frame.assign(mouse=np.where(frame["unit"] < 2, "ann", "bob")).to_csv("a.csv", index=False)
+    values = by_trial(read("a.csv", channel="unit", channel_group="mouse"))
+    assert np.argwhere(np.isnan(values)).tolist() == [[2, 2], [2, 3], [3, 2], [3, 3]]
+
+
+@pytest.mark.parametrize("kind", HONEST)
+def test_the_silences_of_an_honest_population_count_as_zero(kind):
+    """Each stimulus comes four times in a row, which makes the natural silences longest."""
+    onsets, stimuli = 5.0 * np.arange(40) + 5, np.arange(40) // 4
+    pd.DataFrame({"onset": onsets, "odour": stimuli}).to_csv("onsets.csv", index=False)
+    for seed in range(10):
+        trains = honest_population(kind, np.random.default_rng(seed), onsets, stimuli)
+        counts = [[((t <= x) & (x < t + 1)).sum() for x in trains] for t in onsets]
+        values = read_trains(trains).values.swapaxes(0, 1).reshape(40, -1)
+        np.testing.assert_array_equal(values, counts)
+
+
+def test_a_trace_that_is_filled_with_zeros_in_a_pause():
+    rng, options = np.random.default_rng(0), {"rate": 10, "axes": ["time", "channel"]}
+    recorded = ((TEN_HZ < 20) | (TEN_HZ > 40)) & (TEN_HZ < 72)
+    for trace in (rng.normal(100, 1, (900, 4)), rng.poisson(1, (900, 4))):
+        np.save("a.npy", trace * recorded[:, None])
+        assert missing_trials(read("a.npy", **options)) == [2, 3, 7]
+        assert missing_trials(read("a.npy", keep="silence", **options)) == []
+    # Deconvolved activity is mostly zero, and a trace without noise is zero between responses.
+    for trace in (rng.random((900, 4)) < 0.005, np.tile((TEN_HZ % 40 - 5)[:, None] // 1 == 0, 4)):
+        np.save("a.npy", 1.0 * trace)
+        assert missing_trials(read("a.npy", **options)) == []
+
+
+def test_sessions_with_a_clock_each_are_not_pooled():
+    frame = pd.concat([spike_frame([TEN_HZ]).assign(session=i) for i in (1, 2)])
+    frame.sort_values("time").to_csv("a.csv", index=False)
+    with pytest.raises(InputError, match="where=session=1"):
+        read("a.csv", channel="unit")
+    assert_responses(read("a.csv", channel="unit", where="session=2"), 10)
+    assert_responses(read("a.csv", channel="unit", ignore="session"), 20)
