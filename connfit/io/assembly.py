@@ -154,9 +154,15 @@ def assembled(
     positions = (trial_at, time_at, stimulus_at, channel_at)
     shape = tuple(int(position.max()) + 1 for position in positions)
     check_size(f"{source}, as trials × stimuli × channels,", math.prod(shape))
-    _check_distinct(source, values.shape, positions, shape, clash, options)
-    cube = np.full(shape, np.nan)
-    cube[positions] = values
+    is_wide = stimulus_at.shape[1] == 1 and channel_at.shape[0] == 1
+    if is_wide and shape == (1, 1, *values.shape):
+        # Each row is a stimulus and each column a channel, so a large table needs no copy.
+        cube = values[None, None]
+    else:
+        flat = np.broadcast_to(_flat_positions(positions), values.shape)
+        _check_distinct(source, flat, clash, options)
+        cube = np.full(shape, np.nan)
+        cube.reshape(-1)[flat] = values
     if labels.time is None:
         layer.values = cube[:, 0]
     else:
@@ -196,16 +202,17 @@ def real_names(names: Sequence[str]) -> Sequence[str] | None:
     return names
 
 
-def _coded(labels: Any, sort: bool = False) -> tuple[Index, list[Any]]:
+def _coded(labels: Any, sort: bool = False) -> tuple[Any, list[Any]]:
     """Each label's position among the distinct labels, and those in order of appearance."""
-    codes, distinct = pd.factorize(labels.ravel(), sort=sort)
-    return codes.reshape(labels.shape), list(distinct)
+    # A long table has millions of labels, but few different ones.
+    codes, distinct = pd.factorize(labels.ravel(), sort=sort, size_hint=1024)
+    return codes.astype(np.int32).reshape(labels.shape), list(distinct)
 
 
 def _crossed(first: Index, second: Index) -> tuple[Index, list[tuple[int, int]]]:
     """One code for each pair of codes that occurs, and those pairs."""
     count = int(second.max()) + 1
-    codes, combined = _coded(first * count + second)
+    codes, combined = _coded(np.multiply(first, count, dtype=np.int64) + second)
     return codes, [divmod(int(code), count) for code in combined]
 
 
@@ -233,7 +240,7 @@ def _trial_numbers(labels: Any, stimulus_at: Index) -> Index:
     """
     codes, names = _coded(labels)
     rank_of = {name: rank for rank, name in enumerate(sorted(names, key=natural))}
-    among_all = np.array([rank_of[name] for name in names])[codes]
+    among_all = np.array([rank_of[name] for name in names], dtype=np.int32)[codes]
     pair_at, pairs = _crossed(stimulus_at, among_all)
     stimuli, ranks = np.transpose(pairs)
     within_stimulus = pd.Series(ranks).groupby(stimuli).rank().to_numpy(dtype=np.intp) - 1
@@ -241,32 +248,28 @@ def _trial_numbers(labels: Any, stimulus_at: Index) -> Index:
     return among_all if len(names) <= 2 * most_trials else within_stimulus[pair_at]
 
 
+def _flat_positions(positions: Sequence[Index]) -> Index:
+    """One position in a flattened array, from a position on each of its axes."""
+    return np.ravel_multi_index(positions, [int(position.max()) + 1 for position in positions])
+
+
 def _occurrence_numbers(shape: tuple[int, ...], *positions: Index) -> Index:
     """For each value, how many before it have the same position on all these axes."""
-    lengths = [int(position.max()) + 1 for position in positions]
-    flat = np.broadcast_to(np.ravel_multi_index(positions, lengths), shape).ravel()
+    flat = np.broadcast_to(_flat_positions(positions), shape).ravel()
     return pd.Series(flat).groupby(flat).cumcount().to_numpy().reshape(shape)
 
 
-def _check_distinct(
-    source: str,
-    values_shape: tuple[int, ...],
-    positions: tuple[Index, ...],
-    shape: tuple[int, ...],
-    clash: ClashMessage | None,
-    options: Options,
-) -> None:
-    """No two values may have the same position on every axis."""
-    taken = np.zeros(shape, dtype=bool)
-    taken[positions] = True
-    if np.count_nonzero(taken) == math.prod(values_shape):
+def _check_distinct(source: str, flat: Index, clash: ClashMessage | None, options: Options) -> None:
+    """No two values may have the same position."""
+    taken = np.zeros(flat.max() + 1, dtype=bool)
+    taken[flat] = True
+    if np.count_nonzero(taken) == flat.size:
         return
     if clash is None:
         raise InputError(
             f"{source} has two values for one trial, stimulus and channel. Give each channel its "
             f"own name, or check {options.prefix}trial and {options.prefix}channel_group."
         )
-    flat = np.broadcast_to(np.ravel_multi_index(positions, shape), values_shape)
     repeated = flat.flat[pd.Series(flat.ravel()).duplicated().to_numpy().argmax()]
     first, second = np.argwhere(flat == repeated)[:2].tolist()
     raise InputError(clash(tuple(first), tuple(second)))

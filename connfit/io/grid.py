@@ -169,9 +169,9 @@ class TextGrid:
 
 def coded(column: Column) -> tuple[Index, list[str]]:
     """Each cell's position among the column's distinct texts, and those in order of appearance."""
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
     encoded = column.dictionary_encode()
+    if isinstance(encoded, pa.ChunkedArray):
+        encoded = encoded.combine_chunks()
     return np.asarray(encoded.indices), encoded.dictionary.to_pylist()
 
 
@@ -184,11 +184,13 @@ def rows_where(
     columns: Sequence[Column], test: Callable[[int, Column], Mask], n_rows: int
 ) -> Index:
     """The rows whose cells pass a test in every column. The test takes a column's position too."""
-    rows = np.arange(n_rows)
-    for position, column in enumerate(columns):
+    if not columns:
+        return np.arange(n_rows)
+    rows = np.flatnonzero(test(0, columns[0]))
+    for position in range(1, len(columns)):
         if not len(rows):
             break
-        rows = rows[test(position, column if len(rows) == n_rows else column.take(rows))]
+        rows = rows[test(position, columns[position].take(rows))]
     return rows
 
 
@@ -337,7 +339,7 @@ def _read_columns(
     if below is None:
         return _as_columns(sheet.source, chain(top, rest), width, options)
     above, lines = _as_columns(sheet.source, iter(top), width, options)
-    lines = np.r_[lines, last_line + 1 + np.arange(len(below[0]))]
+    lines = np.concatenate([lines, last_line + 1 + np.arange(len(below[0]))], dtype=np.int32)
     columns = [
         pa.chunked_array([upper, *lower.chunks]) for upper, lower in zip(above, below, strict=True)
     ]

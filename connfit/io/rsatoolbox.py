@@ -58,7 +58,11 @@ def stated_measure(content: Content) -> str | None:
     method = re.fullmatch(r"((?:sqrt of ?)*)(euclidean|mahalanobis)", measure)
     if not method:
         return measure
-    descriptors = {name.rpartition("descriptors/")[2] for name in content if "descriptors/" in name}
+    descriptors = {
+        name.partition("/")[2]
+        for name in content
+        if name.startswith(("descriptors/", "rdm_descriptors/"))
+    }
     # The root of a matrix that is called "squared" is called by the method alone.
     if method[1] or descriptors & _MARKS_OF_SQUARES:
         return f"{method[1]} squared {method[2]}".strip()

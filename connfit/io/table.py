@@ -157,7 +157,7 @@ class Table:
         self.top = _read_header(grid, n_header_rows)
         self.header = self.top.names
         self.n_rows_read = grid.n_rows - self.top.n_rows
-        self.rows: Index = np.arange(self.n_rows_read)
+        self.rows: Any = np.arange(self.n_rows_read, dtype=np.int32)
         self.wanted: Mask = np.ones(len(self.header), dtype=bool)
         self._repeated_names = set(duplicates(self.header))
         self._numbers_as_names = self.has_header and any(map(NUMBER.fullmatch, self.header))

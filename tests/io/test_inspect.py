@@ -200,7 +200,8 @@ def test_the_people_in_a_file_of_matrices_are_repeats():
         assert "channels" not in said and "'BE'" not in said, name
         data = offered("out.csv", name, "output_options.measure=euclidean", "match=position")
         np.testing.assert_allclose(data.outputs, [squareform(x) ** 2 for x in pairs])
-    two = read_layer("struct.mat", "dissimilarity", measure="sqeuclidean", where="subject=KO|SN")
+    options = {"axes": ["trial", "stimulus", "stimulus"], "measure": "sqeuclidean"}
+    two = read_layer("struct.mat", "dissimilarity", where="subject=KO|SN", **options)
     np.testing.assert_allclose(two.values, [squareform(x) for x in pairs[1:3]])
 
 

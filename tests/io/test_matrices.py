@@ -84,13 +84,13 @@ def test_names_that_are_stored_as_attributes():
     np.testing.assert_allclose(layer.values[0], SQUARES[1, 0])
 
 
-def movie(time="time", method="euclidean"):
+def movie(method="euclidean", times=(0,)):
     over_time = rsa.data.TemporalDataset(
-        PATTERNS[0, 0][..., None],
+        np.dstack([PATTERNS[0, 0]] * len(times)),
         obs_descriptors={"conds": NAMES},
-        time_descriptors={"time": [0], time: [0]},
+        time_descriptors={"time": list(times)},
     )
-    return rsa.rdm.calc_rdm_movie(over_time, method, "conds", time_descriptor=time)
+    return rsa.rdm.calc_rdm_movie(over_time, method, "conds")
 
 
 def searchlight(n_centres=1):
@@ -118,7 +118,7 @@ AMBIGUOUS = {
         lambda: rsa.rdm.sqrt_transform(rsa.rdm.calc_rdm(ONE, "mahalanobis", noise=np.eye(9))),
         "mahalanobis",
     ),
-    "mean of a movie": (lambda: movie().mean(), "sqeuclidean"),
+    "mean of a movie": (lambda: movie(times=(0, 1)).mean(), "sqeuclidean"),
     "mean of searchlights": (lambda: searchlight(3).mean(), "sqeuclidean"),
     "no measure": (lambda: rsa.rdm.RDMs(SQUARES[0, :1]), "sqeuclidean"),
 }
