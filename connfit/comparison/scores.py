@@ -16,6 +16,7 @@ from connfit.comparison.table import (
     chief_metrics,
     distinct_settings,
     group_seeds,
+    outcomes,
     target_of,
     with_ends,
 )
@@ -39,7 +40,6 @@ _RANK_KEYS = ("n_components", "model.n_components", "model")
 _NEGLIGIBLE = 5e-4
 _MOST_NAMED = 4
 _MOST_PARAGRAPHS = 12
-_LEVEL = 0.05
 _BEATS = "is shown to predict better than"
 _UNDECIDED = "is not shown to predict better than"
 _ALIKE = "scores the same as"
@@ -76,8 +76,7 @@ def compare(*results_or_folders: Any) -> pd.DataFrame:
     for name, run, settings in zip(names, runs, distinct_settings(runs), strict=True):
         row = {"name": name, "data": run.data_name, "simulated": run.simulated} | settings
         row |= {metric: run.metrics.get(metric, np.nan) for metric in metrics}
-        row["outcome"] = run.outcome
-        rows.append(row)
+        rows.append(row | outcomes([run]))
     steps = rank_steps(runs)
     table = pd.concat([pd.DataFrame(rows), paired_table(runs, names, steps)], axis=1)
     table.attrs["conclusion"] = conclusion(group_seeds(runs), steps)
@@ -381,15 +380,21 @@ def _on_ranks(group: Sequence[Variant], steps: RankSteps) -> list[str]:
 
 
 def _on_verdict(group: Sequence[Variant]) -> str:
+    """What the tests that need no model say, with the number of modes if the runs agree on it."""
     runs = [run for variant in group for run in variant.runs if run.outcome]
     if not runs:
         return ""
-    outcomes = " or ".join(dict.fromkeys(f'"{run.outcome}"' for run in runs))
-    sentence = f"The verdict on these data is {outcomes}"
+    verdicts = outcomes(runs)
+    sentence = f'The verdict on these data is "{verdicts["outcome"]}"'
+    if verdicts.get("outcome_within", verdicts["outcome"]) != verdicts["outcome"]:
+        sentence += f' in general, and "{verdicts["outcome_within"]}" for these recordings'
+
     counts = {run.metrics.get("n_modes_shown") for run in runs}
+    count, texts = counts.pop(), runs[0].texts
+    if counts or not count:
+        return f"{sentence}."
     # For a broad change, the count is only the most that were tried.
-    is_broad = any(run.metrics.get("p_beyond_modes", 1) <= _LEVEL for run in runs)
-    if len(counts) == 1 and (count := counts.pop()):
-        sentence += f", and the change needs {'more than ' if is_broad else ''}{count:.0f} mode"
-        sentence += "s" if count > 1 else ""
-    return f"{sentence}."
+    at_least = "more than " if texts.get("modes_extent") == "broad" else ""
+    where = "In these recordings, the" if texts.get("modes_scope") == "within" else "The"
+    noun = "mode" if count == 1 else "modes"
+    return f"{sentence}. {where} change needs {at_least}{count:.0f} {noun}."

@@ -22,7 +22,14 @@ from connfit.comparison.scores import (
     paired_table,
     rank_steps,
 )
-from connfit.comparison.table import Variant, cautions, chief_metrics, runs_table, with_ends
+from connfit.comparison.table import (
+    Variant,
+    cautions,
+    chief_metrics,
+    outcomes,
+    runs_table,
+    with_ends,
+)
 from connfit.errors import InputError
 from connfit.findings import Findings
 
@@ -199,7 +206,7 @@ def conditions_summary(table: pd.DataFrame) -> Summary:
         label="held-out R² less the second's own, with 95% interval",
     )
     return Summary(
-        {"conditions": table}, [[same_change, transfer]], printed, table.attrs.get("conclusion", "")
+        {"conditions": table}, [[same_change, transfer]], printed, table.attrs["conclusion"]
     )
 
 
@@ -423,7 +430,7 @@ def _claims_summary(variants: Sequence[Variant]) -> Summary:
             claims.insert(0, "run", name)
             all_claims.append(claims.astype({"value": float, "chance": float}))
             scores = {metric: run.metrics.get(metric) for metric in metrics}
-            all_scores.append({"run": name, "outcome": run.outcome} | scores)
+            all_scores.append({"run": name} | outcomes([run]) | scores)
     claims = pd.concat(all_claims, ignore_index=True).rename(columns={"name": "claim"})
     score_table = pd.DataFrame(all_scores)
 
@@ -454,13 +461,13 @@ def learning_summary(curves: Mapping[str, Findings]) -> Summary:
         tables.append(table.assign(data=label, **curve.texts))
     table = pd.concat(tables, ignore_index=True)
 
-    outcomes = {outcome: outcome for outcome in OUTCOMES if table[outcome].any()}
+    shares = {outcome: outcome for outcome in OUTCOMES if table[outcome].any()}
     panels = [
         Panel(along="size", values=values, curves=True, label=label)
         for label, values in {
             "median held-out R²": {"r2_test": ""},
             "width of agreement's interval": {"agreement_width": ""},
-            "share of subsamples": outcomes,
+            "share of subsamples": shares,
         }.items()
     ]
     titled = table.assign(title=table["data"] + ": " + table["subsampled"])

@@ -58,11 +58,6 @@ class Variant:
         are_equal = all(run.settings.get(key) == run.settings["seed"] for run in self.runs)
         return key.endswith("random_state") and are_equal
 
-    @property
-    def outcome(self) -> str:
-        """The verdict; each one that occurs, if the runs disagree."""
-        return " / ".join(dict.fromkeys(run.outcome for run in self.runs))
-
     def values(self, metrics: Sequence[str]) -> pd.DataFrame:
         """A row for each run and a column for each metric, with NaN where one does not apply."""
         return pd.DataFrame([run.metrics for run in self.runs], columns=metrics, dtype=float)
@@ -118,6 +113,14 @@ def group_seeds(runs: Sequence[Run]) -> list[Variant]:
     return list(variants.values())
 
 
+def outcomes(runs: Sequence[Run]) -> dict[str, str]:
+    """The columns ``outcome`` and, if it applies, ``outcome_within``, with each that occurs."""
+    columns = {"outcome": " / ".join(dict.fromkeys(run.outcome for run in runs))}
+    if within := [run.outcome_within for run in runs if run.outcome_within]:
+        columns["outcome_within"] = " / ".join(dict.fromkeys(within))
+    return columns
+
+
 def seeds_of(run: Run) -> tuple[Any, ...]:
     return tuple(run.settings.get(key) for key in SEEDS)
 
@@ -146,12 +149,11 @@ def runs_table(
             row[name] = values.mean()
             if name not in ends:
                 row[f"{name}_sd"] = values.std()
-        row["outcome"] = variant.outcome
-        rows.append(row)
+        rows.append(row | outcomes(variant.runs))
     table = pd.DataFrame(rows)
     # pandas would turn a setting's whole numbers into floats, where some variant lacks it.
     for column in table:
-        if any(row[column] is None for row in rows):
+        if any(row.get(column, 0) is None for row in rows):
             table[column] = pd.Series([row[column] for row in rows], dtype=object)
     return table
 

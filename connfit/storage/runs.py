@@ -107,6 +107,19 @@ class Run:
 
         return read_folder(self.source) if isinstance(self.source, Path) else self.source
 
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """Its sentences and labels; none if the files that hold them are damaged."""
+        try:
+            return self.result().texts
+        except (InputError, OSError):
+            return {}
+
+    @property
+    def outcome_within(self) -> str:
+        """The verdict for the recorded animals, where ``outcome`` is that for new ones."""
+        return self.texts.get("outcome_within", "")
+
     @property
     def data_label(self) -> str:
         """The data's name, which says so if they are simulated."""

@@ -161,6 +161,15 @@ def test_the_conclusion_claims_a_lead_only_where_its_interval_does():
     assert "is shown" not in compare(noise).attrs["conclusion"]
 
 
+def test_the_conclusion_counts_the_modes_and_says_for_whom_the_verdict_holds():
+    planted = quick(simulate(), model=PosteriorConnectivity())
+    assert "The change needs 2 modes." in compare(planted).attrs["conclusion"]
+    animals = quick(simulate(20, 24, n_animals=3, animal_spread=1), model=PosteriorConnectivity())
+    table = compare(animals)
+    assert table["outcome_within"][0] == animals.texts["outcome_within"] != table["outcome"][0]
+    assert f'"{table["outcome_within"][0]}" for these recordings' in table.attrs["conclusion"]
+
+
 def test_scores_on_different_data_are_not_ranked_against_each_other(free):
     other = quick(simulate(6, 12, seed=1).replace(name="other"))
     first, second = compare(free, other).attrs["conclusion"].splitlines()

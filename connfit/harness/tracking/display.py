@@ -57,6 +57,7 @@ _ON_THE_STEP = (
 
 _RESULT_COLUMNS = (
     "tags.`outcome`",
+    "tags.`outcome_within`",
     "metrics.`n_modes_shown`",
     "metrics.`agreement`",
     "tags.`error`",

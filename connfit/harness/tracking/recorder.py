@@ -188,6 +188,7 @@ class Recorder:
         command = job.command or run.record.get("command")
         tags = {
             "outcome": run.outcome,
+            "outcome_within": run.outcome_within,
             "warnings": " ".join(run.record["warnings"]),
             "simulated": run.simulated,
             "data_digest": run.data_digest,
