@@ -61,7 +61,7 @@ def tests(facts: Facts) -> Iterator[Block]:
             "its similarities that is not noise; it is {reliability_input} for the input and "
             "{reliability_output} for the output.",
             "The correlation corrected for noise is called the agreement, and is {agreement}. It "
-            "would be 1 if the geometry did not change, and an estimate of it can exceed 1.",
+            "would be 1 if the geometry did not change.",
             "For these recordings alone, it is {agreement_within}.",
             form=".2f",
         )
@@ -152,6 +152,10 @@ def layers(facts: Facts) -> Iterator[Block]:
 def agreement(facts: Facts, ax: Axes) -> Drawn:
     metrics = facts.metrics
     rows = [("the input as it is", metrics["agreement"], "black")]
+    intervals = ["agreement"]
+    if "agreement_within" in metrics:
+        rows.append(("in these recordings", metrics["agreement_within"], GREY))
+        intervals.append("agreement_within")
     if "mechanisms" in facts.tables:
         fitted = _mechanisms_by_agreement(facts)
         for name, value in zip(fitted["name"], fitted["agreement"], strict=True):
@@ -167,12 +171,16 @@ def agreement(facts: Facts, ax: Axes) -> Drawn:
         "The agreement is the correlation of the two layers' similarities, corrected for noise. "
         "At 1, the output has the input's geometry."
     )
-    if len(rows) > 1:
-        caption += " The lower rows first apply a generic mechanism to the input."
+    for row, name in enumerate(intervals):
+        if f"{name}_low" in metrics:
+            ends = [metrics[f"{name}_low"], metrics[f"{name}_high"]]
+            ax.plot(ends, [row, row], "|-", color=colours[row], lw=1.2)
     if "agreement_low" in metrics:
-        ends = [metrics["agreement_low"], metrics["agreement_high"]]
-        ax.plot(ends, [0, 0], "|-", color="black", lw=1.2)
-        caption += " The bar is the 95% interval."
+        caption += " A bar is a 95% interval."
+    if "agreement_within" in metrics:
+        caption += " The black one allows for other animals or fields, and the grey one does not."
+    if len(rows) > len(intervals):
+        caption += " The lower rows first apply a generic mechanism to the input."
     ax.scatter(values, range(len(rows)), 45, colours, zorder=3)
     axes.name_rows_with_values(ax, names, numbers(values, ".2f"))
     low, high = ax.get_xlim()

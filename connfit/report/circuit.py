@@ -91,9 +91,7 @@ def _range_of(rows: pd.DataFrame, kind: str) -> str:
     """
 
     def named(row: Mapping[str, str]) -> str:
-        # In a sentence, a bare number would not read as a name.
-        name = f"{kind} {row[kind]}" if row[kind].isdigit() else row[kind]
-        return f"{estimate(row, 'gain')} for {name}"
+        return f"{estimate(row, 'gain')} for {wording.as_name(row[kind], kind)}"
 
     lowest, highest = dict(rows.iloc[0]), dict(rows.iloc[-1])
     if number(lowest["gain"]) == number(highest["gain"]):

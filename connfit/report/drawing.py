@@ -28,6 +28,8 @@ _STYLE: Any = {
     "font.family": ["sans-serif", *fonts()[1:]],
     "font.sans-serif": [FONT, "Verdana", "Arial"],
     "font.size": 9,
+    # Fitting letters to the pixels nearly doubles the time that text takes, and hardly shows.
+    "text.hinting": "no_hinting",
     "axes.titlesize": 10,
     # A fixed height spares Matplotlib from measuring every tick label to place a title.
     "axes.titley": 1.0,

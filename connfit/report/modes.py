@@ -83,7 +83,9 @@ def in_brief(facts: Facts) -> str:
         gains = [estimate(row, "gain", ".2f") for row in rows.to_dict("records")]
         if len(rows) > _MOST_INTERVALS_IN_BRIEF:
             gains = numbers(rows["gain"], ".2f")
-        answer = f"By {len(rows)} modes, with gains of {wording.listed(gains)}, where 1 is no change."
+        answer = (
+            f"By {len(rows)} modes, with gains of {wording.listed(gains)}, where 1 is no change."
+        )
     if facts.texts["modes_scope"] == "within":
         answer += " This is shown for these recordings only."
     return answer
@@ -177,6 +179,9 @@ def model_modes(facts: Facts) -> Iterator[Block]:
                 form=".2f",
             ),
         )
+        if "modes_paired" in facts.tables:
+            yield _table_of_pairs(facts.tables["modes_paired"])
+            yield from figures("modes_compared")
         yield _table_of_model_modes(facts)
         if "stability_1" in facts.metrics:
             yield aside("The model's modes have no intervals.")
@@ -185,7 +190,7 @@ def model_modes(facts: Facts) -> Iterator[Block]:
                 "The model's modes have no intervals; uncertainty.stability=50 shows how stable "
                 "they are."
             )
-        yield from figures("modes_compared", "modes_over_channels", "modes_over_stimuli")
+        yield from figures("modes_over_channels", "modes_over_stimuli")
     if "modes_kept" in facts.tables:
         yield heading("How many modes does the prediction use?")
         yield text(
@@ -216,13 +221,6 @@ def _table_of_model_modes(facts: Facts) -> Block:
         "The model's mode": [f"Mode {mode}" for mode in rows["mode"]],
         "Effect": [f"{a}, {b}" for a, b in zip(effects, _strengths(facts), strict=True)],
     }
-    if _has_pairs(facts):
-        columns["Closest tested mode"] = [
-            NO_VALUE
-            if pd.isna(row.tested_mode)
-            else f"mode {row.tested_mode:.0f}, at |cos| {number(row.cos_tested, '.2f')}"
-            for row in rows.itertuples()
-        ]
     for what, names in (("channels", facts.channels), ("stimuli", facts.stimuli)):
         if f"modes_over_{what}" in facts.tables:
             largest = [_largest(mode, names) for mode in _loadings_over(facts, what)]
@@ -238,30 +236,38 @@ def _largest(mode: Array, names: Sequence[str]) -> str:
     return "; ".join(f"{names[i]} ({number(mode[i], '+.2f')})" for i in largest)
 
 
-def _has_pairs(facts: Facts) -> bool:
-    """Whether any of the model's modes is paired with a tested one."""
-    if "modes" not in facts.tables or "tested_mode" not in facts.tables["modes"]:
-        return False
-    return bool(facts.tables["modes"]["tested_mode"].notna().any())
+def _with_gain(mode: int, gain: float) -> str:
+    """The modes of a broad change have no gain."""
+    return f"mode {mode}" if pd.isna(gain) else f"mode {mode}, gain {number(gain, '.2f')}"
 
 
-@plot("The model's modes beside the tested ones", _has_pairs)
+def _table_of_pairs(pairs: pd.DataFrame) -> Block:
+    columns = {
+        "Tested mode": map(_with_gain, pairs["tested_mode"], pairs["tested_gain"]),
+        "The model's closest mode": map(_with_gain, pairs["mode"], pairs["gain"]),
+        "|cos| over the stimuli": numbers(pairs["cos"], ".2f"),
+    }
+    if "channels" in pairs and pairs["channels"].any():
+        columns["Its main channels (+ goes with the tested mode's positive loadings)"] = pairs[
+            "channels"
+        ]
+    return table(columns, prose=True)
+
+
+@plot("The model's modes beside the tested ones", has("modes_paired"))
 def modes_compared(facts: Facts, ax: Axes) -> Drawn:
-    pairs = facts.tables["modes"].assign(strength=_strengths(facts)).dropna(subset="tested_mode")
-    gains = facts.tables["tested_modes"].set_index("mode")["gain"]
+    pairs = facts.tables["modes_paired"]
     model_loadings = _loadings_over(facts, "stimuli")
     cells = []
-    for pair in pairs.sort_values("tested_mode")[:_PANELS_IN_A_ROW].itertuples():
-        mode = int(pair.tested_mode)
-        tested = _tested_loadings(facts, mode)
+    for pair in pairs[:_PANELS_IN_A_ROW].itertuples():
+        tested = _tested_loadings(facts, pair.tested_mode)
         line = tested["loading"].to_numpy()
         # The tests may have left some stimuli out, and a mode's sign is arbitrary.
         dots = model_loadings[pair.mode - 1, tested["place"]]
         dots = dots * math.copysign(1, dots @ line) / (np.linalg.norm(dots) or 1.0)
-        gain = "" if pd.isna(gains[mode]) else f", gain {number(gains[mode], '.2f')}"
         title = (
-            f"tested mode {mode}{gain}\nmodel's mode {pair.mode}, {pair.strength}\n"
-            f"|cos| = {number(pair.cos_tested, '.2f')}"
+            f"tested {_with_gain(pair.tested_mode, pair.tested_gain)}\n"
+            f"model's {_with_gain(pair.mode, pair.gain)}\n|cos| = {number(pair.cos, '.2f')}"
         )
         band = tested["loading_low"].to_numpy(), tested["loading_high"].to_numpy()
         cells.append(Overlay(title, line, dots, band))
@@ -270,7 +276,7 @@ def modes_compared(facts: Facts, ax: Axes) -> Drawn:
     caption = (
         "The line is a tested mode's loading on each stimulus, in a band of 95% intervals. The "
         "dots are the model's closest mode. If they follow the line, the channels of the model's "
-        "mode carry the tested one. The penalty pulls the model's gains toward 1."
+        "mode carry the tested one. The penalty tends to pull the model's gains toward 1."
     )
     caption += axes.subset(len(cells), len(pairs), "pairs")
     return Drawn(caption, max(NARROW, 3.1 * len(cells)), 3.2)

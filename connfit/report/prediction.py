@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from connfit._arrays import Array
+from connfit.change.replicates import group_noun
 from connfit.evaluation.scores import SCOPES
 from connfit.report import axes, wording
 from connfit.report.axes import BLUE, GREEN, GREY, LIGHT_BLUE, NARROW, ORANGE, WIDE
@@ -53,7 +54,7 @@ def prediction(facts: Facts) -> Iterator[Block]:
     if facts.texts.get("animals") == "separate":
         yield text(
             "From here on, the report describes the combined fit: one circuit for the data of all "
-            "the animals. Only the section on the animals is about each animal's own fit.",
+            f"the {group_name(facts)}. Only the section above is about their own fits.",
             style="caveat",
         )
     yield text(
@@ -117,36 +118,44 @@ def influence(facts: Facts) -> str:
     return f"The held-out R² of {number(whole)} depends much on {few}: {'; '.join(moves)}."
 
 
+def group_name(facts: Facts, plural: bool = True) -> str:
+    """What the groups that were scored one by one are: animals, fields of view or just groups."""
+    return group_noun([str(name) for name in facts.tables["animal_scores"]["animal"]], plural)
+
+
 def animals_score(facts: Facts) -> str:
     """The group's result: the mean of the animals' scores."""
     count = len(facts.tables["animal_scores"])
+    groups = group_name(facts, plural=count > 1)
     how = "each with a fit of its own"
     if facts.texts["animals"] == "held out":
         how = "each predicted from the others"
     score = wording.estimate(facts.metrics, "animals_r2", ".2f")
-    sentence = f"Across {wording.counted(count, 'animal')}, {how}, the mean R² is {score}."
+    sentence = f"Across {count} {groups}, {how}, the mean R² is {score}."
     if "animals_r2_low" not in facts.metrics:
-        sentence += " There are too few animals for an interval across them."
+        sentence += " They are too few for an interval across them."
     return sentence
 
 
-@section(45, "Animals", "How well is each animal predicted?")
+@section(45, "Animals", "How well is each animal or field of view predicted?")
 def animals(facts: Facts) -> Iterator[Block]:
     if "animals" not in facts.texts:
         return
     yield text(
         animals_score(facts),
-        f"These scores are for {SCOPES[facts.scope].title}. Each animal counts once, so the "
-        "intervals say what to expect of other animals like these.",
+        f"These scores are for {SCOPES[facts.scope].title}. Each counts once, so the intervals "
+        f"say what to expect of other {group_name(facts)} like these.",
     )
     differences = facts.tables["animal_differences"]
-    yield _comparison_table(facts, differences, "Baseline", "The animals' mean R²")
+    yield _comparison_table(facts, differences, "Baseline", "The mean R² of the fits")
     yield from figures("animal_scores")
     scores = facts.tables["animal_scores"].rename(columns={"model": _animal_fit(facts)})
     columns = {
         capitalised(opponent_name(name)): numbers(scores[name]) for name in scores.columns[1:]
     }
-    yield table({"Animal": map(str, scores["animal"]), **columns})
+    yield table(
+        {capitalised(group_name(facts, plural=False)): map(str, scores["animal"]), **columns}
+    )
     if "animal_gains" in facts.tables:
         yield from _circuits_across_animals(facts)
 
@@ -156,11 +165,11 @@ def _animal_fit(facts: Facts) -> str:
 
 
 def _circuits_across_animals(facts: Facts) -> Iterator[Block]:
-    yield heading("Do the animals' own circuits agree?")
+    yield heading("Do their own circuits agree?")
     yield wording.caveat_block(facts)
     yield text(
-        "These are means over the animals' own fits, with intervals across the animals; a dash "
-        "means too few animals for one. The rows were picked for being extreme, so they may "
+        f"These are means over their own fits, with intervals across the {group_name(facts)}; a "
+        "dash means too few for one. The rows were picked for being extreme, so they may "
         "overstate their effect."
     )
     gains = facts.tables["animal_gains"].sort_values("mean", kind="stable")
@@ -177,7 +186,7 @@ def _means(title: str, names: Sequence[str], rows: pd.DataFrame, form: str) -> B
         title: names,
         "Mean": numbers(rows["mean"], form),
         "95% interval": spans(rows["low"], rows["high"], form),
-        "Animals": map(str, rows["n_animals"]),
+        "Fits": map(str, rows["n_animals"]),
     }
     return table(columns)
 
@@ -221,7 +230,7 @@ def scores(facts: Facts, ax: Axes) -> Drawn:
     return Drawn(caption, NARROW, 0.8 + 0.25 * len(values))
 
 
-@plot("Each animal's score", has("animal_scores"), one_panel=False)
+@plot("The scores, one by one", has("animal_scores"), one_panel=False)
 def animal_scores(facts: Facts, figure: Canvas) -> Drawn:
     scores, differences = facts.tables["animal_scores"], facts.tables["animal_differences"]
     left, right = figure.subplots(1, 2)
@@ -245,10 +254,11 @@ def animal_scores(facts: Facts, figure: Canvas) -> Drawn:
     axes.legend_above(left, 3)
     right.axvline(0, color=GREY, lw=0.8)
     axes.name_rows(right, [opponent_name(name) for name in differences["against"]], 9)
-    right.set(xlabel="ΔR²", title="Each animal's R² minus its baseline's")
-    interval = ", with its 95% interval across animals" if "animals_r2_low" in facts.metrics else ""
+    right.set(xlabel="ΔR²", title="Each R² minus its baseline's")
+    group = group_name(facts, plural=False)
+    interval = ", with its 95% interval" if "animals_r2_low" in facts.metrics else ""
     caption = (
-        "Left: each animal's score beside its own baselines. Right: a blue dot is an animal, and "
+        f"Left: each {group}'s score beside its own baselines. Right: a blue dot is one {group}, and "
         f"the black one is the mean{interval}."
     )
     return Drawn(caption, WIDE, max(3.0, 1.4 + 0.2 * len(scores)))

@@ -39,9 +39,11 @@ def answers(facts: Facts) -> list[Answer]:
         Answer("read", "Data", "Which layers are these?", _layers(facts)),
         Answer("dropped", "Dropped", "Was any stimulus left out?", _dropped(facts)),
         Answer("verdict", "Verdict", "Does the geometry change?", _verdict(facts)),
-        Answer("replicates", "Holds for", "For whom does that hold?", facts.texts.get("replicates", "")),
+        Answer(
+            "replicates", "Holds for", "For whom does that hold?", facts.texts.get("replicates", "")
+        ),
         Answer("count", "Modes", "By how many modes?", _modes(facts), modes.in_brief(facts)),
-        Answer("group", "Animals", "How well is each animal predicted?", _animals(facts)),
+        *_across_animals(facts),
         Answer("baselines", "Fit", f"Does {subject} beat the baselines?", _fit(facts)),
     ]
     return [answer for answer in every if answer.sentences]
@@ -125,13 +127,14 @@ def _modes(facts: Facts) -> str:
     return facts.texts.get("modes", "This run did not test its modes. Run it again to count them.")
 
 
-def _animals(facts: Facts) -> str:
+def _across_animals(facts: Facts) -> Iterator[Answer]:
     if "animals" not in facts.texts:
-        return ""
+        return
     sentences = prediction.animals_score(facts)
     if "animals_r2_low" in facts.metrics:
         sentences += " " + wording.standings("That mean", facts.tables["animal_differences"])
-    return sentences
+    question = f"How well is each {prediction.group_name(facts, plural=False)} predicted?"
+    yield Answer("group", "Group", question, sentences)
 
 
 def _fit(facts: Facts) -> str:

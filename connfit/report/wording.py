@@ -157,6 +157,11 @@ def listed(items: Sequence[str], last: str = "and") -> str:
     return f"{', '.join(items[:-1])} {last} {items[-1]}"
 
 
+def as_name(name: str, kind: str) -> str:
+    """Among other numbers, a bare number would not read as a name. So 7 becomes "channel 7"."""
+    return f"{kind} {name}" if name.isdigit() else name
+
+
 def capitalised(phrase: str) -> str:
     return phrase[:1].upper() + phrase[1:]
 
@@ -208,7 +213,8 @@ def standings(subject: str, comparisons: pd.DataFrame) -> str:
 def pair_names(facts: Facts, pairs: pd.DataFrame) -> list[str]:
     """Each row's two channels, joined by an arrow that points both ways if Z is symmetric."""
     arrow = "→" if "whole_sources" in facts.arrays else "↔"
-    return [f"{a} {arrow} {b}" for a, b in zip(pairs["from"], pairs["to"], strict=True)]
+    ends = zip(pairs["from"], pairs["to"], strict=True)
+    return [f"{as_name(a, 'channel')} {arrow} {as_name(b, 'channel')}" for a, b in ends]
 
 
 def outcome_of(facts: Facts) -> str:
@@ -221,6 +227,8 @@ def outcome_of(facts: Facts) -> str:
 def caveat(facts: Facts) -> str:
     """Why the fitted gains, modes and weights are no finding, or nothing if they may be one."""
     doubt = _DOUBTS.get(outcome_of(facts))
+    if facts.texts.get("modes_scope") == "within":
+        doubt = "A change is shown for these recordings, but not yet for others like them"
     if doubt is None:
         verdicts = chief_comparisons(facts).set_index("against")["verdict"]
         if verdicts["blind"] == "better":

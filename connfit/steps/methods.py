@@ -9,6 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 from connfit._version import __version__
+from connfit.change.replicates import group_noun
 from connfit.data.dataset import Dataset
 from connfit.data.layer import Layer
 from connfit.evaluation.baselines import title_of
@@ -79,7 +80,7 @@ def _size(layer: Layer) -> str:
         return f"a {layer.kind} matrix{repeats}"
     size = f"the responses of {n_channels:,} {'channels' if n_channels > 1 else 'channel'}"
     if len(layer.group_names) > 1:
-        size += f" from {len(layer.group_names)} animals or fields of view"
+        size += f" from {len(layer.group_names)} {group_noun(layer.group_names)}"
     if n_trials > 1:
         size += f" in up to {n_trials} trials"
     return size
@@ -96,7 +97,8 @@ def _arrangement(given: Dataset, arranged: Dataset, config: dict[str, Any]) -> l
         if recorded.is_matrix or len(used.channels) == len(recorded.channels):
             continue
         averaged = recorded.group_names and not used.group_names
-        how = ", each averaged over the animals in which it was recorded" if averaged else ""
+        groups = group_noun(recorded.group_names)
+        how = f", each averaged over the {groups} in which it was recorded" if averaged else ""
         sentences.append(f"The model used {len(used.channels):,} {role} channels{how}.")
     return sentences
 
@@ -114,13 +116,16 @@ def _preprocessing(given: Dataset, config: dict[str, Any], findings: Findings) -
         steps.append(f"divided by each {settings['scale']}'s standard deviation")
     if settings["rms"]:
         steps.append("scaled so that both layers had the same overall size")
-    if not steps:
-        return ["The data were neither centred nor scaled."]
-    return [
-        f"The data were {_and(steps)}.",
-        _adjustment(findings.metrics),
-        "All preprocessing was estimated from the training data alone.",
-    ]
+    sentences = []
+    if transformers := settings.get("steps"):
+        names = [transformer.partition("(")[0] for transformer in transformers]
+        sentences.append(f"The input was first transformed by {_and(names)}.")
+    done = _and(steps) if steps else "neither centred nor scaled"
+    sentences.append(f"The data were {done}.")
+    sentences.append(_adjustment(findings.metrics))
+    if steps or transformers:
+        sentences.append("All preprocessing was estimated from the training data alone.")
+    return sentences
 
 
 def _adjustment(metrics: dict[str, float]) -> str:
@@ -193,8 +198,9 @@ def _uncertainty(config: dict[str, Any], findings: Findings) -> list[str]:
             how, correction = "fitted alone", f"widened by a factor of {WIDENING_FOR_SKEW}"
         else:
             how, correction = "held out in turn", "with the correction of Nadeau and Bengio (2003)"
+        names = [str(name) for name in tables["animal_scores"]["animal"]]
         sentences.append(
-            f"Each of {metrics['n_animals']:.0f} animals or fields of view was {how}, and "
+            f"Each of {len(names)} {group_noun(names)} was {how}, and "
             f"intervals across them were Student's, {correction}."
         )
     if "gain_low" in tables.get("gains", ()):

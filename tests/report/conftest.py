@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from connfit import (
+    Dataset,
     DiagonalConnectivity,
     FreeConnectivity,
     LowRankConnectivity,
@@ -31,6 +32,28 @@ def quick():
 def results(quick):
     """A result for each model, on the same tiny data."""
     return {name: quick(simulate(6, 12), model=model) for name, model in MODELS.items()}
+
+
+@pytest.fixture(scope="session")
+def planted(quick):
+    """A layer with one amplified and one suppressed mode, which the tests find."""
+    return quick(simulate(30, 24, noise=0.2))
+
+
+@pytest.fixture(scope="session")
+def broad(quick):
+    """A layer that rescales every direction, recorded in fields of view that differ much."""
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(24, 16))
+    fields = [features * rng.lognormal(0, 0.9, 16) for _ in range(3)]
+    y = np.hstack([field @ rng.normal(size=(16, 300)) for field in fields])
+    data = Dataset(
+        features @ rng.normal(size=(16, 900)),
+        y,
+        input_groups=np.repeat(["mouse a", "mouse b", "mouse c"], 300).tolist(),
+        output_groups=np.repeat(["field 1", "field 2", "field 3"], 300).tolist(),
+    )
+    return quick(data, model=PosteriorConnectivity(), shuffles=0)
 
 
 @pytest.fixture(scope="session")

@@ -148,6 +148,41 @@ def test_the_first_figure_shows_each_agreement_against_the_line_at_one(changed):
     assert best == "normalisation" and best in changed.evidence.sentence
 
 
+def test_the_tested_modes_are_drawn_with_their_intervals_under_the_right_names(planted):
+    gains, *loadings = planted.figure("tested_modes").axes
+    modes, rows = planted.tables["tested_modes"], planted.tables["tested_modes_over_stimuli"]
+
+    def drawn(ax):
+        lines, dots = ax.collections
+        ends = np.array(lines.get_segments())[:, :, 0]
+        return np.column_stack([dots.get_offsets()[:, 0], ends])
+
+    np.testing.assert_allclose(drawn(gains), modes[["gain", "gain_low", "gain_high"]])
+    for mode, ax in zip(modes["mode"], loadings, strict=True):
+        own = rows[rows["mode"] == mode].set_index("stimulus").filter(like="loading")
+        np.testing.assert_allclose(drawn(ax), own.loc[ticks(ax.yaxis)])
+        assert ticks(ax.yaxis)[0] == own["loading"].idxmax()
+        assert ticks(ax.yaxis)[-1] == own["loading"].idxmin()
+
+
+def test_a_broad_change_is_drawn_with_shares(broad):
+    shares, *loadings = broad.figure("tested_modes").axes
+    drawn = shares.collections[1].get_offsets()[:, 0]
+    np.testing.assert_allclose(drawn, 100 * broad.tables["tested_modes"]["share"])
+    assert len(loadings) == 2
+
+
+def test_the_models_modes_are_turned_to_lie_over_the_tested_ones(planted):
+    turned = planted.tables["modes_over_stimuli"]
+    turned["mode_2"] *= -1
+    for changes in ({}, {"modes_over_stimuli": turned}):
+        result = replace(planted, findings=planted.findings | Findings(tables=changes))
+        ax = result.figure("modes_compared").axes[0]
+        for i, cosine in enumerate(result.tables["modes_paired"]["cos"]):
+            _, line, dots = (line.get_ydata() for line in ax.lines[3 * i : 3 * i + 3])
+            assert line @ dots / (line @ line) == pytest.approx(cosine) and cosine > 0.8
+
+
 def test_the_two_layers_similarities_are_the_datas(changed):
     images = changed.figure("similarities").axes[0].images
     pairs = np.triu_indices(len(changed.dataset.stimuli), 1)

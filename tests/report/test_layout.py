@@ -53,8 +53,8 @@ def check(tab, result, folder):
         assert len(edges) == len(result.tables["claims"]) and max(edges) <= width
 
 
-def test_the_answers_are_on_the_first_screen_and_nothing_overflows(tab, results, changed, tmp_path):
-    for result in (results["matched"], changed):
+def test_the_answers_are_on_the_first_screen_and_nothing_overflows(tab, results, broad, tmp_path):
+    for result in (results["matched"], broad):
         check(tab, result, tmp_path)
 
 

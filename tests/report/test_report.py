@@ -73,7 +73,7 @@ def test_the_answers_come_first_and_the_terminal_says_the_same_in_few_lines(resu
         order = [source.index(f'id="{id}"') for id in ids]
         assert order == sorted(order)
         assert words(source, "verdict") == result.evidence.sentence
-        for id in ids[:4]:
+        for id in ("read", "verdict", "baselines"):
             assert words(source, id) in " ".join(terminal.splitlines()[1:6])
         assert len(terminal.splitlines()) <= 16 + len(result.warnings)
         assert "12 stimuli (odour 1 to odour 12)" in words(source, "read")
@@ -99,6 +99,35 @@ def test_the_first_lines_say_what_the_layers_are_and_which_stimuli_were_dropped(
     assert "odour k" in lines[2] and "odour l" in words(source, "dropped")
     assert source.index('id="dropped"') < source.index('id="verdict"')
     assert repr(result).count("Dropped 2") == 1
+
+
+def test_the_modes_are_counted_on_the_first_screen_and_described_below(planted, written):
+    source, m = written(planted), planted.metrics
+    assert m["n_modes_shown"] == 2
+    assert words(source, "count").startswith("By 2 modes")
+    for i in (1, 2):
+        gain, low, high = (m[f"mode_gain_{i}{end}"] for end in ("", "_low", "_high"))
+        said = f"{gain:.2f} (95% interval {low:.2f} to {high:.2f})"
+        assert all(
+            said in x for x in (words(source, "count"), words(source, "modes"), repr(planted))
+        )
+    assert words(source, "modes_in_words") == planted.texts["modes"]
+    assert f"|cos| {m['align_tested']:.2f}" in words(source, "model")
+    assert all(x in words(source, "model") for x in planted.tables["modes_paired"]["channels"])
+
+
+def test_a_broad_change_within_the_recordings_is_called_so_and_has_no_gains(broad, written):
+    source, m = written(broad), broad.metrics
+    assert (broad.texts["modes_extent"], broad.texts["modes_scope"]) == ("broad", "within")
+    count = words(source, "count")
+    assert f"{m['mode_share_1'] + m['mode_share_2']:.0%}" in count
+    assert "broad" in count and "these recordings only" in count and "gain" not in count
+    assert "A change is shown for these recordings" in words(source, "model")
+    assert f"{m['agreement_within']:.2f} (95%" in words(source, "tests")
+    for row in broad.tables["error_sources"].itertuples():
+        assert f"{row.source.capitalize()} {row.share:.0%}" in words(source, "tests")
+    assert not re.search(r"\bnan\b", words(source))
+    assert "3 animals" in broad.methods and "900 channels from 3 fields of view" in broad.methods
 
 
 def test_every_warning_is_printed_and_shown(results, written):
@@ -241,6 +270,14 @@ def test_a_stored_run_is_printed_reported_and_plotted(name, written):
     assert ("modes_over_channels" in result.figure_names) == ("diagonal" not in name)
     marked = "without a verdict" if "format1" in name else f"unreliable: {result.evidence.sentence}"
     assert marked in words(source, "verdict") and marked in repr(result)
+
+
+@pytest.mark.parametrize("name", ["free", "matched", "matrices"])
+def test_a_run_from_before_the_tested_modes_keeps_its_figures_and_says_so(name, written):
+    result = load_run(STORED / "format3" / name)
+    assert {"similarities", "scores", "heldout_similarity"} <= set(result.figure_names)
+    assert not {"tested_modes", "modes_compared"} & set(result.figure_names)
+    assert "did not test its modes" in words(written(result), "count")
 
 
 def test_a_notebook_gets_the_answer_and_keeps_its_own_style(results):
