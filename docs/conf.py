@@ -17,3 +17,12 @@ myst_enable_extensions = ["deflist"]
 autodoc_default_options = {"members": True, "member-order": "bysource"}
 autodoc_typehints = "none"
 napoleon_use_ivar = True
+
+
+def is_foreign(app, what, name, member, skip, options):
+    """Leave out what the estimators inherit from scikit-learn, which has its own reference."""
+    return skip or (getattr(member, "__module__", None) or "").startswith("sklearn")
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", is_foreign)
