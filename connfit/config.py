@@ -208,8 +208,8 @@ class Config(_Settings):
     )
     replicates: str = _setting(
         "auto",
-        "what the tests of change split into halves: 'groups' (animals or fields), 'channels' "
-        "or 'trials'. 'auto' takes the widest that each layer has.",
+        "what the verdict should hold for: other 'groups' (animals or fields), other 'channels' "
+        "or only other 'trials'. 'auto' takes the widest that each layer has.",
         _one_of(*REPLICATES),
         "uncertainty",
     )

@@ -21,7 +21,9 @@ SAMPLES = (
     "si2019_ORN_Dose_Response_Fig2A.xlsx",
     "si2019_doseResponseData_v73.mat",
 )
-BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(sh|python|yaml|text)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(
+    r"(?:^`(\S+)`:\n\n)?^```(sh|python|yaml|text)\n(.*?)^```", re.DOTALL | re.MULTILINE
+)
 
 
 def blocks(page):

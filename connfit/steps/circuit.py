@@ -134,25 +134,35 @@ def pair_with_tested_modes(findings: Findings) -> Findings:
     """
     if "modes" not in findings.tables or not len(findings.arrays.get("tested_loadings", ())):
         return Findings()
-    modes, tested = findings.tables["modes"].copy(), findings.arrays["tested_loadings"]
+    modes, tested_modes = findings.tables["modes"], findings.tables["tested_modes"]
     columns = [f"mode_{number}" for number in modes["mode"]]
     loadings = findings.tables["modes_over_stimuli"][columns].to_numpy()
     fitted = unit_rows(loadings[findings.arrays["tested_rows"]].T)
-    cosines = tested @ fitted.T
+    tested = findings.arrays["tested_loadings"]
 
-    modes["tested_mode"] = modes["cos_tested"] = np.nan
+    # Where all stimuli share a response, they drive almost any mode alike, and any two modes have
+    # a high cosine. So modes are matched by how their loadings differ between the stimuli.
+    correlations = _contrasts(tested) @ _contrasts(fitted).T
+    same_effect = np.equal.outer(
+        (tested_modes["effect"] == "amplified").to_numpy(), (modes["weight"] > 0).to_numpy()
+    )
+    correlations = correlations * same_effect
+
     pairs = []
-    for i, j in zip(*linear_sum_assignment(-np.abs(cosines)), strict=True):
-        modes.loc[j, ["tested_mode", "cos_tested"]] = i + 1, abs(cosines[i, j])
+    for i, j in zip(*linear_sum_assignment(-np.abs(correlations)), strict=True):
+        if not correlations[i, j]:
+            continue
         pair = {
             "tested_mode": i + 1,
             "mode": j + 1,
-            "cos": abs(cosines[i, j]),
-            "tested_gain": findings.tables["tested_modes"]["gain"].iloc[i],
+            "effect": tested_modes["effect"].iloc[i],
+            "correlation": abs(correlations[i, j]),
+            "cos": abs(correlations[i, j]),
+            "tested_gain": tested_modes["gain"].iloc[i],
             "gain": modes["gain"].iloc[j],
         }
         if "modes" in findings.arrays:
-            turned = np.copysign(1, cosines[i, j]) * findings.arrays["modes"][j]
+            turned = np.sign(correlations[i, j]) * findings.arrays["modes"][j]
             pair["channels"] = _leading_channels(turned, findings.arrays["channels"])
         pairs.append(pair)
 
@@ -161,8 +171,13 @@ def pair_with_tested_modes(findings: Findings) -> Findings:
     angles = subspace_angles(tested[:k].T, fitted[:k].T) if fitted[:k].any() else []
     return Findings(
         metrics={"align_tested": np.cos(max(angles)) if len(angles) == k else 0.0},
-        tables={"modes": modes, "modes_paired": pd.DataFrame(pairs)},
+        tables={"modes_paired": pd.DataFrame(pairs)},
     )
+
+
+def _contrasts(loadings: Array) -> Array:
+    """Each row less its mean, at length 1."""
+    return unit_rows(loadings - loadings.mean(axis=1, keepdims=True))
 
 
 def _leading_channels(mode: Array, names: Sequence[str]) -> str:
@@ -254,11 +269,13 @@ def _notes(explanation: Explanation) -> list[str]:
         )
     if any(alignment.tied.any() for alignment in explanation.alignments.values()):
         notes.append(
-            "Some eigenvalues nearly tie, so those alignments are angles to their joint subspace."
+            "Two of the eigenvectors that the post compares the modes with have nearly the same "
+            "eigenvalue, so only their plane is known. A mode's alignment is then with that plane."
         )
     if not explanation.decomposition.converged:
         notes.append(
-            "The decomposition was still drifting when stopped: its modes and diagonal trade off."
+            "The split of Z into a diagonal and modes did not settle. Several splits fit about "
+            "equally well, so do not interpret the modes' weights or the gains beside them."
         )
     return notes
 
