@@ -258,8 +258,8 @@ def animal_scores(facts: Facts, figure: Canvas) -> Drawn:
     group = group_name(facts, plural=False)
     interval = ", with its 95% interval" if "animals_r2_low" in facts.metrics else ""
     caption = (
-        f"Left: each {group}'s score beside its own baselines. Right: a blue dot is one {group}, and "
-        f"the black one is the mean{interval}."
+        f"Left: each {group}'s score beside its own baselines. Right: a blue dot is one {group}, "
+        f"and the black one is the mean{interval}."
     )
     return Drawn(caption, WIDE, max(3.0, 1.4 + 0.2 * len(scores)))
 
