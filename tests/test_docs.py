@@ -4,14 +4,17 @@ import re
 import shutil
 from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 from omegaconf import OmegaConf
 
 from connfit._flat import flattened
-from tests.running import CHOICES, SMALL, composed, python, quick_run, shell
+from experiments.manual import BLOCK, is_example, run_examples, with_outputs
+from tests.running import CHOICES, SMALL, composed, environment, python, quick_run, shell
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SAMPLES = (
     "bhandawat2007_firing_rates.csv",
     "chae2019_tufted_fov3.mat",
@@ -21,47 +24,50 @@ SAMPLES = (
     "si2019_ORN_Dose_Response_Fig2A.xlsx",
     "si2019_doseResponseData_v73.mat",
 )
-BLOCK = re.compile(
-    r"(?:^`(\S+)`:\n\n)?^```(sh|python|yaml|text)\n(.*?)^```", re.DOTALL | re.MULTILINE
-)
 
 
-def blocks(page):
-    return [
-        (name, language, text)
-        for name, language, text in BLOCK.findall(page.read_text("utf-8"))
-        if not text.startswith("make") and (name or language != "text")
-    ]
+def examples_of(page):
+    """The page's code, and the files that it asks the reader to save."""
+    blocks = BLOCK.finditer(page.read_text("utf-8"))
+    return "".join(block["text"] for block in blocks if block["file"] or is_example(block))
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
-)
-def test_examples_run(page, tmp_path, request):
-    """A block under a file's name is saved. Python blocks share a process until a shell block."""
-    code = "".join(text for _, _, text in blocks(page))
+def run_script(language, script, folder):
+    said = (python if language == "python" else shell)(folder, script)
+    assert not re.search("Not in MLflow|could not be stored|do not yet load", said)
+    return said
+
+
+@pytest.mark.parametrize("page", list(filter(examples_of, PAGES)), ids=lambda page: page.name)
+def test_examples_run_and_print_what_the_page_shows(page, tmp_path, request):
+    code, text = examples_of(page), page.read_text("utf-8")
     for sample in filter(code.__contains__, SAMPLES):
         shutil.copy(request.getfixturevalue("samples") / sample, tmp_path)
     if re.search("chae2019|pashkovski2020", code):
         request.getfixturevalue("recordings")
-    scripts = []
-    for name, language, text in blocks(page):
-        if name:
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(text, encoding="utf-8")
-        elif scripts and scripts[-1][0] == language:
-            scripts[-1][1] += text
-        else:
-            scripts.append([language, text])
-    for language, text in scripts:
-        said = (python if language == "python" else shell)(tmp_path, text)
-        assert not re.search("Not in MLflow|could not be stored|do not yet load", said)
+    outputs = run_examples(text, tmp_path, run_script)
+    assert with_outputs(text, outputs) == text, "Run python -m experiments.manual."
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_block_is_of_a_kind_that_is_run(page):
     openings = re.findall(r"^```(\w*)$", page.read_text("utf-8"), re.MULTILINE)[::2]
     assert len(openings) == len(BLOCK.findall(page.read_text("utf-8")))
+
+
+def test_the_notebook_runs_and_finds_what_it_planted(tmp_path, monkeypatch):
+    notebook = nbformat.read(ROOT / "docs" / "notebook.ipynb", as_version=4)
+    checks = (
+        "modes = change.tables['tested_modes']",
+        "assert list((modes.gain_low < [1.8, 0.5]) & ([1.8, 0.5] < modes.gain_high)) == [1, 1]",
+        "assert connfit.describe_change(no_circuit).outcome == 'unchanged'",
+    )
+    notebook.cells.append(nbformat.v4.new_code_cell("\n".join(checks)))
+    monkeypatch.setenv("PATH", environment()["PATH"])
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert any("image/png" in output.get("data", ()) for output in outputs)
 
 
 def documented():
@@ -95,7 +101,7 @@ def test_every_metric_is_documented(tmp_path):
     for name in {name for more in runs for name in quick_run(tmp_path, *SMALL, *more).metrics}:
         bare = re.sub("_(low|high)$", "", name)
         forms = {name, bare, re.sub("identity|scaled|blind|strength|ridge|versus", "NAME", bare)}
-        forms |= {re.sub(r"_(\d+|mean)$", end, name) for end in ("_i", "_k")}
+        forms |= {re.sub(r"_(\d+|mean)$", end, bare) for end in ("_i", "_k")}
         forms |= {x.replace("zdiag_", "diag_").replace("boxed_fair_", "boxed_") for x in forms}
         forms |= {f"{start}_NAME" for start, _, end in [name.partition("_")] if end in known}
         forms |= {f"MEASURE_{end}" for start, _, end in [name.rpartition("_")] if start in known}
