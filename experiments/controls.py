@@ -134,19 +134,25 @@ class Planted(NamedTuple):
     loadings: Array | None
 
 
-def rescaled_directions(responses: Array, gains: Sequence[float]) -> tuple[Array, Array]:
-    """With the second, third, … leading directions scaled by the gains; and their loadings."""
+def rescaled_directions(
+    responses: Array, gains: Sequence[float], first: int = 1
+) -> tuple[Array, Array]:
+    """With the second, third, … leading directions scaled by the gains; and their loadings.
+
+    Args:
+        first: 0 starts at the leading direction, which is close to the mean response.
+    """
     left, sizes, right = np.linalg.svd(responses, full_matrices=False)
-    chosen = slice(1, 1 + len(gains))
+    chosen = slice(first, first + len(gains))
     sizes[chosen] *= gains
     return left * sizes @ right, left[:, chosen].T
 
 
-def modes_on_halves(responses: Array, gains: Sequence[float], rng: Rng) -> Planted:
+def modes_on_halves(responses: Array, gains: Sequence[float], rng: Rng, first: int = 1) -> Planted:
     """Half of a recorded layer's channels, against the other half after a circuit."""
-    first, second = np.array_split(rng.permutation(responses.shape[1]), 2)
-    changed, loadings = rescaled_directions(responses, gains)
-    return Planted(Dataset(responses[:, first], changed[:, second]), gains, loadings)
+    one, other = np.array_split(rng.permutation(responses.shape[1]), 2)
+    changed, loadings = rescaled_directions(responses, gains, first)
+    return Planted(Dataset(responses[:, one], changed[:, other]), gains, loadings)
 
 
 def _tuning(n_stimuli: int, n_channels: int, rng: Rng) -> Array:

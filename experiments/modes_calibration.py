@@ -1,6 +1,7 @@
 """Is the number of tested modes right, and do their intervals cover what was planted?
 
 Coverage is over the draws in which the count is right, since only then do the modes correspond.
+A gain that is withheld has no interval, and is counted apart.
 """
 
 from collections.abc import Iterator
@@ -31,7 +32,9 @@ def recovered(planted: Planted) -> Events:
     # The modes are matched in the order of their gains.
     for mode, true_mode in zip(np.argsort(modes.gains[0]), np.argsort(planted.gains), strict=True):
         gain, (_, low, high) = planted.gains[true_mode], modes.gains[:, mode]
-        events[f"covers the gain {gain:g}"] = low <= gain <= high
+        events[f"withholds the gain {gain:g}"] = np.isnan(low)
+        if not np.isnan(low):
+            events[f"covers the gain {gain:g}"] = low <= gain <= high
         if planted.loadings is not None:
             estimate, low, high = modes.loadings[:, mode]
             truth = planted.loadings[true_mode, tests.comparable.rows]
@@ -47,6 +50,9 @@ def rows() -> Iterator[Row]:
             yield row(
                 f"{name}, gains {gains}", recovered, controls.modes_on_halves, values[0], gains
             )
+        of_mean = partial(controls.modes_on_halves, first=0)
+        for gain in (0.5, 2):
+            yield row(f"{name}, mean response, gain {gain}", recovered, of_mean, values[0], (gain,))
     yield row("shared gain, one mode", recovered, controls.simultaneous, 0.3, 0, 6, (2.5,))
     yield row("same channels, two modes", recovered, controls.simulated, (60, 48, 4), TWO_MODES)
     yield row("the same cells, unnamed, two modes", recovered, controls.same_cells, 1, TWO_MODES)

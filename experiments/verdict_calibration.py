@@ -31,7 +31,7 @@ TWO_MODES = (0.8, -0.5)
 
 
 def outcomes(drawn: Dataset | Planted, center: str = "none") -> Events:
-    """``differ`` is the test of change alone. The outcome ``change`` also needs a pattern."""
+    """``differ`` is the test of change alone. ``change`` also needs a pattern and reliability."""
     tests = ChangeTests(drawn.data if isinstance(drawn, Planted) else drawn, center=center)
     return _events_of(tests)
 
@@ -41,7 +41,7 @@ def _events_of(tests: ChangeTests) -> Events:
     return {
         "untested": outcome == "untested",
         "pattern": tests.shares_pattern,
-        "differ": tests.main is not None and tests.main.shows_change,
+        "differ": tests.main is not None and tests.main.difference.p <= LEVEL,
         "change": outcome in ("generic", "changed", "circuit"),
         "beyond generic": outcome in ("changed", "circuit"),
         "circuit": outcome == "circuit",
@@ -116,7 +116,7 @@ def rows_with_no_change(visual: Path | None, residuals: Path | None) -> Iterator
     yield null("3 animals", controls.animals, 3, ())
     yield null("3 animals, output shuffled", controls.animals_with_shuffled_output, ())
     yield null("partly paired animals", controls.partly_paired_animals, 3, ())
-    for sizes in ((3, 4), (5, 5), (3, 12)):
+    for sizes in ((3, 3), (3, 4), (5, 5), (3, 12)):
         yield null(f"other animals {sizes}", controls.regrouped_halves, sizes)
     yield null("other animals, with gaps", controls.animals_with_gaps)
     yield null("other animals, as distances", controls.distance_matrices)

@@ -25,6 +25,7 @@ from connfit.solvers.threads import threads_for
 
 CENTERS = ("none", "stimulus", "channel", "both")
 _ENDS = ("", "_low", "_high")
+_EFFECTS = {1: "amplified", -1: "suppressed", 0: "undetermined"}
 
 
 class Change(Findings):
@@ -42,7 +43,7 @@ class Change(Findings):
         return self.texts["verdict"]
 
     def __repr__(self) -> str:
-        names = ("verdict", "replicates", "modes", "error_sources")
+        names = ("verdict", "replicates", "verdict_within", "modes", "error_sources")
         paragraphs = [self.texts[name] for name in names if self.texts.get(name)]
         return f"Change: {self.outcome}. " + "\n".join(paragraphs)
 
@@ -144,10 +145,14 @@ def _main_findings(tests: ChangeTests) -> Findings:
 
 
 def _within_findings(tests: ChangeTests) -> Findings:
-    if tests.within is None:
+    if tests.main is None or tests.within is None:
         return Findings()
     metrics = {} if tests.within.obstacle else _metrics_of(tests.within, "_within")
-    return Findings(metrics=metrics, texts={"outcome_within": tests.outcome(within=True)})
+    texts = {
+        "outcome_within": tests.outcome(within=True),
+        "verdict_within": wording.verdict_within(tests, tests.main, tests.within),
+    }
+    return Findings(metrics=metrics, texts=texts)
 
 
 def _plain_findings(tests: ChangeTests) -> Findings:
@@ -177,7 +182,7 @@ def _mode_findings(tests: ChangeTests, back: Index, stimuli: list[str]) -> Findi
         for end, values in zip(_ENDS, estimates, strict=True):
             table[name + end] = values
             metrics |= {f"mode_{name}_{i}{end}": x for i, x in zip(numbers, values, strict=True)}
-    table["effect"] = np.where(modes.is_amplified, "amplified", "suppressed")
+    table["effect"] = [_EFFECTS[sign] for sign in modes.signs]
     together = [numbers[modes.planes == plane] for plane in modes.planes]
     table["plane"] = [", ".join(map(str, own)) if len(own) > 1 else "" for own in together]
 

@@ -44,23 +44,51 @@ class Mechanism(NamedTuple):
 # In the order in which they are applied.
 MECHANISMS = {
     "saturation": Mechanism(
-        1, 0.2, 2, True, "each response to the power p", "saturation", "sharpening"
+        rest=1,
+        low=0.2,
+        high=2,
+        needs_channels=True,
+        form="Each response is raised to the power p, and keeps its sign.",
+        below_rest="saturation",
+        above_rest="sharpening",
     ),
     "inhibition": Mechanism(
-        0, -1, 1, True, "less α times the stimulus's mean", "global excitation", "global inhibition"
+        rest=0,
+        low=-1,
+        high=1,
+        needs_channels=True,
+        form="α times the stimulus's mean response is subtracted.",
+        below_rest="global excitation",
+        above_rest="global inhibition",
     ),
     "normalisation": Mechanism(
-        0, -0.5, 1, False, "over the stimulus's strength to the power q",
-        "amplification of strong stimuli", "normalisation",
+        rest=0,
+        low=-0.5,
+        high=1,
+        needs_channels=False,
+        form="Each pattern is divided by its strength to the power q.",
+        below_rest="amplification of strong stimuli",
+        above_rest="normalisation",
     ),
     "offset": Mechanism(
-        0, -1, 2, True, "plus c times the typical response", "a negative offset", "an offset"
+        rest=0,
+        low=-1,
+        high=2,
+        needs_channels=True,
+        form="c times the typical response is added.",
+        below_rest="a negative offset",
+        above_rest="an offset",
     ),
     "whitening": Mechanism(
-        0, -0.25, 0.75, False, "the similarity matrix to the power 1 − γ",
-        "amplification of the leading directions", "whitening",
+        rest=0,
+        low=-0.25,
+        high=0.75,
+        needs_channels=False,
+        form="The similarity matrix is raised to the power 1 − w, which evens out its directions.",
+        below_rest="amplification of the leading directions",
+        above_rest="whitening",
     ),
-}  # fmt: skip
+}
 
 
 def signed_power(responses: Array, power: float) -> Array:

@@ -29,6 +29,10 @@ _RIDGE_PER_RADIAN = 0.5
 # Two modes are told apart if the 95% interval of the angle that mixes them is within this, which
 # for equal gains happens once in twenty times.
 _WIDEST_MIXING = 0.4
+# A mode whose loadings are this even is hard to tell from the constant, which is nuisance. It gets
+# a gain only if the margin of its size is within this share of that size.
+_NEAR_CONSTANT = 0.9
+_WIDEST_MARGIN_NEAR_CONSTANT = 0.5
 
 # Beyond its two leading directions, the difference of independent samples has at least this ratio
 # to its error. Layers that come from the very same cells have 0.1 to 0.5.
@@ -59,10 +63,12 @@ class Modes:
 
     Attributes:
         p_beyond: the p value for no change remaining after them.
-        gains: 3 × modes, relative to all other directions; NaN if the change is broad.
+        gains: 3 × modes, relative to all other directions; NaN if the change is broad, and for
+            a mode whose sign is 0.
         shares: 3 × modes, of the reliable change.
         loadings: 3 × modes × stimuli. Each mode's values have length 1.
-        is_amplified: whether each mode is stronger in the output than the rest.
+        signs: 1 for a mode that is amplified, -1 for one that is suppressed, and 0 for one that
+            is so near the constant that the data do not show which.
         planes: a number for each mode. Those with the same one are identified only together.
     """
 
@@ -70,7 +76,7 @@ class Modes:
     gains: Array
     shares: Array
     loadings: Array
-    is_amplified: Array
+    signs: Array
     planes: Index
 
     @property
@@ -115,6 +121,11 @@ def variance_factor_for_same_cells(space: Space) -> float:
     if beyond_two.ratio > _RATIO_OF_SAME_CELLS or 1 - beyond_two.p > _CHANCE_OF_SAME_CELLS:
         return 1.0
     return max(beyond_two.ratio / _RATIO_OF_INDEPENDENT_SAMPLES, ROUNDING)
+
+
+def evenness(loadings: Array) -> Array:
+    """For loadings of length 1, their cosine with a constant: 1 if all stimuli have the same."""
+    return np.asarray(np.abs(loadings.sum(axis=-1)) / np.sqrt(loadings.shape[-1]))
 
 
 # Finding the directions
@@ -228,18 +239,26 @@ def _read_modes(space: Space, fit: LowRankFit, p_beyond: float, input_noise: Arr
     mixing = effects / np.where(np.abs(gaps) > ROUNDING, gaps, ROUNDING)
     mixing *= 1 - np.eye(len(changes))
 
+    in_loadings = unwhitener @ (turn @ coordinates + patterns @ mixing)
+    loadings = _loadings(space, (unwhitener @ patterns).T, in_loadings.mT)
+    margin = draws.half_width(np.einsum("dkk->dk", effects))
+    is_imprecise = margin > _WIDEST_MARGIN_NEAR_CONSTANT * np.abs(changes)
     gains = np.full((3, len(changes)), np.nan)
     if not is_broad:
         bias = 2 * draws.total(np.sum((to_readers @ turn @ rotation) * along_readers, axis=1))
-        gains = _gains(changes, bias, draws.half_width(np.einsum("dkk->dk", effects)))
-    in_loadings = unwhitener @ (turn @ coordinates + patterns @ mixing)
-    loadings = _loadings(space, (unwhitener @ patterns).T, in_loadings.mT)
+        gains = _gains(changes, bias, margin)
+        is_imprecise |= gains[2] == 0  # No gain could suppress a mode so far.
+    # Beside a free constant, a strong mode with nearly even loadings fits as well as a weaker one
+    # with less even loadings, and even as one of the other sign. First-order errors miss that.
+    is_unsized = is_imprecise & (evenness(loadings[0]) > _NEAR_CONSTANT)
+    gains[:, is_unsized] = np.nan
+    signs = np.where(is_unsized, 0, np.sign(changes))
     shares = _shares(errors, changes[:, None, None] * np.einsum("ak,bk->kab", patterns, patterns))
 
     widths = draws.half_width(mixing)
     is_mixed = (np.sqrt(widths * widths.T) > _WIDEST_MIXING) & (np.outer(changes, changes) > 0)
     planes = connected_components(is_mixed, directed=False)[1]
-    return _in_order_of_share(Modes(p_beyond, gains, shares, loadings, changes > 0, planes))
+    return _in_order_of_share(Modes(p_beyond, gains, shares, loadings, signs, planes))
 
 
 def _reading(
@@ -305,6 +324,6 @@ def _in_order_of_share(modes: Modes) -> Modes:
         gains=modes.gains[:, order],
         shares=modes.shares[:, order],
         loadings=modes.loadings[:, order],
-        is_amplified=modes.is_amplified[order],
+        signs=modes.signs[order],
         planes=modes.planes[order],
     )

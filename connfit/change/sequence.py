@@ -87,7 +87,7 @@ class Answer:
         if reliability < _LOW_RELIABILITY and p > LEVEL and not self.difference.low > 0:
             self.obstacle = (
                 f"the geometry of {own.layer.source} is not shown to be reliable across its "
-                f"{own.count} {own.noun} (reliability {reliability:.2f})"
+                f"{own.count:,} {own.noun} (reliability {reliability:.2f})"
             )
 
     @property

@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from connfit.change.difference import LEVEL, Difference
+from connfit.change.layers import Comparable
 from connfit.change.mechanisms import MECHANISMS
-from connfit.change.modes import MOST_MODES
+from connfit.change.modes import MOST_MODES, evenness
 from connfit.change.pattern import n_permutations, uses_separate_trials
 from connfit.change.replicates import FEWEST_GROUPS, MOST_BLOCKS, Replicates, group_noun
 from connfit.change.sequence import Answer, ChangeTests
@@ -29,6 +30,7 @@ _CENTRING = {
 _NUMBERS = ("No", "One", "Two", "Three", "Four", "Five", "Six")
 _STIMULI_NAMED = 3  # on either side of a mode
 _MODES_DESCRIBED = 3
+_EVEN = 0.98  # the evenness of loadings that vary by a fifth of their mean
 
 
 def p_text(p: float) -> str:
@@ -69,11 +71,15 @@ def table_of_tests(tests: ChangeTests, metrics: Mapping[str, float]) -> pd.DataF
 def verdict(tests: ChangeTests, findings: Findings) -> str:
     """The answer first, and then what it rests on."""
     outcome, metrics = tests.outcome(), findings.metrics
+    across = f" across {_groups(tests.main)}" if tests.main and tests.within else ""
     if tests.obstacle:
         untested = (
-            f"Whether the layer changes the geometry was not tested, because {tests.obstacle}."
+            f"Whether the layer changes the geometry{across} was not tested, because "
+            f"{tests.obstacle}."
         )
-        return f"{untested} {_relation(metrics)}" if tests.relation else untested
+        if not tests.relation:
+            return untested
+        return " ".join([untested, *_answer_within(tests), _relation(metrics)])
     if tests.main is None:
         return (
             "The output's geometry is the input's: their similarities are the same but for a gain "
@@ -81,34 +87,49 @@ def verdict(tests: ChangeTests, findings: Findings) -> str:
         )
 
     difference = tests.main.difference
-    across = f" across {_groups(tests.main)}" if tests.within else ""
     if outcome in ("nothing", "strength"):
         sentences = [
             _relation(metrics),
             "So no difference between them can be put down to the layer, although more stimuli "
             "may yet show a shared pattern.",
-            _agreement(difference),
+            _agreement(difference, across),
         ]
     elif outcome == "unchanged":
         sentences = [
             f"No change of geometry is shown{across} ({p_text(difference.p)}).",
-            _agreement(difference),
+            *_answer_within(tests),
+            _agreement(difference, across),
             _relation(metrics),
             "A change that is too small or too variable for these data remains possible.",
         ]
     else:
         sentences = [
-            f"The layer changes the geometry ({p_text(difference.p)}).",
-            _agreement(difference),
+            f"The layer changes the geometry{across} ({p_text(difference.p)}).",
+            *_answer_within(tests),
+            _agreement(difference, across),
             _mechanisms(findings),
             _beyond_mechanisms(outcome, metrics),
         ]
     return " ".join(sentences)
 
 
-def _agreement(difference: Difference) -> str:
+def _answer_within(tests: ChangeTests) -> list[str]:
+    """The second answer in brief, if the first is across animals or fields."""
+    if tests.main is None or tests.within is None or not tests.shares_pattern:
+        return []
+    opening, p = f"Within these {_groups(tests.main)}", p_text(tests.within.difference.p)
+    if tests.within.obstacle:
+        return [f"{opening}, no change could be tested."]
+    if tests.within.shows_change:
+        return [f"{opening}, a change is shown ({p})."]
+    return [f"{opening}, no change is shown ({p})."]
+
+
+def _agreement(difference: Difference, across: str) -> str:
     estimate = agreement_text(difference.agreement, difference.low, difference.high)
-    sentence = f"The layers' agreement, corrected for noise, is {estimate}, where 1 is no change."
+    sentence = (
+        f"The layers' agreement{across}, corrected for noise, is {estimate}, where 1 is no change."
+    )
     if difference.p <= LEVEL and difference.high == 1:
         sentence += (
             " That interval reaches 1 because the agreement is dominated by the strongest "
@@ -162,7 +183,7 @@ def _groups(answer: Answer) -> str:
 
 
 def _counted(replicates: Sequence[Replicates]) -> str:
-    first, second = (f"{own.count} {own.noun}" for own in replicates)
+    first, second = (f"{own.count:,} {own.noun}" for own in replicates)
     is_paired = replicates[0].pairing == replicates[1].pairing
     if first == second and (is_paired or replicates[0].unit == "trials"):
         return f"the {first} of both layers"
@@ -170,7 +191,7 @@ def _counted(replicates: Sequence[Replicates]) -> str:
 
 
 def replicates(tests: ChangeTests) -> str:
-    """For whom the verdict holds, and the answer within the animals if it is across them."""
+    """For whom the verdict holds."""
     main = tests.main
     if main is None:
         return ""
@@ -180,8 +201,6 @@ def replicates(tests: ChangeTests) -> str:
             f"The error was estimated from {_counted(main.replicates)}, so this answer holds for "
             f"{_scope(main)}."
         )
-    if tests.within is not None:
-        sentences.append(_answer_within(tests, main, tests.within))
     for own in main.replicates:
         names = own.layer.group_names
         if 1 < len(names) < FEWEST_GROUPS:
@@ -213,28 +232,20 @@ def _where_recorded(own: Replicates) -> str:
     return group_noun(names) if len(names) > 1 else "recording"
 
 
-def _answer_within(tests: ChangeTests, main: Answer, within: Answer) -> str:
+def verdict_within(tests: ChangeTests, main: Answer, within: Answer) -> str:
+    """The answer for these animals or fields only."""
     opening = f"Within these {_groups(main)}"
     if within.obstacle:
-        return f"{opening} no change could be tested, because {within.obstacle}."
+        return f"{opening}, no change could be tested, because {within.obstacle}."
     difference, outcome = within.difference, tests.outcome(within=True)
     estimate = agreement_text(difference.agreement, difference.low, difference.high)
-    if outcome in ("nothing", "strength"):
-        return f"{opening}, the agreement is {estimate}."
-    if outcome == "unchanged":
-        return (
-            f"{opening}, no change is shown ({p_text(difference.p)}), and the agreement is "
-            f"{estimate}."
-        )
-    kind = {
-        "generic": "Generic mechanisms can account for that change.",
-        "changed": "That change goes beyond the generic mechanisms.",
-        "circuit": "That change goes beyond the generic mechanisms, and a circuit predicts it.",
+    kinds = {
+        "unchanged": " No change is shown.",
+        "generic": " There is a change, and generic mechanisms can account for it.",
+        "changed": " There is a change beyond the generic mechanisms.",
+        "circuit": " There is a change beyond the generic mechanisms, and a circuit predicts it.",
     }
-    return (
-        f"{opening}, the layer changes the geometry ({p_text(difference.p)}), and the agreement "
-        f"is {estimate}. {kind[outcome]}"
-    )
+    return f"{opening}, the agreement is {estimate}.{kinds.get(outcome, '')}"
 
 
 def error_sources(tests: ChangeTests, shares: Mapping[str, float]) -> str:
@@ -311,16 +322,23 @@ def modes(tests: ChangeTests, findings: Findings, labels: Sequence[str]) -> str:
     for mode in described.to_dict("records"):
         loadings = over_stimuli[over_stimuli["mode"] == mode["mode"]].assign(stimulus=labels)
         sentences += [_size_of_mode(mode), _stimuli_of_mode(loadings)]
+        if mode["effect"] == "undetermined":
+            sentences.append(
+                "It differs too little between stimuli to show whether it is amplified or "
+                "suppressed."
+            )
     for plane in dict.fromkeys(described["plane"]):
         if plane:
             sentences.append(
-                f"Modes {_listed(plane.split(', '))} are so alike in strength that they are "
-                "identified only together, and any mixture of them fits about as well."
+                f"Modes {_listed(plane.split(', '))} are identified only together: the data do not "
+                "tell their strengths apart, so mixtures of them fit about as well."
             )
     return " ".join(sentences)
 
 
 def _size_of_mode(mode: Mapping[Any, Any]) -> str:
+    if mode["effect"] == "undetermined":
+        return f"Mode {mode['mode']} carries {mode['share']:.0%} of the change."
     if mode["gain_low"] <= 1 <= mode["gain_high"]:
         return (
             f"Mode {mode['mode']} carries {mode['share']:.0%} of the change. It appears "
@@ -338,11 +356,16 @@ def _size_of_mode(mode: Mapping[Any, Any]) -> str:
 
 def _stimuli_of_mode(loadings: pd.DataFrame) -> str:
     """Names the stimuli with the largest loadings, of those whose interval excludes 0."""
-    above = loadings[loadings["loading_low"] > 0].nlargest(_STIMULI_NAMED, "loading")
-    below = loadings[loadings["loading_high"] < 0].nsmallest(_STIMULI_NAMED, "loading")
+    if evenness(loadings["loading"].to_numpy()) > _EVEN:
+        return "It is a response that all stimuli share about equally."
+    is_above, is_below = loadings["loading_low"] > 0, loadings["loading_high"] < 0
+    above = loadings[is_above].nlargest(_STIMULI_NAMED, "loading")
+    below = loadings[is_below].nsmallest(_STIMULI_NAMED, "loading")
     sides = [_named(list(side["stimulus"])) for side in (above, below) if len(side)]
     if len(sides) == 2:
         return f"It separates {sides[0]} from {sides[1]}."
+    if (is_above | is_below).mean() > 0.5:
+        return f"Most stimuli share it, and it is strongest for {sides[0]}."
     if sides:
         return f"It is strongest for {sides[0]}."
     return "The data do not show which stimuli it separates."
@@ -379,8 +402,8 @@ def _methods_of_relation(tests: ChangeTests) -> list[str]:
     comparable = tests.comparable
     n = len(comparable.rows)
     sentences = [
-        "We compared the layers' similarities (inner products of the responses, "
-        f"{_CENTRING[comparable.center]}) over all pairs of {n} stimuli.",
+        f"We compared the layers' similarities over all pairs of {n} stimuli.",
+        *_methods_of_similarities(comparable),
         f"We tested for any relation between them with {n_permutations(n)} permutations of the "
         "stimuli, and for a shared pattern with as many permutations among stimuli of similar "
         "strength, after removing each layer's common pattern.",
@@ -394,6 +417,22 @@ def _methods_of_relation(tests: ChangeTests) -> list[str]:
         sentences.append(
             "Because the similarities were normalised, we fitted and removed a scale factor for "
             "each stimulus."
+        )
+    return sentences
+
+
+def _methods_of_similarities(comparable: Comparable) -> list[str]:
+    """Where the similarities came from."""
+    layers, sentences = comparable.recorded, []
+    if recorded := [layer.source for layer in layers if not layer.is_matrix]:
+        sentences.append(
+            f"For {_listed(recorded)}, they were inner products of the responses, "
+            f"{_CENTRING[comparable.center]}."
+        )
+    if matrices := [layer.source for layer in layers if layer.is_matrix]:
+        centring = ", after double centring" if comparable.centred else ""
+        sentences.append(
+            f"For {_listed(matrices)}, they came from the mean of the given matrices{centring}."
         )
     return sentences
 
@@ -418,7 +457,7 @@ def _how_estimated(answer: Answer) -> str:
     sampled = [own for own in answer.replicates if own.unit != "trials"]
     ways = []
     if sampled:
-        counted = f"{sampled[0].layer.source}'s {sampled[0].count} {sampled[0].noun}"
+        counted = f"{sampled[0].layer.source}'s {sampled[0].count:,} {sampled[0].noun}"
         if len(sampled) == 2:
             counted = _counted(sampled)
         details = []

@@ -134,10 +134,28 @@ def test_three_animals_get_both_answers():
     for name in ("p_change", "agreement"):
         assert across.metrics[f"{name}_within"] == pytest.approx(within.metrics[name])
     assert across.outcome != "untested" and across.texts["outcome_within"] == within.outcome
-    assert "other animals like these. Within these animals, the" in across.texts["replicates"]
+    first, second = across.sentence.split("). ")[:2]
+    assert "across animals" in first and second.startswith("Within these animals, a change is")
+    assert across.texts["replicates"].endswith("other animals like these.")
+    assert f"agreement is {within.metrics['agreement']:.2f}" in across.texts["verdict_within"]
     assert list(across.tables["change_tests"]["p_within"]) == pytest.approx(
         list(within.tables["change_tests"]["p"])
     )
+
+
+def test_animals_too_unlike_for_an_answer_across_them_still_get_the_one_within():
+    rng = np.random.default_rng(0)
+    signal = simulate(90, 24, 1, noise=0).X
+    changed = controls.rescaled_directions(signal, (3, 0.3))[0]
+    # One animal responds so strongly that the pooled geometry is its own.
+    strengths = np.repeat([30, 1, 1], 30)
+    X, y = (strengths * (x + rng.normal(0, 0.2, (4, *x.shape))) for x in (signal, changed))
+    mice, names = [f"mouse {i // 30}" for i in range(90)], [f"cell {i}" for i in range(90)]
+    labels = {"input_groups": mice, "input_channels": names, "output_channels": names}
+    change = describe_change(Dataset(X, y, output_groups=mice, **labels))
+    assert change.texts["outcome_within"] in ("changed", "circuit")
+    assert not change.sentence.startswith("The layer changes")
+    assert "Within these animals, a change is shown" in change.sentence
 
 
 def test_two_animals_get_the_answer_within_them_and_are_told_so():
@@ -226,6 +244,8 @@ def test_matrices_give_what_their_animals_responses_give():
         assert two.metrics[name] == pytest.approx(one.metrics[name], abs=0.03)
     assert list(two.tables["mechanisms"]["mechanism"]) == ["normalisation", "whitening"]
     assert two.outcome == one.outcome != "untested"
+    assert "inner products" in one.texts["change_methods"]
+    assert "inner products" not in two.texts["change_methods"]
 
 
 def test_responses_are_centred_to_meet_distances():

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from connfit import Dataset, describe_change, load_chae2019, simulate
+from connfit import Dataset, describe_change, load_chae2019, load_pashkovski2020, simulate
 from experiments import controls
 from experiments.modes_calibration import recovered
 
@@ -58,6 +58,26 @@ def test_modes_planted_on_real_glomeruli_are_counted_and_covered(gains, recordin
     assert sum(events["count right"] for events in draws) >= 5
     covered = [x for events in draws for name, x in events.items() if name.startswith("covers")]
     assert not gains or np.mean(covered) >= 0.85
+
+
+def test_a_response_that_all_stimuli_share_gets_no_gain_that_the_data_cannot_give(recordings):
+    """The tests ignore a constant, so an even mode's size trades off against its unevenness."""
+    change = describe_change(load_pashkovski2020(3))
+    first, second = change.tables["tested_modes"][:2].to_dict("records")
+    assert first["effect"] == "undetermined" and "mode_gain_1" not in change.metrics
+    assert first["share"] > 0.5 and second["gain_low"] > 1
+    assert "all stimuli share about equally. It differs too little" in change.texts["modes"]
+    assert "3,160 channels" in change.texts["replicates"]
+
+
+def test_precise_data_give_the_gain_of_a_response_that_all_stimuli_share():
+    rng = np.random.default_rng(0)
+    left, sizes, right = np.linalg.svd(rng.normal(2, 1, (24, 40)), full_matrices=False)
+    X = left * sizes @ right
+    sizes[0] *= 0.5
+    change = describe_change(recorded(X, left * sizes @ right, noise=0.01))
+    assert change.metrics["mode_gain_1"] == pytest.approx(0.5, abs=0.05)
+    assert "all stimuli share about equally" in change.texts["modes"]
 
 
 def test_no_change_has_no_modes():
