@@ -5,8 +5,11 @@ of settings and no advice. The tests of change and the model each supply their o
 """
 
 import platform
+import re
 from importlib.metadata import version
 from typing import Any
+
+import numpy as np
 
 from connfit._version import __version__
 from connfit.change.replicates import group_noun
@@ -28,6 +31,16 @@ _CENTRING = {
     "channel": "centred on each channel's mean",
     "both": "centred on each stimulus's and each channel's mean",
 }
+# A paper's reader does not know the baselines by their names.
+_BASELINES = {
+    "identity": "the input passed on unchanged",
+    "scaled": "the input rescaled as a whole",
+    "blind": "a prediction from the training outputs alone, which ignored the input",
+    "strength": "a prediction from the input's overall strength alone",
+    "ridge": "ridge regression from the input to the output",
+}
+# How every note or warning on data that were left out begins, up to their names.
+_DROPPED = re.compile(r"[Dd]ropped (\d+ (?:stimuli|channels) [^:]+):")
 _PARAMETERS = {"lam": "the strength of the penalty (λ)", "n_components": "the number of modes"}
 
 
@@ -70,19 +83,33 @@ def _data(given: Dataset) -> list[str]:
         f"{source}." if source else "",
         f"We analysed {len(given.stimuli):,} stimuli.",
         f"The input was {_size(given.input)}, and the output was {_size(given.output)}.",
+        _exclusions(given),
     ]
+
+
+def _exclusions(given: Dataset) -> str:
+    remarks = dict.fromkeys([*given.warnings, *given.notes])
+    matches = filter(None, map(_DROPPED.search, remarks))
+    excluded = [re.sub(r" has$", " had", match[1]) for match in matches]
+    excluded = [re.sub("^1 stimuli", "1 stimulus", part) for part in excluded]
+    excluded = [re.sub("^1 channels", "1 channel", part) for part in excluded]
+    return f"Before that, we had excluded {_and(excluded)}." if excluded else ""
 
 
 def _size(layer: Layer) -> str:
     n_trials, _, n_channels = layer.values.shape
     if layer.is_matrix:
         repeats = f", measured {n_trials} times" if n_trials > 1 else ""
-        return f"a {layer.kind} matrix{repeats}"
+        if layer.measure:
+            values = "squared" if layer.measure == "sqeuclidean" else layer.measure
+            return f"a matrix of {values} distances between the stimuli{repeats}"
+        return f"a matrix of similarities between the stimuli{repeats}"
     size = f"the responses of {n_channels:,} {'channels' if n_channels > 1 else 'channel'}"
     if len(layer.group_names) > 1:
         size += f" from {len(layer.group_names)} {group_noun(layer.group_names)}"
     if n_trials > 1:
-        size += f" in up to {n_trials} trials"
+        up_to = "up to " if np.isnan(layer.values).any() else ""
+        size += f" in {up_to}{n_trials} trials"
     return size
 
 
@@ -110,7 +137,9 @@ def _preprocessing(given: Dataset, config: dict[str, Any], findings: Findings) -
         # Distances have no origin, so the mean stimulus is always removed.
         center = "both" if center in ("stimulus", "both") else "channel"
     steps = []
-    if center in _CENTRING:
+    if center == "channel" and given.input.is_matrix and given.output.is_matrix:
+        steps.append("centred on the mean stimulus")
+    elif center in _CENTRING:
         steps.append(_CENTRING[center])
     if settings["scale"] != "none":
         steps.append(f"divided by each {settings['scale']}'s standard deviation")
@@ -121,7 +150,7 @@ def _preprocessing(given: Dataset, config: dict[str, Any], findings: Findings) -
         names = [transformer.partition("(")[0] for transformer in transformers]
         sentences.append(f"The input was first transformed by {_and(names)}.")
     done = _and(steps) if steps else "neither centred nor scaled"
-    sentences.append(f"The data were {done}.")
+    sentences.append(f"Before fitting, the data were {done}.")
     sentences.append(_adjustment(findings.metrics))
     if steps or transformers:
         sentences.append("All preprocessing was estimated from the training data alone.")
@@ -133,9 +162,9 @@ def _adjustment(metrics: dict[str, float]) -> str:
         return ""
     return (
         "Each stimulus's input pattern was then divided by a power of its overall strength "
-        f"(exponent {metrics['adjust_compression']:z.2f}) and multiplied by one overall factor "
-        f"({metrics['adjust_gain']:.3g}), and a constant channel was added for the response that "
-        "all stimuli shared."
+        "and multiplied by one overall factor, and a constant was appended to it for the response "
+        "that all stimuli shared. In the final fit, the exponent was "
+        f"{metrics['adjust_compression']:z.2f} and the factor was {metrics['adjust_gain']:.3g}."
     )
 
 
@@ -166,12 +195,13 @@ def _validation(config: dict[str, Any], findings: Findings) -> list[str]:
     scored = "the similarities of held-out pairs of different stimuli"
     if "r2_responses" in findings.metrics:
         scored += ", and for the held-out responses"
-    opponents = [title_of(name) for name in findings.tables["scores"]["against"].unique()]
+    names = findings.tables["scores"]["against"].unique()
+    opponents = [_BASELINES.get(name) or title_of(name) for name in names]
     sentences = [
         f"We validated the model by {n_folds}-fold cross-validation over {_HELD_OUT[cv['name']]}"
         f"{repeats} (random seed {config['seed']}).",
         f"Its score was R², pooled over the folds, for {scored}.",
-        f"On the same folds, we compared it with {_and(opponents)}.",
+        f"On the same folds, we compared it with these alternatives: {'; '.join(opponents)}.",
     ]
     if "p_permutation" in findings.metrics:
         count = config["uncertainty"]["permutations"]

@@ -2,6 +2,10 @@
 
 import re
 
+import numpy as np
+import pandas as pd
+import pytest
+
 import connfit
 from connfit import Dataset, FreeConnectivity, MatchedConnectivity, simulate
 
@@ -24,7 +28,7 @@ def test_it_gives_the_data_the_settings_and_the_software(quick):
     for part in (
         "Somebody 2020",
         "12 stimuli",
-        "6 channels in up to 3 trials",
+        "6 channels in 3 trials",
         "centred on each channel's mean",
         "(λ) from 3 candidates",
         "2 inner folds",
@@ -54,6 +58,32 @@ def test_it_says_nothing_of_what_was_not_done(quick):
         "bootstrap|candidates|shuffled stimulus labels|halves of the stim", methods
     )
     assert methods.startswith("We analysed 12 stimuli.")
+
+
+def test_it_says_what_was_excluded(quick, tmp_path):
+    data, names = simulate(6, 12), [f"odour {letter}" for letter in "abcdefghijkl"]
+    X, y = (pd.DataFrame(values, names).add_prefix("cell ") for values in (data.X, data.y))
+    y["cell 5"] = np.nan
+    X.rename_axis("odour").to_csv(tmp_path / "in.csv")
+    y[:-2].rename_axis("odour").to_csv(tmp_path / "out.csv")
+    with pytest.warns(connfit.ConnfitWarning, match="Dropped 2 stimuli"):
+        methods = quick(connfit.load_files(tmp_path / "in.csv", tmp_path / "out.csv")).methods
+    assert methods.startswith("The data were in.csv (the input) and out.csv (the output).")
+    assert "10 stimuli" in methods
+    assert "excluded 2 stimuli that only the input had and 1 channel with no values." in methods
+
+
+def test_matrices_are_not_said_to_have_channels(quick):
+    data = simulate(20, 12)
+    matrices = Dataset(
+        data.X @ data.X.T,
+        1 - np.corrcoef(data.y),
+        input_kind="similarity",
+        output_kind="dissimilarity",
+        output_measure="correlation",
+    )
+    methods = quick(matrices).methods
+    assert "a matrix of correlation distances" in methods and "channel" not in methods
 
 
 def test_it_holds_no_code_and_no_advice(results, quick):
