@@ -22,6 +22,12 @@ _POST_R2 = 0.4
 _LEAST_R2 = 0.3
 _HIGH_LAM = 0.1
 _BLIND = "This model is not shown to predict better than a guess that ignores the input."
+_ONLY_WITHIN = (
+    "A change is shown only within the animals or fields that were recorded, so the claims are "
+    "judged for those alone."
+)
+# These sentences of a ``reason`` are about the whole run, so a report says each of them once.
+CAUTIONS = (_ONLY_WITHIN, _BLIND)
 
 Values = Mapping[str, float]
 
@@ -212,18 +218,18 @@ class Grounds:
     """What decides whether a claim has any meaning on these data.
 
     Attributes:
-        changed: whether the layer is shown to change the geometry.
+        changed: whether the layer is shown to change the geometry, if only in these animals.
         against_blind: the verdict of the model's comparison with the input-blind baseline.
         n_modes: how many modes the tests of change show, if they could be made.
         broad: whether a change remains after as many modes as could be tried.
-        modes_only_within: whether those modes are shown only within the animals recorded.
+        only_within: whether the change is shown only within the animals recorded.
     """
 
     changed: bool
     against_blind: str
     n_modes: int | None = None
     broad: bool = False
-    modes_only_within: bool = False
+    only_within: bool = False
 
     @property
     def more_than_two_modes(self) -> bool:
@@ -236,7 +242,12 @@ class Grounds:
                 f"The criterion is {'met' if met else 'not met'}, but the layer is not shown to "
                 "change the geometry."
             )
-        return (HOLDS if met else FAILS), "" if self.against_blind == "better" else _BLIND
+        cautions = []
+        if self.only_within:
+            cautions.append(_ONLY_WITHIN)
+        if self.against_blind != "better":
+            cautions.append(_BLIND)
+        return (HOLDS if met else FAILS), " ".join(cautions)
 
 
 def judge_claims(
@@ -283,8 +294,8 @@ def count_claim(metrics: Values, grounds: Grounds) -> Claim:
     shares = each_mode(metrics, "mode_share")
     if grounds.more_than_two_modes and len(shares) >= 2:
         measured += f"; the first two carry {shares[0] + shares[1]:.0%} of it"
-    if count and grounds.modes_only_within:
-        reason += " This is shown only within the animals or fields that were recorded."
+    if count and grounds.only_within:
+        reason += f" {_ONLY_WITHIN}"
     return Claim(
         name="Two modes",
         post="Two rank-1 terms, or modes, are all that the change needs.",

@@ -59,12 +59,14 @@ def _grounds(findings: Findings) -> claims.Grounds:
     comparisons = on_equal_terms(findings.tables["scores"], findings.texts["scope"])
     verdicts = comparisons.set_index("against")["verdict"]
     n_modes = findings.metrics.get("n_modes_shown")
+    # The claims are about the fit to these recordings, so a change within them gives them meaning.
+    only_within = findings.texts.get("modes_scope") == "within"
     return claims.Grounds(
-        changed=evidence.shows_change,
+        changed=evidence.shows_change or only_within,
         against_blind=verdicts["blind"],
         n_modes=None if n_modes is None else int(n_modes),
         broad=findings.texts.get("modes_extent") == "broad",
-        modes_only_within=findings.texts.get("modes_scope") == "within",
+        only_within=only_within,
     )
 
 
