@@ -6,7 +6,9 @@ from textwrap import fill
 import numpy as np
 import pandas as pd
 
+from connfit.change.difference import LEVEL
 from connfit.change.mechanisms import MECHANISMS
+from connfit.change.wording import p_text
 from connfit.report import axes
 from connfit.report.axes import BLUE, GREY, NARROW, ORANGE, WIDE
 from connfit.report.contents import (
@@ -25,7 +27,6 @@ from connfit.report.contents import (
 )
 from connfit.report.wording import NO_VALUE, about, capitalised, number, numbers, spans
 
-_LEVEL = 0.05
 _MEASURES = {
     "dimensionality": "Dimensionality (participation ratio)",
     "mean_correlation": "Mean correlation between stimuli",
@@ -47,9 +48,9 @@ def tests(facts: Facts) -> Iterator[Block]:
     if "change_tests" in facts.tables:
         yield text(
             "These tests look at the recordings themselves. They give the same answers whichever "
-            f"model, λ or seed you choose for the fit. An answer is yes if p is at most {_LEVEL}. "
-            "“Not shown” does not mean no: more data might show it. The first test can miss a "
-            "pattern that the second finds."
+            f"model you fit, and however you fit it. An answer is yes if p is at most {LEVEL}. "
+            "“Not shown” does not mean no: more data might show it. The second test sets aside how "
+            "strongly each stimulus drives a layer, so it can find what the first one misses."
         )
         yield _table_of_tests(facts.tables["change_tests"])
     yield text(
@@ -70,15 +71,16 @@ def tests(facts: Facts) -> Iterator[Block]:
         sources = facts.tables["error_sources"]
         yield heading("What would make the answer surer?")
         yield text(facts.texts.get("error_sources", ""), id="error_sources")
-        shares = numbers(sources["share"], ".0%")
-        yield table({"Source of error": map(capitalised, sources["source"]), "Share": shares})
+        if len(sources) > 1:
+            shares = numbers(sources["share"], ".0%")
+            yield table({"Source of error": map(capitalised, sources["source"]), "Share": shares})
 
 
 def _table_of_tests(rows: pd.DataFrame) -> Block:
     def answer(p: float) -> str:
         if pd.isna(p):
             return NO_VALUE
-        return f"{'yes' if p <= _LEVEL else 'not shown'} (p = {p:.3g})"
+        return f"{'yes' if p <= LEVEL else 'not shown'} ({p_text(p)})"
 
     answers = {"Answer": map(answer, rows["p"])}
     if "p_within" in rows:
@@ -141,6 +143,8 @@ def layers(facts: Facts) -> Iterator[Block]:
         yield table(columns)
         yield aside(
             _NOISE[rows["noise_removed_from"].iloc[0]],
+            "The dimensionality is roughly how many independent patterns the responses hold. It "
+            "also rises with the number of channels recorded.",
             "Population sparseness is 0 if a stimulus drives all channels alike, and 1 if it "
             "drives only one. Lifetime sparseness is the same for a channel, over the stimuli. A "
             "stimulus's response strength is the size of its whole pattern over the channels.",
@@ -178,7 +182,7 @@ def agreement(facts: Facts, ax: Axes) -> Drawn:
     if "agreement_low" in metrics:
         caption += " A bar is a 95% interval."
     if "agreement_within" in metrics:
-        caption += " The black one allows for other animals or fields, and the grey one does not."
+        caption += " The black row is for other animals or fields, and the grey for these."
     if len(rows) > len(intervals):
         caption += " The lower rows first apply a generic mechanism to the input."
     ax.scatter(values, range(len(rows)), 45, colours, zorder=3)

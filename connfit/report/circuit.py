@@ -211,7 +211,7 @@ def _gains_by_name(
 def _gains_by_rank(ax: Axes, rows: pd.DataFrame, has_modes: bool) -> str:
     """Curves over all the channels. Returns the caption."""
     ranks = np.arange(1, len(rows) + 1)
-    caption = "The broad curve is every channel's gain, from the lowest to the highest."
+    caption = "The thick curve is every channel's gain, from the lowest to the highest."
     if "gain_low" in rows:
         ax.fill_between(ranks, rows["gain_low"], rows["gain_high"], color="#e4e4e4", lw=0)
         caption += " The grey band holds their 95% intervals."

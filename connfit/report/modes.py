@@ -5,7 +5,8 @@ and say which channels carry them.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,8 @@ from connfit.report.wording import NO_VALUE, about, estimate, number, numbers
 # How many stimuli or channels a table names for a mode, and how many a figure does.
 _LISTED, _NAMED = 4, 14
 _PANELS_IN_A_ROW = 3
-_MOST_INTERVALS_IN_BRIEF = 3
+_MOST_GAINS_IN_BRIEF = 3
+_EFFECT_COLOURS = {"amplified": ORANGE, "suppressed": BLUE, "undetermined": GREY}
 
 
 @section(20, "Modes", "Which patterns does the layer amplify or suppress?")
@@ -47,12 +49,12 @@ def modes(facts: Facts) -> Iterator[Block]:
         "is that factor: 2 doubles the pattern, and 0.5 halves it. Its share is the part of the "
         "change, beyond noise, that it accounts for. A stimulus's loading says how much of the "
         "pattern that stimulus evokes. These tested modes come from the recordings themselves, so "
-        "they do not depend on the model, λ or the seed."
+        "they do not depend on which model is fitted, or how."
     )
     yield text(facts.texts["modes"], id="modes_in_words")
     records = rows.to_dict("records")
     columns = {"Tested mode": [f"Mode {row['mode']}, {row['effect']}" for row in records]}
-    if not _is_broad(facts):
+    if rows["gain"].notna().any():
         columns["Gain"] = [estimate(row, "gain", ".2f") for row in records]
     columns["Share of the change"] = [estimate(row, "share", ".0%") for row in records]
     loadings = [_tested_loadings(facts, mode) for mode in rows["mode"]]
@@ -67,28 +69,27 @@ def modes(facts: Facts) -> Iterator[Block]:
 
 
 def in_brief(facts: Facts) -> str:
-    """The number of tested modes and their gains, or nothing if there are none."""
+    """The number of tested modes, with their gains if they are few; nothing if there are none."""
     if "tested_modes" not in facts.tables:
         return ""
     rows = facts.tables["tested_modes"]
+    leading = f"The two leading modes carry {rows['share'][:2].sum():.0%} of the change."
     if _is_broad(facts):
-        answer = (
-            f"By more than {len(rows)}: the change is broad, and the post's two modes do not "
-            f"describe it. The two leading modes carry {rows['share'][:2].sum():.0%} of it."
-        )
-    elif len(rows) == 1:
-        gain = estimate(dict(rows.iloc[0]), "gain", ".2f")
-        answer = f"By one mode, with a gain of {gain}, where 1 is no change."
+        answer = f"By more than {len(rows)}, so the change is broad. {leading}"
+    elif len(rows) > _MOST_GAINS_IN_BRIEF:
+        answer = f"By {len(rows)} modes. {leading}"
     else:
-        gains = [estimate(row, "gain", ".2f") for row in rows.to_dict("records")]
-        if len(rows) > _MOST_INTERVALS_IN_BRIEF:
-            gains = numbers(rows["gain"], ".2f")
-        answer = (
-            f"By {len(rows)} modes, with gains of {wording.listed(gains)}, where 1 is no change."
-        )
+        effects = [_effect_in_brief(row) for row in rows.to_dict("records")]
+        answer = " ".join([f"By {wording.counted(len(rows), 'mode')}.", *effects])
     if facts.texts["modes_scope"] == "within":
         answer += " This is shown for these recordings only."
     return answer
+
+
+def _effect_in_brief(mode: Mapping[Any, Any]) -> str:
+    if mode["effect"] == "undetermined":
+        return f"It is not shown whether mode {mode['mode']} is amplified or suppressed."
+    return f"Mode {mode['mode']} scales its pattern by a gain of {estimate(mode, 'gain', '.2f')}."
 
 
 def _is_broad(facts: Facts) -> bool:
@@ -144,6 +145,8 @@ def tested_modes(facts: Facts, figure: Canvas) -> Drawn:
         " The others show the stimuli that a mode separates: those at its two ends. Only relative "
         "signs matter. Lines are 95% intervals; orange is amplified, and blue is suppressed."
     )
+    if (rows["effect"] == "undetermined").any():
+        caption += " A grey mode could be either."
     caption += axes.subset(len(named), len(loadings), "stimuli for each mode")
     caption += axes.subset(len(shown), len(rows), "modes' loadings")
     return Drawn(caption, WIDE * n_columns / _PANELS_IN_A_ROW, n_rows * (1 + 0.15 * len(named)))
@@ -158,7 +161,7 @@ def _both_ends(count: int) -> Index:
 def _dots_with_intervals(ax: Axes, rows: pd.DataFrame, name: str, unit: float = 1) -> None:
     """A row for each value of a column, coloured by the column ``effect``."""
     places = np.arange(len(rows))
-    colours = np.where(rows["effect"] == "amplified", ORANGE, BLUE)
+    colours = [_EFFECT_COLOURS[effect] for effect in rows["effect"]]
     ax.hlines(places, unit * rows[f"{name}_low"], unit * rows[f"{name}_high"], colours, lw=1.2)
     ax.scatter(unit * rows[name], places, 22, colours, zorder=3)
     ax.locator_params("x", nbins=4)
@@ -169,19 +172,18 @@ def model_modes(facts: Facts) -> Iterator[Block]:
     if "modes" in facts.tables:
         yield wording.caveat_block(facts)
         yield text(
-            "The fitted circuit has modes of its own: the patterns over the input's channels that "
-            "it scales most. Their number is the setting n_components, and not a finding.",
+            "The fitted circuit has modes of its own: the patterns of input that it scales most. "
+            "Their number is the setting n_components, and not a finding.",
             about(
                 facts,
-                "Where one matches a tested mode, it says which channels carry that mode. Taken "
-                "together, the leading modes of the two kinds agree at |cos| {align_tested}.",
+                "Taken together, the leading ones agree with the leading tested modes at |cos| "
+                "{align_tested}.",
                 "They recover the planted modes at |cos| {planted_cos_mean}.",
                 form=".2f",
             ),
         )
-        if "modes_paired" in facts.tables:
-            yield _table_of_pairs(facts.tables["modes_paired"])
-            yield from figures("modes_compared")
+        if "tested_modes" in facts.tables:
+            yield from _pairs_of_modes(facts)
         yield _table_of_model_modes(facts)
         if "stability_1" in facts.metrics:
             yield aside("The model's modes have no intervals.")
@@ -241,16 +243,34 @@ def _with_gain(mode: int, gain: float) -> str:
     return f"mode {mode}" if pd.isna(gain) else f"mode {mode}, gain {number(gain, '.2f')}"
 
 
+def _pairs_of_modes(facts: Facts) -> Iterator[Block]:
+    if "modes_paired" not in facts.tables:
+        yield text("None of them resembles a tested mode, so they do not say what carries one.")
+        return
+    pairs = facts.tables["modes_paired"]
+    sentences = [
+        "Each is paired with a tested mode that is likewise amplified or suppressed, by how their "
+        "loadings correlate over the stimuli. Only where that correlation is high do the channels "
+        "of the model's mode carry the tested one."
+    ]
+    alone = sorted(set(facts.tables["tested_modes"]["mode"]) - set(pairs["tested_mode"]))
+    if alone:
+        names = f"mode{'s' if len(alone) > 1 else ''} {wording.listed(list(map(str, alone)))}"
+        sentences.append(f"The model has no partner for tested {names}.")
+    yield text(*sentences, id="pairing")
+    yield _table_of_pairs(pairs)
+    yield from figures("modes_compared")
+
+
 def _table_of_pairs(pairs: pd.DataFrame) -> Block:
     columns = {
         "Tested mode": map(_with_gain, pairs["tested_mode"], pairs["tested_gain"]),
         "The model's closest mode": map(_with_gain, pairs["mode"], pairs["gain"]),
-        "|cos| over the stimuli": numbers(pairs["cos"], ".2f"),
+        "Correlation": numbers(pairs["correlation"], ".2f"),
     }
     if "channels" in pairs and pairs["channels"].any():
-        columns["Its main channels (+ goes with the tested mode's positive loadings)"] = pairs[
-            "channels"
-        ]
+        title = "Its main channels (+ goes with the tested mode's highest loadings)"
+        columns[title] = pairs["channels"]
     return table(columns, prose=True)
 
 
@@ -262,12 +282,12 @@ def modes_compared(facts: Facts, ax: Axes) -> Drawn:
     for pair in pairs[:_PANELS_IN_A_ROW].itertuples():
         tested = _tested_loadings(facts, pair.tested_mode)
         line = tested["loading"].to_numpy()
-        # The tests may have left some stimuli out, and a mode's sign is arbitrary.
-        dots = model_loadings[pair.mode - 1, tested["place"]]
-        dots = dots * math.copysign(1, dots @ line) / (np.linalg.norm(dots) or 1.0)
+        # The tests may have left some stimuli out.
+        dots = _laid_over(model_loadings[pair.mode - 1, tested["place"]], line)
         title = (
             f"tested {_with_gain(pair.tested_mode, pair.tested_gain)}\n"
-            f"model's {_with_gain(pair.mode, pair.gain)}\n|cos| = {number(pair.cos, '.2f')}"
+            f"model's {_with_gain(pair.mode, pair.gain)}\n"
+            f"correlation {number(pair.correlation, '.2f')}"
         )
         band = tested["loading_low"].to_numpy(), tested["loading_high"].to_numpy()
         cells.append(Overlay(title, line, dots, band))
@@ -275,11 +295,18 @@ def modes_compared(facts: Facts, ax: Axes) -> Drawn:
     ax.set(xlabel="stimulus, in the order of the tested mode", ylabel="loading")
     caption = (
         "The line is a tested mode's loading on each stimulus, in a band of 95% intervals. The "
-        "dots are the model's closest mode. If they follow the line, the channels of the model's "
-        "mode carry the tested one. The penalty tends to pull the model's gains toward 1."
+        "dots are the model's closest mode, shifted and scaled to the line's mean and spread. If "
+        "they follow the line, the channels of the model's mode carry the tested one. The penalty "
+        "tends to pull the model's gains toward 1."
     )
     caption += axes.subset(len(cells), len(pairs), "pairs")
-    return Drawn(caption, max(NARROW, 3.1 * len(cells)), 3.2)
+    return Drawn(caption, min(WIDE, max(NARROW, 4 * len(cells))), 3.6)
+
+
+def _laid_over(dots: Array, line: Array) -> Array:
+    """The dots with the line's mean and spread, and with the sign that suits the line."""
+    centred = dots - dots.mean()
+    return line.mean() + centred * math.copysign(line.std() / dots.std(), centred @ line)
 
 
 @plot("The model's modes over the channels", has("modes_over_channels"))

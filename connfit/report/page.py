@@ -31,7 +31,7 @@ from connfit.report.wording import numbers
 from connfit.result import Record
 
 # The page opens with the first of these that applies.
-_OPENING_FIGURES = ("agreement", "similarities", "scores")
+_OPENING_FIGURES = ("agreement", "scores")
 _PIXELS_PER_INCH = 102
 _MOST_NAMES, _MOST_COLUMNS = 5000, 9
 _FIT_METRICS = {
@@ -102,7 +102,10 @@ def _html(result: Record, pictures: Mapping[str, Block], whole: bool) -> str:
         facts=facts,
         answers=summary.answers(facts),
         warnings=summary.others(facts.warnings),
-        outcome=wording.outcome_of(facts),
+        outcomes={
+            "verdict": wording.outcome_of(facts),
+            "within": facts.texts.get("outcome_within"),
+        },
         first=[pictures[first]] if first else [],
         links={block.id: SECTIONS[block.id].link for block in sections},
         sections=sections,

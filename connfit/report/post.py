@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from connfit.circuit.factored import stored_circuit
 from connfit.post import claims as verdicts
@@ -98,16 +99,21 @@ def claims(facts: Facts) -> Iterator[Block]:
         if rows["chance"].notna().any()
         else "",
     )
+    reasons = rows["reason"]
+    for caution in verdicts.CAUTIONS:
+        if reasons.str.contains(caution, regex=False).any():
+            yield text(caution, style="caveat")
+            reasons = reasons.str.replace(caution, "")
     columns: dict[str, Any] = {
         "The post says": zip(rows["name"], rows["post"], strict=True),
-        "Verdict": zip(rows["verdict"], rows["reason"], strict=True),
+        "Verdict": zip(rows["verdict"], reasons.str.strip(), strict=True),
     }
     if "post_value" in rows:
         columns["The post's value"] = rows["post_value"].replace("", NO_VALUE)
     columns |= {
         "This run": rows["measured"],
-        "Tested value": numbers(rows["value"], ".3g"),
-        "By chance": numbers(rows["chance"], ".3g"),
+        "Tested value": _without_rounding_error(rows["value"]),
+        "By chance": _without_rounding_error(rows["chance"]),
         "Criterion": rows["criterion"],
     }
     yield table(columns, prose=True)
@@ -115,6 +121,10 @@ def claims(facts: Facts) -> Iterator[Block]:
         yield text("In this stored run, “holds” only means meeting the criterion.", style="caveat")
     yield terms((verdict.capitalize(), _VERDICTS[verdict]) for verdict in given)
     yield fold("The model's modes against the post's theory", _against_theory(facts))
+
+
+def _without_rounding_error(values: pd.Series) -> list[str]:
+    return numbers(values.astype(float).round(10), ".3g")
 
 
 def _against_theory(facts: Facts) -> Iterator[Block]:
@@ -190,8 +200,8 @@ def modes_and_eigenvectors(facts: Facts, ax: Axes) -> Drawn:
     n_channels = modes.shape[1]
     caption += axes.subset(min(facts.max_channels, n_channels), n_channels, "channels")
     caption += axes.subset(len(modes), len(facts.arrays["modes"]), "modes")
-    width = max(NARROW, min(2.8 * len(modes), 1.4 * WIDE))
-    return Drawn(caption, width, 0.7 + 1.35 * len(grid))
+    width = max(NARROW, min(4 * len(modes), 1.4 * WIDE))
+    return Drawn(caption, width, 0.7 + 1.7 * len(grid))
 
 
 @plot("How much of Z a few terms describe", has("ranks"))
@@ -244,7 +254,7 @@ def sign_losses(facts: Facts, ax: Axes) -> Drawn:
     names = [" ".join(signs).replace("-", "−") for signs in facts.arrays["sign_counts"]]
     losses = facts.arrays["sign_losses"]
     colours = [ORANGE if loss == losses.min() else GREY for loss in losses]
-    ax.bar_label(ax.barh(range(len(names)), losses, color=colours), fmt="%.5g", padding=3)
+    ax.bar_label(ax.barh(range(len(names)), losses, color=colours), fmt="%.6g", padding=3)
     axes.name_rows(ax, names, 9)
     ax.margins(x=0.3)
     ax.set(xlabel="loss", ylabel="signs", xticks=[])

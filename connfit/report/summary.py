@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import pandas as pd
+
 from connfit.evaluation.scores import SCOPES
 from connfit.report import circuit, modes, prediction, wording
 from connfit.report.contents import Facts
@@ -35,13 +37,13 @@ class Answer(NamedTuple):
 def answers(facts: Facts) -> list[Answer]:
     """What a reader asks first, in the order of asking."""
     subject = wording.fit_name(facts)
+    holds_for, within = facts.texts.get("replicates", ""), facts.texts.get("verdict_within", "")
     every = [
         Answer("read", "Data", "Which layers are these?", _layers(facts)),
         Answer("dropped", "Dropped", "Was any stimulus left out?", _dropped(facts)),
         Answer("verdict", "Verdict", "Does the geometry change?", _verdict(facts)),
-        Answer(
-            "replicates", "Holds for", "For whom does that hold?", facts.texts.get("replicates", "")
-        ),
+        Answer("replicates", "Holds for", "For whom does that hold?", holds_for),
+        Answer("within", "Within", "And in these recordings alone?", within),
         Answer("count", "Modes", "By how many modes?", _modes(facts), modes.in_brief(facts)),
         *_across_animals(facts),
         Answer("baselines", "Fit", f"Does {subject} beat the baselines?", _fit(facts)),
@@ -96,7 +98,8 @@ def _layers(facts: Facts) -> str:
 def _layer(facts: Facts, role: str, channels: list[str], n_trials: int) -> str:
     kind = facts.texts[f"{role}_kind"]
     if kind != "responses":
-        return f"an {role} {kind} matrix ({counted(n_trials, 'repeat')})"
+        repeats = f" ({n_trials} repeats)" if n_trials > 1 else ""
+        return f"an {role} {kind} matrix{repeats}"
     if not channels:
         return ""
     trials = f"; {n_trials} trials" if n_trials > 1 else ""
@@ -138,14 +141,31 @@ def _across_animals(facts: Facts) -> Iterator[Answer]:
 
 
 def _fit(facts: Facts) -> str:
-    subject, metrics = wording.capitalised(wording.fit_name(facts)), facts.metrics
+    comparisons, metrics = wording.chief_comparisons(facts), facts.metrics
     target = "responses" if facts.scope == "responses" else "similarities"
     metric = SCOPES["responses" if facts.scope == "responses" else "pairs"].score
-    score = f"{subject} predicts held-out {target} with R² {estimate(metrics, metric, '.2f')}"
+    score = f"It predicts held-out {target} with R² {estimate(metrics, metric, '.2f')}"
     if facts.scope == "anchored":
         anchored = wording.number(metrics["r2_test_anchored"], ".2f")
         score += f", or {anchored} if it may use the training stimuli's outputs as the baselines do"
-    return f"{score}. {wording.standings('It', wording.chief_comparisons(facts))}"
+    return (
+        f"{_baselines_beaten(facts, comparisons)} {score}. {wording.standings('It', comparisons)}"
+    )
+
+
+def _baselines_beaten(facts: Facts, comparisons: pd.DataFrame) -> str:
+    """The short answer. A second model is among the comparisons, but is no baseline."""
+    subject = wording.capitalised(wording.fit_name(facts))
+    baselines = comparisons[comparisons["against"] != "versus"]
+    standings = [wording.standing_of(row) for row in baselines.itertuples()]
+    count, n_beaten = len(standings), standings.count("better")
+    if "unknown" in standings:
+        return f"{subject} was not tested against the baselines."
+    if n_beaten == count:
+        return f"{subject} beats all {count} baselines."
+    if n_beaten == 0:
+        return f"{subject} is not shown to beat any baseline."
+    return f"{subject} beats {n_beaten} of the {count} baselines."
 
 
 def _other_scores(facts: Facts) -> str:

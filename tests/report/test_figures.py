@@ -178,9 +178,10 @@ def test_the_models_modes_are_turned_to_lie_over_the_tested_ones(planted):
     for changes in ({}, {"modes_over_stimuli": turned}):
         result = replace(planted, findings=planted.findings | Findings(tables=changes))
         ax = result.figure("modes_compared").axes[0]
-        for i, cosine in enumerate(result.tables["modes_paired"]["cos"]):
+        for i, correlation in enumerate(result.tables["modes_paired"]["correlation"]):
             _, line, dots = (line.get_ydata() for line in ax.lines[3 * i : 3 * i + 3])
-            assert line @ dots / (line @ line) == pytest.approx(cosine) and cosine > 0.8
+            assert np.corrcoef(line, dots)[0, 1] == pytest.approx(correlation) and correlation > 0.8
+            assert (dots.mean(), dots.std()) == pytest.approx((line.mean(), line.std()))
 
 
 def test_the_two_layers_similarities_are_the_datas(changed):

@@ -19,6 +19,7 @@ from connfit import (
     load_run,
     simulate,
 )
+from connfit.change.wording import p_text
 from connfit.config import ReportOptions
 from connfit.evaluation.baselines import title_of
 from connfit.findings import Findings
@@ -83,8 +84,8 @@ def test_the_answers_come_first_and_the_terminal_says_the_same_in_few_lines(resu
         for verdict, count in result.tables["claims"]["verdict"].value_counts().items():
             assert f"{verdict} {count}" in words(source, "tally")
         for claim in result.tables["claims"].itertuples():
-            assert claim.reason in words(source, "claims")
-            if not np.isnan(claim.chance):
+            assert all(part in words(source, "claims") for part in claim.reason.split(". "))
+            if claim.chance > 1e-6 and claim.value > 1e-6:
                 assert f"{claim.value:.3g} {claim.chance:.3g}" in words(source, "claims")
 
 
@@ -130,6 +131,38 @@ def test_a_broad_change_within_the_recordings_is_called_so_and_has_no_gains(broa
     assert "3 animals" in broad.methods and "900 channels from 3 fields of view" in broad.methods
 
 
+def test_claims_are_judged_where_a_change_is_shown_only_within_the_recordings(broad, written):
+    reasons = broad.tables["claims"]["reason"]
+    assert not broad.evidence.shows_change
+    assert not reasons.str.contains("not shown to change").any()
+    assert reasons.str.contains("judged for those alone").sum() > 1
+    assert words(written(broad), "claims").count("judged for those alone") == 1
+
+
+def test_a_tested_mode_without_a_partner_in_the_model_is_named(planted, written):
+    tables = dict(planted.tables)
+    tables["modes_paired"] = tables["modes_paired"][:1]
+    one = replace(planted, findings=replace(planted.findings, tables=tables))
+    assert "no partner for tested mode 2." in words(written(one), "pairing")
+    assert "no partner" not in words(written(planted), "pairing")
+    del tables["modes_paired"]
+    none = replace(planted, findings=replace(planted.findings, tables=tables))
+    assert "None of them resembles a tested mode" in words(written(none), "model")
+
+
+@pytest.mark.parametrize(
+    ("n_beaten", "said"),
+    [(0, "is not shown to beat any baseline"), (2, "beats 2 of the 5"), (5, "beats all 5")],
+)
+def test_the_answer_on_the_baselines_opens_with_their_count(results, written, n_beaten, said):
+    result = results["free"]
+    beaten = ["identity", "scaled", "blind", "strength", "ridge"][:n_beaten]
+    scores = result.tables["scores"].assign(verdict="inconclusive")
+    scores.loc[scores["against"].isin(beaten), "verdict"] = "better"
+    result = replace(result, findings=result.findings | Findings(tables={"scores": scores}))
+    assert words(written(result), "baselines").startswith(f"The fit {said}")
+
+
 def test_every_warning_is_printed_and_shown(results, written):
     result = replace(results["free"], warnings=[f"Doubt number {i}." for i in range(20)])
     assert all(x in repr(result) and x in words(written(result)) for x in result.warnings)
@@ -140,7 +173,7 @@ def test_every_test_mechanism_and_plain_number_is_shown(changed, written):
     assert changed.evidence.shows_change and len(tables["change_tests"]) == 5
     for row in tables["change_tests"].itertuples():
         answer = "yes" if row.p <= 0.05 else "not shown"
-        assert f"{row.question} {answer} (p = {row.p:.3g})" in words(source, "tests")
+        assert f"{row.question} {answer} ({p_text(row.p)})" in words(source, "tests")
     for row in tables["mechanisms"].itertuples():
         assert f"{row.correlation:z.2f} {row.agreement:z.2f}" in words(source, "mechanisms")
     for row in tables["plain_numbers"].itertuples():
@@ -229,11 +262,11 @@ def test_a_matrix_as_the_input_is_reported_without_channels(quick, written):
     assert source.count("<img") == len(result.figure_names)
 
 
-def test_saving_again_removes_the_old_figures_and_no_other_file(results, tmp_path):
-    results["diagonal"].save(tmp_path, figures=False)
-    (tmp_path / "figures").mkdir()
-    for name in ("agreement.svg", "mine.png"):
-        (tmp_path / "figures" / name).touch()
+def test_saving_again_removes_the_old_figures_and_no_other_file(results, tmp_path, monkeypatch):
+    monkeypatch.setattr("connfit.report.figures.names", lambda result: ["scores"])
+    results["diagonal"].save(tmp_path, formats=["svg"])
+    assert (tmp_path / "figures" / "scores.svg").exists()
+    (tmp_path / "figures" / "mine.png").touch()
     results["diagonal"].save(tmp_path, figures=False)
     assert [path.name for path in (tmp_path / "figures").iterdir()] == ["mine.png"]
 
@@ -249,7 +282,7 @@ def test_animals_intervals_deals_and_the_rotation_are_reported(quick, written):
     source, m, gains = written(result), result.metrics, result.tables["gains"]
     assert "Across 3 animals, each with a fit of its own" in words(source, "group")
     assert f"{m['animals_r2']:z.2f}" in words(source, "group") in repr(result)
-    assert words(source, "baselines").startswith("The combined fit predicts")
+    assert words(source, "baselines").startswith("The combined fit ")
     assert all(
         f"{x:.3f}" in words(source, "animals") for x in result.tables["animal_scores"]["model"]
     )
