@@ -334,7 +334,7 @@ def two_outputs(data: Dataset, rng: Rng) -> dict[str, Dataset]:
 
 
 def two_cohorts(rng: Rng) -> dict[str, Dataset]:
-    """One input from six animals, with two outputs from six others data."""
+    """One input from six animals, with two outputs from six others each."""
     X, y = _animals()
     drawn = rng.permutation(len(X))[:18].reshape(3, 6)
     groups = [[f"animal {i}" for i in row for _ in range(N_CHANNELS)] for row in drawn]

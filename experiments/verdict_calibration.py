@@ -38,7 +38,7 @@ def outcomes(drawn: Dataset | Planted, center: str = "none") -> Events:
 
 def _events_of(tests: ChangeTests) -> Events:
     outcome = tests.outcome()
-    return {
+    events: Events = {
         "untested": outcome == "untested",
         "pattern": tests.shares_pattern,
         "differ": tests.main is not None and tests.main.difference.p <= LEVEL,
@@ -46,6 +46,9 @@ def _events_of(tests: ChangeTests) -> Events:
         "beyond generic": outcome in ("changed", "circuit"),
         "circuit": outcome == "circuit",
     }
+    if tests.within is not None:
+        events["change within"] = tests.shares_pattern and tests.within.shows_change
+    return events
 
 
 def ranked_first(mechanism: str, data: Dataset) -> Events:

@@ -15,6 +15,7 @@ from connfit.change.difference import Products, Space, compare_layers
 from connfit.change.layers import Comparable, make_comparable
 from connfit.change.replicates import choose_units
 from connfit.change.sequence import Answer, error_model_of, too_few_repeats
+from connfit.change.wording import p_text
 from connfit.data.dataset import Dataset
 from connfit.solvers.threads import threads_for
 
@@ -55,7 +56,7 @@ def _compare(
         if answer.obstacle:
             return {}, answer.obstacle
         if not answer.shows_change:
-            return {}, f"no change is shown in {name} (p = {answer.difference.p:.2g})"
+            return {}, _no_change(name, answer)
         measured = measured.with_smaller_errors(answer.variance_factor, layers)
         del answer  # Its errors are as large as those that are needed next.
 
@@ -70,6 +71,15 @@ def _compare(
         "p_differ": difference.p,
         "replicates": " and ".join(dict.fromkeys(own.noun for own in model.replicates)),
     }, None
+
+
+def _no_change(name: str, answer: Answer) -> str:
+    clause = f"no change is shown in {name} ({p_text(answer.difference.p)})"
+    nouns = dict.fromkeys(own.noun for own in answer.replicates if own.unit == "groups")
+    if nouns:
+        clause += f" across {' and '.join(nouns)}. With replicates=channels, the changes are "
+        clause += "compared within those that were recorded"
+    return clause
 
 
 def _changes(products: Products) -> Products:

@@ -182,10 +182,15 @@ def _groups(answer: Answer) -> str:
     return " and ".join(dict.fromkeys(nouns))
 
 
+def _are_the_same(replicates: Sequence[Replicates]) -> bool:
+    """Whether every replicate is in both layers."""
+    first, second = replicates
+    return first.pairing == second.pairing and set(first.places) == set(second.places)
+
+
 def _counted(replicates: Sequence[Replicates]) -> str:
     first, second = (f"{own.count:,} {own.noun}" for own in replicates)
-    is_paired = replicates[0].pairing == replicates[1].pairing
-    if first == second and (is_paired or replicates[0].unit == "trials"):
+    if first == second and (_are_the_same(replicates) or replicates[0].unit == "trials"):
         return f"the {first} of both layers"
     return f"the input's {first} and the output's {second}"
 
@@ -245,7 +250,14 @@ def verdict_within(tests: ChangeTests, main: Answer, within: Answer) -> str:
         "changed": " There is a change beyond the generic mechanisms.",
         "circuit": " There is a change beyond the generic mechanisms, and a circuit predicts it.",
     }
-    return f"{opening}, the agreement is {estimate}.{kinds.get(outcome, '')}"
+    text = f"{opening}, the agreement is {estimate}.{kinds.get(outcome, '')}"
+    is_within_only = tests.answer_with_change is within
+    if is_within_only and not _are_the_same(main.replicates):
+        text += (
+            f" The layers do not come from all the same {_groups(main)}, so that may be a "
+            "difference between those, and not between the layers."
+        )
+    return text
 
 
 def error_sources(tests: ChangeTests, shares: Mapping[str, float]) -> str:

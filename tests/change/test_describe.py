@@ -158,6 +158,31 @@ def test_animals_too_unlike_for_an_answer_across_them_still_get_the_one_within()
     assert "Within these animals, a change is shown" in change.sentence
 
 
+def test_partly_paired_animals_are_not_said_to_be_in_both_layers():
+    change = describe_change(controls.partly_paired_animals(3, (), np.random.default_rng(0)))
+    assert "the input's 4 animals and the output's 4 animals" in change.texts["replicates"]
+
+
+def test_a_change_within_unpaired_animals_is_not_put_down_to_the_layer(recordings):
+    mitral_cells = controls.public_layers()[2]
+    change = describe_change(controls.group_halves(*mitral_cells, np.random.default_rng(2)))
+    assert change.metrics["p_change_within"] <= 0.05 and change.outcome in ("untested", "unchanged")
+    assert "not between the layers" in change.texts["verdict_within"]
+
+
+def test_plain_distances_must_be_declared_and_then_equal_squared_ones():
+    data = animals(4, 4)
+    plain = [matrices(values, lambda x: cdist(x, x)) for values in (data.X, data.y)]
+    kinds = {"input_kind": "dissimilarity", "output_kind": "dissimilarity"}
+    with pytest.raises(InputError, match="whether they are squared"):
+        Dataset(*plain, **kinds)
+    one, two = (
+        describe_change(Dataset(*values, input_measure=name, output_measure=name, **kinds))
+        for name, values in (("euclidean", plain), ("sqeuclidean", np.square(plain)))
+    )
+    assert "p_change" in one.metrics and one.metrics == pytest.approx(two.metrics, abs=1e-6)
+
+
 def test_two_animals_get_the_answer_within_them_and_are_told_so():
     change = describe_change(simulate(40, 24, 4, n_animals=2))
     assert change.metrics["p_change"] <= 0.05 and "p_change_within" not in change.metrics

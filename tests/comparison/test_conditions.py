@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from connfit import Dataset, InputError, PosteriorConnectivity, analyse
+from connfit import Dataset, InputError, PosteriorConnectivity, analyse, load_chae2019
+from connfit.change.two_conditions import compare_changes
 from connfit.comparison.conditions import compare_conditions
 from experiments import controls
 
@@ -91,3 +92,11 @@ def test_one_matrix_as_the_input_of_both_transfers():
 def test_bad_conditions_are_refused(other):
     with pytest.raises(InputError, match="Give"):
         compare_conditions({"before": sessions(True)["before"]} | other)
+
+
+def test_changes_shown_only_within_the_animals_are_compared_by_the_remedy_given(recordings):
+    cells = {kind: load_chae2019(kind) for kind in ("mitral", "tufted")}
+    row, notes = compare_changes(cells)
+    assert not row and "across animals and fields of view. With replicates=channels" in notes[-1]
+    row, _ = compare_changes(cells, replicates="channels")
+    assert row["agreement_low"] < row["agreement"] <= row["agreement_high"]
