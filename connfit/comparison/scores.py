@@ -16,6 +16,7 @@ from connfit.comparison.table import (
     chief_metrics,
     distinct_settings,
     group_seeds,
+    mode_counts,
     outcomes,
     target_of,
     with_ends,
@@ -44,6 +45,15 @@ _BEATS = "is shown to predict better than"
 _UNDECIDED = "is not shown to predict better than"
 _ALIKE = "scores the same as"
 _UNTESTED = "has no interval to compare it with"
+_OUTCOMES = {
+    "untested": "a change of geometry could not be tested",
+    "nothing": "the layers are not shown to be related",
+    "strength": "the layers are shown to share only how strongly each stimulus drives them",
+    "unchanged": "no change of geometry is shown",
+    "generic": "the geometry changes, but generic mechanisms may account for that",
+    "changed": "the geometry changes, but no circuit is shown to predict how",
+    "circuit": "the geometry changes, and a circuit predicts how",
+}
 DAMAGED = "Not paired: its folder is damaged."
 OTHER_VALUES = "Not paired: the earlier runs on these folds scored other values."
 
@@ -58,8 +68,8 @@ def compare(*results_or_folders: Any) -> pd.DataFrame:
     runs have those scores. ``note`` says why a difference or its interval is missing.
 
     Where runs differ only in their rank, ``n_components``, each is also tested against the next
-    lower one: ``delta_rank``, with its interval, is the R² of ``rank`` minus that of
-    ``rank_below``.
+    lower one. ``r2_rank`` is the R² at its ``rank``, and ``delta_rank``, with its interval, is that
+    minus the R² at ``rank_below``.
 
     The table's ``attrs["conclusion"]`` says in words what all this shows.
 
@@ -108,7 +118,7 @@ def paired_table(runs: Sequence[Run], names: Sequence[str], steps: "RankSteps") 
     table = pd.DataFrame(rows, columns=["paired_with", *deltas, "note"])
     table = table.astype(dict.fromkeys(deltas, float))
     if steps:
-        columns = ["rank", "rank_below", *with_ends("delta_rank")]
+        columns = ["rank", "r2_rank", "rank_below", *with_ends("delta_rank")]
         table[columns] = pd.DataFrame([steps.get(run, {}) for run in runs])[columns].astype(float)
     return table
 
@@ -213,7 +223,8 @@ def _same(first: Array, second: Array) -> bool:
 
 # Each rank against the one below it
 
-# For a run: its ``rank``, the ``rank_below``, ``delta_rank`` with its interval, and ``is_cut``.
+# For a run: its ``rank``, the ``rank_below``, ``r2_rank``, ``delta_rank`` with its interval,
+# ``is_cut``, and ``r2_whole``, the score of the circuit that is not cut.
 RankSteps = dict[Run, dict[str, Any]]
 
 
@@ -251,7 +262,13 @@ def _rank_step(run: Run, below: Run) -> dict[str, Any] | None:
         # The rank means nothing to this model, as to the diagonal one.
         return None
     values = [differences.get(key) for key in with_ends("delta_cut" if is_cut else "delta_r2_test")]
-    return dict(zip(with_ends("delta_rank"), values, strict=True)) | {"is_cut": is_cut}
+    pairs = Totals.from_arrays(run.result().arrays, "pairs")
+    whole = run.metrics["r2_test"]
+    return dict(zip(with_ends("delta_rank"), values, strict=True)) | {
+        "r2_rank": pairs.r2("cut") if pairs and is_cut else whole,
+        "r2_whole": whole,
+        "is_cut": is_cut,
+    }
 
 
 # The conclusion in words
@@ -347,7 +364,7 @@ def _on_baseline(variant: Variant, metric: str) -> str:
     if np.isnan(lows).any():
         return ""
     shown = "shown" if (lows > 0).all() else "not shown"
-    return f"The fit is {shown} to predict better than a guess that ignores the input."
+    return f"It is {shown} to predict better than a guess that ignores the input."
 
 
 def _on_ranks(group: Sequence[Variant], steps: RankSteps) -> list[str]:
@@ -376,6 +393,12 @@ def _on_ranks(group: Sequence[Variant], steps: RankSteps) -> list[str]:
         else:
             figures = f"{lead:+z.3f}, 95% interval {low:+z.3f} to {high:+z.3f}"
         sentences.append(f"{subject} {finding} rank {below} (ΔR² {figures}).")
+        if is_cut:
+            cut, whole = tests[["r2_rank", "r2_whole"]].mean()
+            scores = "scores on average" if len(tests) > 1 else "scores"
+            sentences.append(
+                f"So cut, it {scores} {cut:z.3f}, and with all its modes {whole:z.3f}."
+            )
     return sentences
 
 
@@ -385,16 +408,23 @@ def _on_verdict(group: Sequence[Variant]) -> str:
     if not runs:
         return ""
     verdicts = outcomes(runs)
-    sentence = f'The verdict on these data is "{verdicts["outcome"]}"'
-    if verdicts.get("outcome_within", verdicts["outcome"]) != verdicts["outcome"]:
-        sentence += f' in general, and "{verdicts["outcome_within"]}" for these recordings'
+    outcome = verdicts["outcome"]
+    within = verdicts.get("outcome_within", outcome)
+    if within == outcome:
+        sentences = [f"The verdict on these data is {_explained(outcome)}."]
+    else:
+        sentences = [
+            f"For other animals or fields of view, the verdict is {_explained(outcome)}.",
+            f"For these recordings, it is {_explained(within)}.",
+        ]
+    counts = mode_counts(runs)
+    if len(counts) == 1 and counts != ["0"]:
+        where = "In them, the" if runs[0].texts.get("modes_scope") == "within" else "The"
+        noun = "mode" if counts == ["1"] else "modes"
+        sentences.append(f"{where} change needs {counts[0]} {noun}.")
+    return " ".join(sentences)
 
-    counts = {run.metrics.get("n_modes_shown") for run in runs}
-    count, texts = counts.pop(), runs[0].texts
-    if counts or not count:
-        return f"{sentence}."
-    # For a broad change, the count is only the most that were tried.
-    at_least = "more than " if texts.get("modes_extent") == "broad" else ""
-    where = "In these recordings, the" if texts.get("modes_scope") == "within" else "The"
-    noun = "mode" if count == 1 else "modes"
-    return f"{sentence}. {where} change needs {at_least}{count:.0f} {noun}."
+
+def _explained(outcome: str) -> str:
+    """Several outcomes together, or one from an earlier method, are only quoted."""
+    return f'"{outcome}": {_OUTCOMES[outcome]}' if outcome in _OUTCOMES else f'"{outcome}"'

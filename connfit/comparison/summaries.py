@@ -26,6 +26,7 @@ from connfit.comparison.table import (
     Variant,
     cautions,
     chief_metrics,
+    mode_counts,
     outcomes,
     runs_table,
     with_ends,
@@ -74,6 +75,9 @@ def comparison_summary(variants: Sequence[Variant], metrics: Sequence[str] | Non
         check_choice("A metric", name, available)
     shown_metrics = metrics or chief_metrics(runs)[:_N_PRINTED]
     shown = runs_table(variants, shown_metrics)
+    if "n_modes_shown" in shown:
+        shown = shown.drop(columns="n_modes_shown_sd")
+        shown["n_modes_shown"] = [" / ".join(mode_counts(one.runs)) or None for one in variants]
     if keys := list(variants[0].settings):
         shown = shown.set_index(keys)
     printed: list[str | pd.DataFrame] = [shown]
@@ -101,7 +105,7 @@ def comparison_summary(variants: Sequence[Variant], metrics: Sequence[str] | Non
     if steps:
         printed.append("Each rank's R² minus that of the rank below it, with 95% intervals:")
         stepped = pairs[is_stepped].set_index("run").astype({"rank_below": int})
-        printed.append(stepped[["rank_below", *with_ends("delta_rank")]])
+        printed.append(stepped[["r2_rank", "rank_below", *with_ends("delta_rank")]])
     # Unequal data, folds and preprocessing have their own cautions.
     noted = pairs[is_paired | is_stepped | pairs["note"].isin([DAMAGED, OTHER_VALUES])]
     notes = [note for note in noted["note"].unique() if note]
@@ -178,15 +182,15 @@ def _comparison_plot(variants: Sequence[Variant], metric: str, pairs: pd.DataFra
 def conditions_summary(table: pd.DataFrame) -> Summary:
     """``table`` is what ``compare_conditions`` gave."""
     rows = table.assign(pair=table["first"] + " → " + table["second"])
-    replicates = ", ".join(name for name in table["replicates"].unique() if name) or "none"
+    in_words = table.attrs["conclusion"]
     printed: list[str | pd.DataFrame] = [
         table.drop(columns=["note", "replicates"]).set_index(["first", "second"]),
         "agreement is 1 if the two changes are the same. delta_transfer is the held-out R² in the "
-        "second condition of the first's circuit, less that of its own. Intervals are 95%. "
-        f"The replicates were: {replicates}.",
+        "second condition of the first's circuit, less that of its own. Intervals are 95%.",
     ]
     for note, noted in rows[rows["note"] != ""].groupby("note", sort=False):
-        printed.append(f"{'; '.join(noted['pair'])}: {note}")
+        if str(note) not in in_words:
+            printed.append(f"{'; '.join(noted['pair'])}: {note}")
     same_change = Panel(
         rows=rows,
         along="pair",
@@ -205,9 +209,7 @@ def conditions_summary(table: pd.DataFrame) -> Summary:
         title="Does the first's circuit predict the second?",
         label="held-out R² less the second's own, with 95% interval",
     )
-    return Summary(
-        {"conditions": table}, [[same_change, transfer]], printed, table.attrs["conclusion"]
-    )
+    return Summary({"conditions": table}, [[same_change, transfer]], printed, in_words)
 
 
 # The studies whose table has a row for each variant

@@ -121,6 +121,16 @@ def outcomes(runs: Sequence[Run]) -> dict[str, str]:
     return columns
 
 
+def mode_counts(runs: Sequence[Run]) -> list[str]:
+    """Each number of tested modes that occurs. For a broad change it is "more than" those tried."""
+    counts = [
+        f"{'more than ' if run.texts.get('modes_extent') == 'broad' else ''}{count:.0f}"
+        for run in runs
+        if (count := run.metrics.get("n_modes_shown")) is not None
+    ]
+    return list(dict.fromkeys(counts))
+
+
 def seeds_of(run: Run) -> tuple[Any, ...]:
     return tuple(run.settings.get(key) for key in SEEDS)
 

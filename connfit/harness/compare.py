@@ -6,6 +6,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -150,8 +151,12 @@ def _name_conditions(runs: Sequence[Run]) -> dict[str, Run]:
             "`connfit -m data=files data.input=in.csv data.output=before.csv,after.csv`."
         )
     names = [run.data_label for run in firsts]
-    if len(set(names)) < len(names):
+    # Beside "chae2019 tufted high", the name "chae2019" does not say which condition it is.
+    extends_another = any(a.startswith(f"{b} ") for a, b in permutations(names, 2))
+    if extends_another or len(set(names)) < len(names):
         other_keys = {key for run in firsts for key in run.settings if not key.startswith("data")}
+        if extends_another:
+            other_keys.add("data")
         names = [" ".join(as_words(own)) for own in distinct_settings(firsts, other_keys)]
     return dict(zip(short(names, 200), firsts, strict=True))
 

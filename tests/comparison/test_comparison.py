@@ -131,7 +131,10 @@ def test_the_free_model_is_tested_by_its_circuit_cut_to_each_rank():
     cut = [results[0].metrics[f"r2_modes_{rank}"] for rank in (1, 2, 4)]
     assert table["delta_rank"][1:].tolist() == pytest.approx(np.diff(cut))
     assert table["delta_r2_test"][1:].tolist() == [0, 0]
+    assert table["r2_rank"][1:].tolist() == pytest.approx(cut[1:])
     assert "The circuit cut to rank 4 is" in table.attrs["conclusion"]
+    scores = f"it scores {cut[2]:.3f}, and with all its modes {table['r2_test'][2]:.3f}."
+    assert scores in table.attrs["conclusion"]
 
 
 def test_the_adjusted_input_is_paired_with_the_input_as_recorded(free):
@@ -167,7 +170,10 @@ def test_the_conclusion_counts_the_modes_and_says_for_whom_the_verdict_holds():
     animals = quick(simulate(20, 24, n_animals=3, animal_spread=1), model=PosteriorConnectivity())
     table = compare(animals)
     assert table["outcome_within"][0] == animals.texts["outcome_within"] != table["outcome"][0]
-    assert f'"{table["outcome_within"][0]}" for these recordings' in table.attrs["conclusion"]
+    assert (
+        f'For these recordings, it is "{table["outcome_within"][0]}": the'
+        in table.attrs["conclusion"]
+    )
 
 
 def test_scores_on_different_data_are_not_ranked_against_each_other(free):

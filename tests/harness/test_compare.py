@@ -108,9 +108,8 @@ def test_a_mistyped_folder_or_metric_is_an_error(sweep, tmp_path):
 def test_different_data_are_named_and_flagged(saved, tmp_path, capsys, plotted):
     for seed, name in enumerate(["=1+1", "[red]$x^$[/red]"]):
         saved(tmp_path / str(seed), "free", dataset=simulate(6, 8, seed=seed).replace(name=name))
-    pd.DataFrame(simulate(6, 8).X, index=list("abcdefgh"), columns=list("uvwxyz")).to_csv(
-        tmp_path / "in.csv"
-    )
+    frame = pd.DataFrame(simulate(6, 8).X, index=list("abcdefgh"), columns=list("uvwxyz"))
+    frame.rename_axis("stimulus").to_csv(tmp_path / "in.csv")
     files = ["data=files", f"data.input={tmp_path}/in.csv", f"data.output={tmp_path}/in.csv"]
     own = run(config(*TINY[2:], "uncertainty.shuffles=1", *files), tmp_path / "2")
     compare([tmp_path], None, None)

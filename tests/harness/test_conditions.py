@@ -56,6 +56,13 @@ def test_the_last_sweep_gives_the_library_s_table_a_figure_and_an_mlflow_run(cop
     assert sent == {"conditions.csv", "conditions.png"}
 
 
+def test_a_default_condition_is_named_beside_the_others(tmp_path, recordings):
+    sweep = ["data=pashkovski2020", "data.layer=2,3", "model=posterior", "tracking=none"]
+    connfit(tmp_path, "-m", *sweep, *TINY[3:])
+    said = connfit(tmp_path, "conditions", "--no-tracking")
+    assert "The changes of geometry in data.layer=2 and data.layer=3" in said
+
+
 def test_changed_data_and_a_single_data_set_are_refused(copy):
     assert "all on one data set" in connfit(Path.cwd(), "conditions", copy / "0", code=1)
     shutil.copy("again.csv", "after.csv")

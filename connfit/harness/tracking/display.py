@@ -72,6 +72,7 @@ _MOST_RUNS_READ = 200
 _MOST_PARAM_COLUMNS = 6
 # In pixels. It holds a number such as -2.6e-11 whole.
 _NARROWEST_COLUMN = 84
+_NARROWEST_NAMES, _WIDEST_NAMES = 250, 290
 _LONGEST_SHOWN_PARAM = 20
 _LAM_AXIS = {"xAxisKey": "metric", "selectedXAxisMetricKey": "cv_log10_lam", "lineSmoothness": 0}
 _LAM_CHART: dict[str, Any] = {
@@ -219,7 +220,9 @@ def save_view(client: MlflowClient, experiment_id: str) -> None:
     swept, other_keys = _telling_keys(runs, finished)
     columns = _columns(runs, swept, other_keys)
     # Narrow columns keep the results on a laptop's screen.
-    widths = {"attributes.`Run Name`": 250, "runDateAndNestInfo": 130}
+    longest_name = max((len(run.info.run_name or "") for run in runs), default=0)
+    name_width = min(max(_NARROWEST_NAMES, 40 + 6 * longest_name), _WIDEST_NAMES)
+    widths = {"attributes.`Run Name`": name_width, "runDateAndNestInfo": 130}
     for column in columns:
         heading = column.split("`")[1]
         widths[column] = max(_NARROWEST_COLUMN, 20 + 7 * len(heading))
