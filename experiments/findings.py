@@ -50,6 +50,12 @@ def default_run(name: str) -> Result:
     return analyse(SETS[name]())
 
 
+@cache
+def run_as_recorded(name: str) -> Result:
+    """The post's model on the input as it was recorded, but for one overall scale."""
+    return analyse(SETS[name](), preprocess="rms")
+
+
 def estimate(*names: str, form: str = "z.2f") -> Cell:
     """A cell with the first of these metrics that a run has, and its interval."""
 
@@ -87,6 +93,7 @@ def tables() -> None:
     print_modes(runs)
     print_scores(runs)
     print_claims(runs)
+    print_claims({name: run_as_recorded(name) for name in SETS})
 
 
 def print_change(runs: Mapping[str, Result]) -> None:
@@ -135,15 +142,14 @@ def print_modes(runs: Mapping[str, Result]) -> None:
         "Match with the model's two modes": estimate("align_tested"),
     }
     print_by_set(columns, runs)
+    print_by_set({"In words": lambda r: r.texts["modes"]}, runs)
 
 
 def print_scores(runs: Mapping[str, Result]) -> None:
     rows = []
     for name, free in runs.items():
-        quick = {"shuffles": 0, "boxed": False}
-        as_recorded = analyse(SETS[name](), preprocess="rms", **quick)
-        posterior = analyse(SETS[name](), model=PosteriorConnectivity(), **quick)
-        others = [as_recorded.metrics["r2_test"], posterior.metrics["r2_test"]]
+        posterior = analyse(SETS[name](), model=PosteriorConnectivity(), shuffles=0, boxed=False)
+        others = [run_as_recorded(name).metrics["r2_test"], posterior.metrics["r2_test"]]
         others += [free.metrics["r2_ridge"], free.metrics["r2_blind"]]
         scores = free.tables["scores"].query(
             "scored_on == 'held-out pairs' and verdict == 'better'"
@@ -157,13 +163,14 @@ def print_scores(runs: Mapping[str, Result]) -> None:
 def print_claims(runs: Mapping[str, Result]) -> None:
     """A row for each claim, with its tested value, the median by chance, and its verdict."""
     claims = [run.tables["claims"].set_index("name") for run in runs.values()]
+    print_by_set({"λ": estimate("lam", form=".2g")}, runs)
     rows = []
     for name, first in claims[0].iterrows():
         cells = [str(name), first["post_value"] or "–"]
         for table in claims:
             claim = table.loc[name].dropna()
-            value = f"{claim['value']:.3g}" if "value" in claim else ""
-            chance = f" [{claim['chance']:.3g}]" if "chance" in claim else ""
+            value = f"{round(claim['value'], 4):.3g}" if "value" in claim else ""
+            chance = f" [{round(claim['chance'], 4):.3g}]" if "chance" in claim else ""
             cells.append(f"{value}{chance} {claim['verdict']}")
         rows.append(cells)
     print_table(["Claim", "The post", *runs], rows)

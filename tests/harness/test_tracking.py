@@ -64,6 +64,7 @@ def test_the_main_job_is_recorded_whole_and_survives_a_move(tmp_path):
     assert tags["data_digest"] == simulate(20, 12).digest()
     assert tags["version.numpy"] == np.__version__
     assert tags["outcome"] == record["evidence"]["outcome"] and "evidence" not in tags
+    assert tags["modes"] == f"{run.data.metrics['n_modes_shown']:.0f}"
     assert record["evidence"]["sentence"][:20] in tags["mlflow.note.content"]
 
     history = store.get_metric_history(run.info.run_id, "cv_r2")

@@ -58,7 +58,7 @@ _ON_THE_STEP = (
 _RESULT_COLUMNS = (
     "tags.`outcome`",
     "tags.`outcome_within`",
-    "metrics.`n_modes_shown`",
+    "tags.`modes`",
     "metrics.`agreement`",
     "tags.`error`",
     "metrics.`r2_test_anchored`",
@@ -85,7 +85,8 @@ _LAM_CHART: dict[str, Any] = {
     "scaleType": "linear",
     "xAxisScaleType": "linear",
     "yAxisKey": "metric",
-    "range": {},
+    # A poor λ can score far below zero, which would flatten every other curve.
+    "range": {"yMin": -0.5, "yMax": 1},
 }
 _SCORE_CHART: dict[str, Any] = {"type": "BAR", "displayName": "Held-out R²", "metricKey": "r2_test"}
 

@@ -18,6 +18,7 @@ from mlflow.entities import Run as TrackedRun
 
 from connfit._flat import flattened
 from connfit._secrets import redacted
+from connfit.comparison.table import mode_counts
 from connfit.harness.processes import DIED, describe, host, identity, is_dead
 from connfit.harness.tracking import display, models
 from connfit.harness.tracking.display import DESCRIPTION_TAG
@@ -189,6 +190,7 @@ class Recorder:
         tags = {
             "outcome": run.outcome,
             "outcome_within": run.outcome_within,
+            "modes": "".join(mode_counts([run])),
             "warnings": " ".join(run.record["warnings"]),
             "simulated": run.simulated,
             "data_digest": run.data_digest,
