@@ -160,7 +160,7 @@ class Config(_Settings):
 
     model: Any = _setting(
         None,
-        "FreeConnectivity() by default. PosteriorConnectivity() predicts new stimuli better, and "
+        "FreeConnectivity() by default. PosteriorConnectivity() is quicker for many stimuli, and "
         "MatchedConnectivity() is for layers with the same channels. It may also be a "
         "ConnectivityCV, or a pipeline that ends in a model or in that search. The pipeline's "
         "earlier steps are fitted to each fold's training input.",

@@ -29,7 +29,8 @@ def test_a_model_with_two_searched_parameters_and_an_asymmetric_circuit(tmp_path
     assert (result.metrics["fit_inhibition"], result.metrics["fit_reach"]) == (0.8, 2)
     assert len(result.tables["search"]) == 9
     assert result.metrics["r2_test"] == pytest.approx(1)
-    assert not [name for name in result.metrics if name.startswith(("lam", "align", "diag_law"))]
+    names = result.metrics.keys() - {"align_tested"}
+    assert not [name for name in names if name.startswith(("lam", "align", "diag_law"))]
     found = verdicts(result)
     assert (found["Held-out fit"], found["Symmetry"]) == ("holds", "fails")
     assert found["High λ"] == found["Modes are leading eigenvectors"] == "not tested"
@@ -75,7 +76,8 @@ class Shrunk(FreeConnectivity):
 @pytest.mark.parametrize("model", [Gain(), Shrunk()], ids=["own", "subclass"])
 def test_a_model_gets_no_theory_that_it_did_not_state(model):
     result = quick(simulate(10, 10), model=model, lam_grid=[100.0, 10.0], boxed=True)
-    assert not [name for name in result.metrics if name.startswith(("align", "boxed", "fixed"))]
+    names = result.metrics.keys() - {"align_tested"}
+    assert not [name for name in names if name.startswith(("align", "boxed", "fixed"))]
     assert verdicts(result)["Symmetry"] == verdicts(result)["Same solution"] == "not tested"
 
 

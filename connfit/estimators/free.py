@@ -142,9 +142,8 @@ class FreeConnectivity(SimilarityLossModel):
                 "an unconstrained linear circuit Z", "Z's distance from the identity"
             ),
             advice=(
-                "The free model is the post's, so use it to test the post. To predict new stimuli, "
-                "use model=posterior, which allows for noise and for a response shared by all "
-                "stimuli."
+                "The free model is the post's, and assumes nothing about the circuit's form. For "
+                "hundreds of stimuli, model=posterior is much quicker, since it has no λ to search."
             ),
             check_params=self._check_params,
             similarity_path=self._similarity_path,

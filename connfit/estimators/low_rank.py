@@ -133,8 +133,8 @@ class LowRankConnectivity(SimilarityLossModel):
                 "the gains' distance from 1 and on the size of the modes",
             ),
             advice=(
-                "The low-rank model fits the post's diagonal plus rank-1 terms directly. To "
-                "predict new stimuli, try model=posterior."
+                "The low-rank model fits the post's diagonal plus rank-1 terms directly. To see "
+                "what that restriction costs, add versus=free."
             ),
             check_params=self._check_params,
             similarity_path=self._similarity_path,

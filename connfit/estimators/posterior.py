@@ -225,8 +225,8 @@ class PosteriorConnectivity(CircuitModel):
                 "maximised the likelihood of the output's similarities"
             ),
             advice=(
-                "The posterior model is the one for predicting new stimuli. To test the post's own "
-                "loss, use model=free."
+                "The posterior model allows for noise in the output, and has no λ to search. To "
+                "test the post's own loss, use model=free."
             ),
             check_params=self._check_params,
         )

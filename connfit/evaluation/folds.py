@@ -1,6 +1,6 @@
 """Preprocess a split for fitting and scoring, with every scaler learnt from training data alone."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -119,6 +119,24 @@ class Fold:
     scored: Mask
     unseen: Mask
     responses: Array | None
+
+    def with_fewer_modes(
+        self, model: Any, predict: Callable[[Array], Iterable[Array]]
+    ) -> Iterator[Array]:
+        """The test similarities under a fitted model's circuit, cut down in several ways.
+
+        ``predict`` takes inputs, and yields their similarity under each cut. From an adjusted
+        input, the modes make the response that all stimuli share only together, and to drop some
+        would spoil it. So the mean input passes through the whole circuit, and only each
+        stimulus's difference from it through the cut one.
+        """
+        if not self.train.input_scaler.n_constant_columns_:
+            yield from predict(self.X_test)
+            return
+        differences = self.X_test - self.train.X.mean(axis=0)
+        shared = model.predict_similarity(self.X_test) - model.predict_similarity(differences)
+        for predicted in predict(differences):
+            yield shared + predicted
 
 
 def make_fold(

@@ -275,7 +275,8 @@ def _add_errors_by_modes(pairs: Totals, fit: OuterFit, counts: Sequence[int]) ->
     predict = contract.capabilities_of(fit.model).predict_by_modes
     if not counts or predict is None:
         return
-    for count, predicted in zip(counts, predict(fit.fold.X_test, counts), strict=True):
+    predictions = fit.fold.with_fewer_modes(fit.model, lambda X: predict(X, counts))
+    for count, predicted in zip(counts, predictions, strict=True):
         pairs.add(f"modes_{count}", fit.fold.observed, np.asarray(predicted), fit.fold.scored)
 
 

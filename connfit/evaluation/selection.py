@@ -262,14 +262,17 @@ def choose_lam(lams: Array, scores: Array) -> tuple[int, str]:
 def edge_warning(lam: float, place: str) -> str | None:
     """What to tell the user if the best λ may lie outside the grid."""
     if place == "lower edge":
-        advice = "Give smaller values (lam_grid=list, or lams)."
-    elif place == "upper edge":
-        advice = (
-            "Give larger values (lam_grid=list, or lams); it may be that no circuit beats Z = I."
+        return (
+            f"The best λ, {lam:.3g}, is at the lower edge of the grid, so a weaker penalty may "
+            "predict better. Give smaller values with lam_grid=list, or with lams in Python."
         )
-    else:
-        return None
-    return f"The best λ, {lam:.3g}, is at the {place} of the grid, still rising. {advice}"
+    if place == "upper edge":
+        return (
+            f"The best λ, {lam:.3g}, is at the upper edge of the grid: the nearer the circuit was "
+            "kept to the identity, the better it predicted. That is usual if there is no circuit "
+            "to find. If you chose the grid yourself, give it larger values."
+        )
+    return None
 
 
 def parallel_map(

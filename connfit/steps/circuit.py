@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -143,9 +144,8 @@ def pair_with_tested_modes(findings: Findings) -> Findings:
     # Where all stimuli share a response, they drive almost any mode alike, and any two modes have
     # a high cosine. So modes are matched by how their loadings differ between the stimuli.
     correlations = _contrasts(tested) @ _contrasts(fitted).T
-    same_effect = np.equal.outer(
-        (tested_modes["effect"] == "amplified").to_numpy(), (modes["weight"] > 0).to_numpy()
-    )
+    effects = np.where(modes["weight"] > 0, "amplified", "suppressed")
+    same_effect = tested_modes["effect"].to_numpy(dtype=str)[:, None] == effects
     correlations = correlations * same_effect
 
     pairs = []
@@ -157,7 +157,6 @@ def pair_with_tested_modes(findings: Findings) -> Findings:
             "mode": j + 1,
             "effect": tested_modes["effect"].iloc[i],
             "correlation": abs(correlations[i, j]),
-            "cos": abs(correlations[i, j]),
             "tested_gain": tested_modes["gain"].iloc[i],
             "gain": modes["gain"].iloc[j],
         }
@@ -299,7 +298,8 @@ def _fewest_modes(model: Any, folds: Iterable[Fold], counts: Sequence[int]) -> i
     errors, observed = np.zeros(len(counts)), []
     for fold in folds:
         values = fold.observed[fold.scored]
-        predictions = _predictions_by_modes(fold.train.fit(model, {}), fold.X_test, counts)
+        refit = fold.train.fit(model, {})
+        predictions = fold.with_fewer_modes(refit, partial(_predictions_by_modes, refit, counts))
         errors += [np.sum((predicted[fold.scored] - values) ** 2) for predicted in predictions]
         observed.append(values)
     pooled = np.concatenate(observed)
@@ -307,7 +307,7 @@ def _fewest_modes(model: Any, folds: Iterable[Fold], counts: Sequence[int]) -> i
     return counts[int(np.argmax(level_with_best))]
 
 
-def _predictions_by_modes(model: Any, X: Array, counts: Sequence[int]) -> Iterable[Array]:
+def _predictions_by_modes(model: Any, counts: Sequence[int], X: Array) -> Iterable[Array]:
     """A model with parts of its own keeps its leading modes, and any other is decomposed."""
     predict_by_modes = contract.capabilities_of(model).predict_by_modes
     if predict_by_modes and contract.theory_of(model).parts:

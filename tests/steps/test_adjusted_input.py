@@ -17,6 +17,7 @@ from connfit import (
     Preprocessor,
     decompose,
     explain,
+    load_pashkovski2020,
     load_run,
 )
 from connfit.circuit.factored import stored_circuit
@@ -173,3 +174,10 @@ def test_an_input_that_explains_nothing_is_not_scaled_away():
     inputs, outputs = patterns[:, :5], patterns[:, 5:]
     adjusted = Preprocessor(adjust=True).fit_transform(inputs, outputs)
     assert adjusted.var(axis=0).sum() / outputs.var(axis=0).sum() == pytest.approx(0.01, rel=0.3)
+
+
+def test_keeping_fewer_modes_does_not_spoil_the_shared_response(recordings):
+    """Here the leading modes carry parts of the shared response, which later ones cancel."""
+    metrics = quick(load_pashkovski2020(3), cv=THREE_FOLDS).metrics
+    assert min(metrics[f"r2_modes_{k}"] for k in range(5)) > metrics["r2_blind"]
+    assert metrics["r2_modes_16"] == pytest.approx(metrics["r2_test"])

@@ -69,7 +69,7 @@ def test_what_needs_channels_is_left_out_with_one_note(model, tmp_path):
     assert not [x for x in result.metrics if x.startswith(("diag", "align", "r2_strength"))]
     assert set(result.tables["claims"]["verdict"][3:]) == {"not tested"}
     assert "modes_over_stimuli" in result.figure_names
-    assert "similarity matrix" in result.methods
+    assert "a matrix of similarities" in result.methods
     assert result.model.predict_similarity(K[:3]).shape == (3, 3)
 
 
