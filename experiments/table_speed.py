@@ -5,7 +5,8 @@
 It writes simulated tables of about CELLS cells (49 million by default, which is just under the
 limit), and reads each in a process of its own. connfit's address space is capped at 2.5 GB.
 pandas only parses a wide table. For a long one it also pivots, since connfit gives an array. The
-last table is over the limit on cells, and must be refused.
+last table is over the limit on cells, and must be refused. The two readers take turns, and the
+least CPU time of each counts, since the time that the system takes to hand out memory varies much.
 """
 
 import json
@@ -21,6 +22,7 @@ import pandas as pd
 
 CAP = 2_500_000_000
 N_TRIALS = 5
+N_TURNS = 3
 LONG_COLUMNS = ["stimulus", "channel", "trial", "value"]
 
 
@@ -30,14 +32,15 @@ def random_texts(rng: np.random.Generator, count: int) -> np.ndarray:
     return spellings[rng.integers(len(spellings), size=count)]
 
 
-def write_wide(path: Path, n_cells: int, footnote: str = "") -> None:
+def write_wide(path: Path, n_cells: int, quote: str = "", footnote: str = "") -> None:
     rng = np.random.default_rng(0)
     n_stimuli = min(5000, int(n_cells**0.5))
     n_channels = n_cells // n_stimuli
     with path.open("w") as file:
         print("stimulus", *(f"cell{i}" for i in range(n_channels)), sep=",", file=file)
         for stimulus in range(n_stimuli):
-            file.write(f"odour{stimulus},{','.join(random_texts(rng, n_channels))}\n")
+            values = ",".join(random_texts(rng, n_channels))
+            file.write(f"{quote}odour{stimulus}{quote},{values}\n")
         file.write(footnote)
 
 
@@ -92,15 +95,16 @@ def measured(reader: str, path: Path) -> tuple[str, float, int]:
 def main(n_cells: int) -> None:
     writers = {
         "wide": lambda path: write_wide(path, n_cells),
-        "wide, with a footnote": lambda path: write_wide(path, n_cells, "Recorded in May\n"),
+        "wide, with quotes and a footnote": lambda path: write_wide(path, n_cells, '"', "In May"),
         "long": lambda path: write_long(path, n_cells),
     }
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
         for name, write in writers.items():
             write(path)
-            outcome, seconds, peak = measured("connfit", path)
-            _, pandas_seconds, pandas_peak = measured("pandas", path)
+            turns = [(measured("connfit", path), measured("pandas", path)) for _ in range(N_TURNS)]
+            outcome, seconds, peak = min(own for own, _ in turns)
+            _, pandas_seconds, pandas_peak = min(of_pandas for _, of_pandas in turns)
             print(
                 f"{name}, {path.stat().st_size / 1e6:.0f} MB: {outcome} in {seconds:.1f} s and "
                 f"{peak / 1e9:.2f} GB; pandas {pandas_seconds:.1f} s and {pandas_peak / 1e9:.2f} "

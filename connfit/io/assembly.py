@@ -24,6 +24,7 @@ from connfit.io.options import Options, check_size
 from connfit.io.windows import Clock, trial_responses
 
 RENAMED = "Renamed by the aliases"
+_BLOCK_LABELS = 100_000
 
 # Words the error for two values with the same labels, from the row and column of each.
 ClashMessage = Callable[[tuple[int, int], tuple[int, int]], str]
@@ -145,7 +146,8 @@ def assembled(
     if labels.channel_group is not None:
         channel_at = _split_by_group(layer, channel_at, labels)
     if labels.time is not None:
-        time_at, times = _coded(labels.time, sort=True)
+        times = np.unique(labels.time)
+        time_at = np.searchsorted(times, labels.time)
     if labels.trial is not None:
         trial_at = _trial_numbers(labels.trial, stimulus_at)
     elif clash is None:
@@ -166,7 +168,7 @@ def assembled(
     if labels.time is None:
         layer.values = cube[:, 0]
     else:
-        clock = Clock.of(source, len(times), options, np.array(times))
+        clock = Clock.of(source, len(times), options, times)
         layer.values = trial_responses(
             lambda samples: cube[:, samples].swapaxes(0, 1), clock, options, layer.notes
         )
@@ -202,11 +204,17 @@ def real_names(names: Sequence[str]) -> Sequence[str] | None:
     return names
 
 
-def _coded(labels: Any, sort: bool = False) -> tuple[Any, list[Any]]:
+def _coded(labels: Any) -> tuple[Any, list[Any]]:
     """Each label's position among the distinct labels, and those in order of appearance."""
-    # A long table has millions of labels, but few different ones.
-    codes, distinct = pd.factorize(labels.ravel(), sort=sort, size_hint=1024)
-    return codes.astype(np.int32).reshape(labels.shape), list(distinct)
+    flat, codes = labels.ravel(), np.empty(labels.size, dtype=np.int32)
+    code_of: dict[Any, int] = {}
+    # A long table has millions of labels, and pandas needs 40 bytes for each that it is given.
+    for start in range(0, labels.size, _BLOCK_LABELS):
+        block = slice(start, start + _BLOCK_LABELS)
+        in_block, distinct = pd.factorize(flat[block])
+        in_whole = np.array([code_of.setdefault(label, len(code_of)) for label in distinct])
+        codes[block] = in_whole[in_block]
+    return codes.reshape(labels.shape), list(code_of)
 
 
 def _crossed(first: Index, second: Index) -> tuple[Index, list[tuple[int, int]]]:

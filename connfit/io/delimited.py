@@ -9,17 +9,18 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
+from connfit._arrays import Index, Mask
 from connfit.errors import InputError
-from connfit.io.grid import MAX_TABLE_BYTES, Column, Row, Sheet
+from connfit.io.grid import MAX_TABLE_BYTES, Column, GatheredColumns, Row, Sheet
 from connfit.io.options import Options, check_size
 
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "semicolon": ";", "comma": ",", "space": " "}
 _SAMPLE_LINES = 40
 _SAMPLE_CHARACTERS = 100_000  # of each line
-_BLOCK_BYTES = 2**24
+_BLOCK_CHARACTERS = 200_000
 
 
 def read_sheet(path: Path, options: Options) -> Sheet:
@@ -35,10 +36,10 @@ def read_sheet(path: Path, options: Options) -> Sheet:
         n_lines = _count_lines(file)
     separator = _given_separator(options) if options.sep else _usual_separator(sample)
     sheet = Sheet(str(path), _rows(path, separator, options), separator, n_lines)
-    # Arrow's reader takes only UTF-8, and would keep the spaces after a separator.
+    # The quick way would keep the spaces after a separator.
     is_spaced = separator == " " or any(f"{separator} " in _unquoted(line) for line in sample[1:])
-    if options.encoding in ("utf-8", "utf-8-sig") and not is_spaced:
-        sheet.read_below = partial(_columns_below, path, separator, n_lines)
+    if separator.isascii() and not is_spaced:
+        sheet.read_below = partial(_columns_below, path, separator, options)
     return sheet
 
 
@@ -57,7 +58,7 @@ def _open(path: Path, options: Options) -> Iterator[TextIO]:
 
 def _count_lines(file: TextIO) -> int:
     count, ends_a_line = 0, True
-    while block := file.read(_BLOCK_BYTES):
+    while block := file.read(_BLOCK_CHARACTERS):
         count += block.count("\n")
         ends_a_line = block.endswith("\n")
     return count if ends_a_line else count + 1
@@ -96,21 +97,78 @@ def _rows(path: Path, separator: str, options: Options) -> Iterator[Row]:
             ) from error
 
 
+# The quick way to read a large table
+
+
 def _columns_below(
-    path: Path, separator: str, n_lines: int, line: int, width: int
+    path: Path, separator: str, options: Options, line: int, width: int
 ) -> list[Column] | None:
-    """The columns below a line, as text; None unless each line is one row of this width."""
-    names = [str(i) for i in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            path,
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=_BLOCK_BYTES, skip_rows=line, column_names=names
-            ),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid:
+    """The columns below a line, as text; None if the lines need the care of ``csv``.
+
+    Arrow's own reader is no use here. It reserves the size of the whole text for each column,
+    which for a table of 10,000 columns is terabytes.
+    """
+    gathered = GatheredColumns(width)
+    with _open(path, options) as file:
+        for _ in range(line):
+            file.readline()
+        for lines in _blocks_of_lines(file):
+            cells = _cells(lines, separator, width)
+            if cells is None:
+                return None
+            gathered.add(cells)
+    return gathered.columns()
+
+
+def _blocks_of_lines(file: TextIO) -> Iterator[bytes]:
+    """The rest of a file as UTF-8, in blocks that each end with the end of a line."""
+    while block := file.read(_BLOCK_CHARACTERS):
+        yield (block + file.readline()).removesuffix("\n").encode() + b"\n"
+
+
+def _cells(lines: bytes, separator: str, width: int) -> Column | None:
+    """The cells, row by row; None unless each line has this width, is empty or is a footnote."""
+    characters = np.frombuffer(lines, dtype=np.uint8)
+    ends_line = characters == ord("\n")
+    ends_cell = ends_line | (characters == ord(separator))
+    if b'"' in lines:
+        is_quote = characters == ord('"')
+        in_quotes = np.logical_xor.accumulate(is_quote)
+        if (ends_line & in_quotes).any() or not _enclose_cells(is_quote, ends_cell):
+            return None
+        ends_cell &= ~in_quotes
+    ends = np.flatnonzero(ends_cell)
+    cells_per_line = np.diff(np.flatnonzero(ends_line[ends]), prepend=-1)
+    is_short = cells_per_line != width
+    if (cells_per_line[is_short] > 1).any():
         return None
-    # A quotation mark that is never closed would swallow lines without an error.
-    return table.columns if table.num_rows == n_lines - line else None
+
+    pieces = _pieces(lines, ends)
+    first_cells = np.cumsum(cells_per_line) - cells_per_line
+    places = np.add.outer(2 * first_cells, 2 * np.arange(width), dtype=np.int32)
+    places[is_short, 1:] = len(pieces) - 1
+    return pieces.take(places.ravel())
+
+
+def _enclose_cells(is_quote: Mask, ends_cell: Mask) -> bool:
+    """Whether each pair of quotation marks stands at the start and the end of a cell."""
+    opening, closing = np.flatnonzero(is_quote).reshape(-1, 2).T
+    return bool(ends_cell[opening - 1].all() and ends_cell[closing + 1].all())
+
+
+def _pieces(lines: bytes, ends: Index) -> Column:
+    """The text cut into pieces, with no copy, from the place where each cell ends.
+
+    Piece 2i is cell i without its quotation marks, and piece 2i + 1 is what comes between it and
+    the next. The last piece is empty.
+    """
+    cuts = np.full((len(ends) + 1, 2), len(lines), dtype=np.int32)
+    cell_starts, cell_ends = cuts[:-1].T
+    cell_ends[:] = ends
+    cell_starts[0] = 0
+    cell_starts[1:] = cell_ends[:-1] + 1
+    if b'"' in lines:
+        is_quoted = np.frombuffer(lines, dtype=np.uint8)[cell_starts] == ord('"')
+        cell_starts += is_quoted
+        cell_ends -= is_quoted
+    return pa.StringArray.from_buffers(cuts.size - 1, pa.py_buffer(cuts), pa.py_buffer(lines))

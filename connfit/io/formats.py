@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import pyarrow as pa
-
 from connfit.errors import InputError
 from connfit.io import delimited, excel, hdf5, matlab, npy
 from connfit.io.grid import Sheet, TextGrid, grid_of
@@ -67,9 +65,6 @@ def opened(path: Path, tables_only: bool = False) -> Iterator[None]:
         if path.suffix.lower() in (".pkl", ".pickle"):
             remedy += " It never opens a pickle; rsatoolbox also saves with file_type='hdf5'."
         raise InputError(f"connfit does not read files like {path}. {remedy}")
-    # Arrow's own allocator reserves 1 GB of address space, which counts against a cluster's cap.
-    usual_pool = pa.default_memory_pool()
-    pa.set_memory_pool(pa.system_memory_pool())
     try:
         yield
     except (InputError, MemoryError):
@@ -79,5 +74,3 @@ def opened(path: Path, tables_only: bool = False) -> Iterator[None]:
             f"{path} cannot be read as a {path.suffix} file ({type(error).__name__}: {error}). "
             "Check that it is whole and has the right ending, or save it again."
         ) from error
-    finally:
-        pa.set_memory_pool(usual_pool)

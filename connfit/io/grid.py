@@ -9,6 +9,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
@@ -42,8 +43,9 @@ _TOP_ROWS = 200  # titles, the header and the table's width are judged by so man
 _TITLE_ROWS = 40
 _FEW_CELLS = 30  # Python converts a column of so few cells sooner than Arrow does
 _BLOCK_CELLS = 200_000  # about so many cells are held as Python strings at a time
+_CHUNK_ROWS = 400  # a column is kept in chunks, each of which costs as much as dozens of cells
 
-Column = Any  # an Arrow array of strings
+Column = Any  # a chunked Arrow array of strings
 
 
 class Row(NamedTuple):
@@ -148,17 +150,16 @@ class TextGrid:
 
     def _plain_numbers(self, column: Column) -> Array | None:
         """The quick way, for a column in which each cell is an ordinary number or is missing."""
-        missing = pc.is_in(column, pa.array(_MISSING_SPELLINGS))
-        if pc.any(missing).as_py():
-            column = pc.if_else(missing, "nan", column)
         if self.decimal == ",":
             if pc.any(pc.match_substring(column, ".")).as_py():
                 return None
             column = pc.replace_substring(column, ",", ".")
-        try:
+        with suppress(pa.ArrowInvalid):
             return np.array(column.cast(pa.float64()))
-        except pa.ArrowInvalid:
-            return None
+        is_missing = pc.is_in(column, pa.array(_MISSING_SPELLINGS))
+        with suppress(pa.ArrowInvalid):
+            return np.array(pc.if_else(is_missing, "nan", column).cast(pa.float64()))
+        return None
 
     def is_mostly_text(self, texts: Iterable[str]) -> bool:
         """Whether most of the cells that are filled hold something other than a number."""
@@ -167,11 +168,36 @@ class TextGrid:
         return 2 * n_texts > len(filled)
 
 
+class GatheredColumns:
+    """Turns blocks of cells that come row by row into columns, never holding the table twice."""
+
+    def __init__(self, width: int) -> None:
+        self._chunks: list[list[Column]] = [[] for _ in range(width)]
+        self._waiting: list[Column] = []
+
+    def add(self, cells: Column) -> None:
+        """Add the cells of some whole rows."""
+        self._waiting.append(cells)
+        if sum(map(len, self._waiting)) >= _CHUNK_ROWS * len(self._chunks):
+            self._sort_into_columns()
+
+    def columns(self) -> list[Column]:
+        if self._waiting:
+            self._sort_into_columns()
+        return [pa.chunked_array(chunks, pa.string()) for chunks in self._chunks]
+
+    def _sort_into_columns(self) -> None:
+        cells, width = pa.concat_arrays(self._waiting), len(self._chunks)
+        self._waiting.clear()
+        row_starts = np.arange(0, len(cells), width)
+        by_column = cells.take(np.add.outer(np.arange(width), row_starts, dtype=np.int32).ravel())
+        for i, chunks in enumerate(self._chunks):
+            chunks.append(by_column.slice(i * len(row_starts), len(row_starts)))
+
+
 def coded(column: Column) -> tuple[Index, list[str]]:
     """Each cell's position among the column's distinct texts, and those in order of appearance."""
-    encoded = column.dictionary_encode()
-    if isinstance(encoded, pa.ChunkedArray):
-        encoded = encoded.combine_chunks()
+    encoded = column.dictionary_encode().combine_chunks()
     return np.asarray(encoded.indices), encoded.dictionary.to_pylist()
 
 
@@ -341,7 +367,8 @@ def _read_columns(
     above, lines = _as_columns(sheet.source, iter(top), width, options)
     lines = np.concatenate([lines, last_line + 1 + np.arange(len(below[0]))], dtype=np.int32)
     columns = [
-        pa.chunked_array([upper, *lower.chunks]) for upper, lower in zip(above, below, strict=True)
+        pa.chunked_array(upper.chunks + lower.chunks)
+        for upper, lower in zip(above, below, strict=True)
     ]
     blank = blank_rows(columns, len(lines))
     if len(blank):
@@ -354,15 +381,12 @@ def _as_columns(
     source: str, rows: Iterator[Row], width: int, options: Options
 ) -> tuple[list[Column], Index]:
     """Rows of Python strings as Arrow columns, and their lines."""
-    blocks, block_lines = [], []
+    gathered, lines = GatheredColumns(width), []
     while block := list(islice(rows, math.ceil(_BLOCK_CELLS / width))):
         cells = [cell for row in block for cell in _fitted(source, row, width, options)]
-        blocks.append(pa.array(cells, pa.string()))
-        block_lines.append(np.array([row.line for row in block]))
-    row_by_row, lines = pa.concat_arrays(blocks), np.concatenate(block_lines)
-    blocks.clear()
-    row_starts = width * np.arange(len(lines))
-    return [row_by_row.take(row_starts + i) for i in range(width)], lines
+        gathered.add(pa.array(cells, pa.string()))
+        lines.append(np.array([row.line for row in block]))
+    return gathered.columns(), np.concatenate(lines)
 
 
 def _fitted(source: str, row: Row, width: int, options: Options) -> list[str]:

@@ -175,7 +175,7 @@ class Table:
     def of(cls, source: str, columns: Mapping[str, Sequence[Any]], options: Options) -> Self:
         """A table of columns that were not read from text. Its lines count from 1."""
         arrays = [
-            pa.array([name, *map(as_text, values)], pa.string()) for name, values in columns.items()
+            pa.chunked_array([[name, *map(as_text, values)]]) for name, values in columns.items()
         ]
         lines, places = np.arange(len(arrays[0])), np.arange(len(arrays)) + 1
         return cls(TextGrid(source, arrays, lines, places, replace(options, header=True)), 1)
@@ -201,8 +201,11 @@ class Table:
 
     def column(self, place: int) -> Column:
         """The cells of a column as the file has them, in the rows that are still kept."""
-        cells = self.grid.columns[place][self.top.n_rows :]
-        return cells if self.n_rows == self.n_rows_read else cells.take(self.rows)
+        cells = self.grid.columns[place]
+        is_unbroken = self.n_rows > 0 and self.rows[-1] - self.rows[0] == self.n_rows - 1
+        if is_unbroken:
+            return cells.slice(self.top.n_rows + self.rows[0], self.n_rows)
+        return cells.take(self.top.n_rows + self.rows)
 
     def tidied(self, matrix: bool = False) -> Self:
         """The table without footnotes, rows that have only a name, and repeats of the header.
