@@ -1,52 +1,44 @@
-"""The numbers that the tutorial and the README quote are those that their examples give."""
+"""The numbers in the prose of the tutorial and the README are those that their examples give."""
 
 from pathlib import Path
 
 import pandas as pd
 
-from connfit import Dataset, PosteriorConnectivity, analyse, compare_conditions, load_pashkovski2020
+from connfit import Dataset, analyse, load_pashkovski2020
 
 ROOT = Path(__file__).resolve().parents[1]
+WITHOUT_CLAIMS = {"shuffles": 0, "boxed": False}
 
 
-def missing_from(page, quotes):
+def missing_from(page, quotes, result):
     text = " ".join((ROOT / page).read_text("utf-8").split())
-    return [quote for quote in quotes if quote.replace("-", "−") not in text]
-
-
-def as_in_the_files(layer):
-    data = load_pashkovski2020(layer)
-    X = pd.DataFrame(data.X, data.stimulus_labels).add_prefix("bouton ")
-    return Dataset(X, pd.DataFrame(data.y, data.stimulus_labels).add_prefix("cell "))
+    filled = [quote.format(**result.metrics).replace(" -", " −") for quote in quotes]
+    return [quote for quote in filled if quote not in text]
 
 
 def test_the_tutorial_says_what_its_example_shows(recordings):
-    result = analyse(as_in_the_files(3), model=PosteriorConnectivity(), shuffles=0)
-    both = compare_conditions({2: as_in_the_files(2), 3: result}).iloc[0]
+    data = load_pashkovski2020(3)
+    X, y = (pd.DataFrame(values, data.stimulus_labels) for values in (data.X, data.y))
+    result = analyse(Dataset(X.add_prefix("bouton "), y.add_prefix("cell ")), **WITHOUT_CLAIMS)
     quotes = [
-        "is {agreement:.2f}, with a 95% interval from {agreement_low:.2f} to {agreement_high:.2f}",
-        "one layer do (p = {p_change:.2g})",
+        "Here it is {agreement:.2f}",
         "only to {agreement_generic:.2f}",
-        "other half (p = {p_circuit:.2g})",
-        "explains {r2_test:.0%} of their variation, against {r2_blind:.0%}",
+        f"therefore `{result.evidence.outcome}`",
+        "Here it takes {n_modes_shown:.0f}",
+        "The circuit explains {r2_test:.0%}",
+        "ignores the input explains {r2_blind:.0%}",
     ]
-    quotes = [quote.format(**result.metrics) for quote in quotes]
-    quotes.append(f"therefore `{result.evidence.outcome}`")
-    quotes.append(
-        f"agree at {both.agreement:.2f}, but are shown to differ (p = {both.p_differ:.2g})"
-    )
-    quotes.append(f"predicts {both.r2_transfer:.0%} of")
-    assert missing_from("docs/tutorial.md", quotes) == []
-    best = result.tables["mechanisms"].iloc[0]
-    assert (best.mechanism, best.parameter < 0) == ("offset", True)
+    assert missing_from("docs/tutorial.md", quotes, result) == []
+    assert list(result.tables["tested_modes"]["effect"]) == ["undetermined", *["amplified"] * 5]
+    assert result.metrics["delta_ridge_low"] < 0 < result.metrics["delta_ridge_high"]
 
 
 def test_the_readme_says_what_its_example_shows(recordings):
-    result = analyse(load_pashkovski2020(3), model=PosteriorConnectivity(), shuffles=0)
+    result = analyse(load_pashkovski2020(3), **WITHOUT_CLAIMS)
     quotes = [
         "{agreement:.2f} (95% interval {agreement_low:.2f} to {agreement_high:.2f})",
         "only to {agreement_generic:.2f}",
-        "(p = {p_circuit:.2g})",
+        "needs {n_modes_shown:.0f} modes",
+        "an R² of {r2_test:.2f}",
     ]
-    assert missing_from("README.md", [quote.format(**result.metrics) for quote in quotes]) == []
-    assert result.evidence.outcome == "circuit"
+    assert missing_from("README.md", quotes, result) == []

@@ -220,7 +220,10 @@ def _notes(fit: FinalFit, data: ArrangedData, procedure: Procedure) -> list[str]
             "Each stimulus was normalised, so predicted responses are not in the recorded units."
         )
     if fit.selection.place == "plateau":
-        notes.append("The λ curve ends in a plateau, whose largest λ was taken.")
+        notes.append(
+            "A range of λ up to the edge of the grid predicted equally well. The largest of them "
+            "was taken, which keeps the circuit nearest to the identity."
+        )
     lam_is_the_model_s = config.lam_grid is None and config.model is not None
     if lam_is_the_model_s and (note := default_lam_note(config.model)):
         notes.append(note)
