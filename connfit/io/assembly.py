@@ -39,6 +39,7 @@ class FileLayer(Layer):
         oriented: false if rows were taken for stimuli only because nothing said otherwise.
         numbered: true if the stimuli's names may be no more than the numbers of their rows.
         has_unread_names: true if the file seems to name the stimuli, in a form that is not read.
+        empty_rows: the rows among the stimuli that had only a name, and were left out.
         ignored: the entries of the ``ignore`` option that matched something.
         terms: what a message calls a stimulus and a channel, such as ``row`` and ``column``.
     """
@@ -47,6 +48,7 @@ class FileLayer(Layer):
     oriented: bool = True
     numbered: bool = False
     has_unread_names: bool = False
+    empty_rows: list[str] = field(default_factory=list)
     ignored: set[str] = field(default_factory=set)
     terms: tuple[str, str] = ("stimulus", "channel")
 

@@ -1,8 +1,8 @@
 """Signs that a stimulus or a channel holds no responses, or that trials are no repeats.
 
 A *line* is one stimulus or one channel, and its values are its *entries*. Only firm evidence stops
-the reading: a name such as Total or depth, a counter, or the sum or mean of all the other lines. A
-line that is merely large or oddly named gets a warning.
+the reading: a name such as Total or depth, a counter, the sum or mean of all the other lines, or
+odd values under an odd name. A line that is merely large, or merely oddly named, gets a warning.
 
 Each test of values takes lines × entries. One that rests on a coincidence also asks how often the
 table's own values would produce it by chance, so that small and sparse tables are not refused.
@@ -65,13 +65,18 @@ def condition_among_trials(keys: Sequence[Any], labels: Mapping[str, Any]) -> st
     n_responses, most_trials = response_at.max() + 1, np.bincount(response_at).max()
     for name, texts in candidates.items():
         codes, values = pd.factorize(texts)
-        if len(pd.unique(response_at * len(values) + codes)) == n_responses:
+        responses_of_pairs = pd.unique(response_at * len(values) + codes) // len(values)
+        n_split = np.count_nonzero(np.bincount(responses_of_pairs) > 1)
+        if not n_split:
             continue
         if suggests(name, "dose"):
             return name
         # A measurement, such as the running speed, has more values than a condition has.
         most_values = most_trials / 2 if any(map(NUMBER.fullmatch, values)) else most_trials
-        if len(values) <= most_values and all(values) and not all(map(DATE.match, values)):
+        if len(values) > most_values or all(map(DATE.match, values)):
+            continue
+        # Among empty cells, a word marks a treatment if most responses have it, and else a mishap.
+        if all(values) or 2 * n_split > n_responses:
             return name
     return None
 
@@ -94,13 +99,16 @@ def question_of_conditions(
         stimulus: the labels that name the stimuli so far, if this one can be added to them.
         as_repeats: the option which confirms that the trials are repeats.
     """
-    prefix, values, both = options.prefix, list(pd.unique(texts)), [*stimulus, name]
+    prefix, both = options.prefix, [*stimulus, name]
+    values = list(pd.unique(texts))
     advice = (
         f"To take one, set {prefix}where={_as_typed([f'{name}={values[0]}'])}. If they are repeats "
         f"all the same, set {prefix}{as_repeats}."
     )
     if stimulus:
-        advice = f"To keep them apart as stimuli, set {prefix}stimulus={_as_typed(both)}. {advice}"
+        mend = "" if all(values) else "fill in the empty cells, and "
+        apart = f"To keep them apart as stimuli, {mend}set {prefix}stimulus={_as_typed(both)}."
+        advice = f"{apart} {advice}"
     return Doubt(
         f"In {source}, trials of one stimulus differ in {name!r} ({listed(values, 4)}).",
         remedy={"stimulus": both} if stimulus and suggests(name, "dose") else None,
@@ -135,9 +143,13 @@ def _suspects(layer: FileLayer, role: str, lines: Array, options: Options) -> It
         names, term = layer.identities or layer.channels, layer.terms[1]
     signs = list(_by_name(names, "stimulus" if layer.is_matrix else role)) if names else []
     if not layer.is_matrix:
+        oddly_named = {sign.line: sign.reason for sign in signs}
         # What connfit itself cut from a recording was not added up by anyone.
         was_written = not options.window or term == "column"
-        signs += [sign._replace(firm=sign.firm and was_written) for sign in _by_values(lines)]
+        for line, reason, firm in _by_values(lines):
+            if line in oddly_named and not firm:
+                reason, firm = f"{oddly_named[line]}, and {reason}", True
+            signs.append(_Sign(line, reason, firm and was_written))
     # A later sign replaces an earlier one, and the firm ones come last.
     strongest = {sign.line: sign for sign in sorted(signs, key=lambda sign: sign.firm)}
     for line, reason, firm in sorted(strongest.values()):

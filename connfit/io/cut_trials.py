@@ -21,8 +21,9 @@ from connfit.io.curation import drop_rejected, verdict_columns
 from connfit.io.guess_tables import response_columns
 from connfit.io.onsets import names_sessions
 from connfit.io.options import check_size
+from connfit.io.pauses import without_blank_trials
 from connfit.io.sampling import heading_times, in_time_order
-from connfit.io.spikes import trial_spike_responses
+from connfit.io.spikes import trial_spike_responses, unrecorded_trials
 from connfit.io.table import Table
 from connfit.io.tables import ROLES, Roles, leave_out, read_labels, responses
 
@@ -151,7 +152,8 @@ def _from_traces(table: Table, roles: Roles, other_labels: list[int]) -> FileLay
     labels = read_labels(table, roles, columns)
     labels.time = times[None]
     timed = replace(options, rate=None, start=None)
-    return assembled(source, responses(table, columns), labels, timed, None)
+    layer = assembled(source, responses(table, columns), labels, timed, None)
+    return without_blank_trials(layer, options)
 
 
 def _from_spikes(table: Table, roles: Roles) -> FileLayer:
@@ -191,6 +193,9 @@ def _from_spikes(table: Table, roles: Roles) -> FileLayer:
     values = trial_spike_responses(
         source, times[is_spike], owners, shape[0] * shape[1], options, notes
     )
+    n_spikes = np.bincount(spike_trials, minlength=shape[0])
+    absent = unrecorded_trials(source, n_spikes, _conditions(trials), options, notes)
+    values.reshape(shape)[absent] = np.nan
     same_animal = np.ones(shape, dtype=bool)
     if roles["channel_group"]:
         same_animal = trials.channel_group == units.channel_group.T

@@ -431,18 +431,7 @@ def _number_style(
     sample = [text for column in columns for text in column[1 : 1 + n_rows].to_pylist()]
     if separator != ";" and not any("," in text for text in sample):
         return ".", False
-    only_with_point, only_with_comma, ambiguous = [], [], []
-    for text in sample:
-        if "," not in text and "." not in text:
-            continue
-        with_point, with_comma = _parse_number(text, "."), _parse_number(text, ",")
-        if with_point is not None and with_comma is not None:
-            if separator == ";" or "," in text:
-                ambiguous.append(text.strip())
-        elif with_point is not None:
-            only_with_point.append(with_point)
-        elif with_comma is not None:
-            only_with_comma.append(with_comma)
+    only_with_point, only_with_comma, ambiguous = _by_decimal_mark(sample, separator)
     if ambiguous and not (only_with_point or only_with_comma):
         own, other = ("comma", "point") if "," in ambiguous[0] else ("point", "comma")
         raise InputError(
@@ -454,3 +443,22 @@ def _number_style(
     clear_values = only_with_comma if decimal == "," else only_with_point
     # Among small values, 1,234 is likelier to be a slip of the finger than a thousand.
     return decimal, any(abs(value) >= 100 for value in clear_values)
+
+
+def _by_decimal_mark(
+    cells: list[str], separator: str | None
+) -> tuple[list[float], list[float], list[str]]:
+    """The numbers that need a decimal point, those that need a comma, and those that fit both."""
+    only_with_point, only_with_comma, ambiguous = [], [], []
+    for text in cells:
+        if "," not in text and "." not in text:
+            continue
+        with_point, with_comma = _parse_number(text, "."), _parse_number(text, ",")
+        if with_point is not None and with_comma is not None:
+            if separator == ";" or "," in text:
+                ambiguous.append(text.strip())
+        elif with_point is not None:
+            only_with_point.append(with_point)
+        elif with_comma is not None:
+            only_with_comma.append(with_comma)
+    return only_with_point, only_with_comma, ambiguous

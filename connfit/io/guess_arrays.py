@@ -45,23 +45,39 @@ def evident_options(
     n_stimuli, n_channels = (variable.shape[roles.index(x)] for x in ("stimulus", "channel"))
     # A list of some length can label only one axis, unless both are of that length.
     one_axis = kind != "responses" or n_stimuli != n_channels
-    notes = []
-    if not options.stimulus and options.stimulus_names is None:
-        if names := _stimulus_list(source, content, n_stimuli, one_axis, options):
-            options = replace(options, stimulus_names=names)
-            notes.append(f"{source}: took the stimulus names from {names!r}.")
-        else:
-            notes += [
-                f"{source}: {name!r} may name the stimuli, but is {content[name].kind}, which "
-                "connfit cannot read. Save it with cellstr to match the stimuli by name."
-                for name in unread_names(content)
-            ]
-    if kind == "responses" and not options.channel and options.channel_names is None:
-        names = _evident_list("channel", content, n_channels, one_axis)
-        if names and (options.channel_group or not _has_repeats(content, names, "channel")):
-            options = replace(options, channel_names=names)
-            notes.append(f"{source}: took the channel names from {names!r}.")
+    notes: list[str] = []
+    options = _with_stimulus_names(source, content, n_stimuli, one_axis, options, notes)
+    if kind == "responses":
+        options = _with_channel_names(source, content, n_channels, one_axis, options, notes)
     return options, notes
+
+
+def _with_stimulus_names(
+    source: str, content: Content, count: int, one_axis: bool, options: Options, notes: list[str]
+) -> Options:
+    if options.stimulus or options.stimulus_names is not None:
+        return options
+    if names := _stimulus_list(source, content, count, one_axis, options):
+        notes.append(f"{source}: took the stimulus names from {names!r}.")
+        return replace(options, stimulus_names=names)
+    for name in unread_names(content):
+        notes.append(
+            f"{source}: {name!r} may name the stimuli, but is {content[name].kind}, which "
+            "connfit cannot read. Save it with cellstr to match the stimuli by name."
+        )
+    return options
+
+
+def _with_channel_names(
+    source: str, content: Content, count: int, one_axis: bool, options: Options, notes: list[str]
+) -> Options:
+    if options.channel or options.channel_names is not None:
+        return options
+    names = _evident_list("channel", content, count, one_axis)
+    if not names or (_has_repeats(content, names, "channel") and not options.channel_group):
+        return options
+    notes.append(f"{source}: took the channel names from {names!r}.")
+    return replace(options, channel_names=names)
 
 
 # Which variable
@@ -192,7 +208,8 @@ def _name_lists(content: Content) -> Content:
         is_copy = variable.derived and (variable.shape, variable.kind) in stored_forms
         if not variable.is_vector or is_copy or name.endswith("_descriptors/index"):
             continue
-        called_so = suggests(name.rpartition("/")[2], "stimulus")
+        own_name = name.rpartition("/")[2]
+        called_so = suggests(own_name, "stimulus") and not suggests(own_name, "onset")
         describes_stimuli = rsatoolbox.labelled_axis(name) == "stimulus"
         numbers_trials = suggests(name.removesuffix("s"), "trial")
         if variable.kind == "text" or called_so or (describes_stimuli and not numbers_trials):
@@ -236,7 +253,9 @@ def _stimulus_list(
     if name := _evident_list("stimulus", content, count, one_axis):
         # Repeated names are trials only if the list is clearly one of stimuli.
         is_clear = rsatoolbox.labelled_axis(name) or suggests(name, "stimulus", "label")
-        if is_clear or not _has_repeats(content, name, "stimulus"):
+        # Numbers such as stim_order may say when each row's stimulus came, and not which it is.
+        may_be_order = content[name].kind == "numbers" and "order" in words(name)
+        if not may_be_order and (is_clear or not _has_repeats(content, name, "stimulus")):
             return name
     if fitting := _fitting_lists("stimulus", content, count):
         arrays.readable(fitting[0], content[fitting[0]])
@@ -343,24 +362,11 @@ def _symmetric_axes(variable: Variable) -> tuple[list[str], str] | None:
 def _propose_axes(
     proposal: Proposal, name: str, content: Content, roles: list[str], options: Options
 ) -> None:
-    """An axis takes the role of a list that fits it alone. Its length alone says nothing."""
-    shape, uneven = content[name].shape, content[name].uneven
+    """Propose the roles of a variable's axes, or say why none can be proposed."""
+    shape = content[name].shape
     if len(shape) != len(roles):
         return
-    axes = [""] * len(shape)
-    if uneven and "trial" in roles:
-        axes[uneven] = "trial"
-    for role in roles:
-        for list_name, variable in content.items():
-            fits = [i for i, n in enumerate(shape) if variable.is_list_of(n) and not axes[i]]
-            if role in axes or len(fits) != 1 or not suggests(arrays.last_part(list_name), role):
-                continue
-            if role == "time":
-                axes[fits[0]] = role
-                proposal.options["time"] = None if options.rate else list_name
-            elif list_name in _name_lists(content) and role != "trial":
-                axes[fits[0]] = role
-                proposal.options[f"{role}_names"] = list_name
+    axes = _axes_by_lists(proposal, content[name], content, roles, options)
     open_roles = [role for role in roles if role not in axes]
     if len(open_roles) < 2:
         proposal.options["axes"] = [axis or open_roles[0] for axis in axes]
@@ -379,3 +385,30 @@ def _propose_axes(
         )
     else:
         proposal.caveats.append(ROWS_AS_STIMULI)
+
+
+def _axes_by_lists(
+    proposal: Proposal, variable: Variable, content: Content, roles: list[str], options: Options
+) -> list[str]:
+    """An axis takes the role of a list that fits it alone. Its length alone says nothing.
+
+    The lists are added to the proposal. An axis that none fits gets an empty role.
+    """
+    axes = [""] * len(variable.shape)
+    if variable.uneven and "trial" in roles:
+        axes[variable.uneven] = "trial"
+    name_lists = _name_lists(content)
+    for role in roles:
+        if role == "trial":
+            continue
+        for name, other in (content if role == "time" else name_lists).items():
+            fits = [i for i, n in enumerate(variable.shape) if other.is_list_of(n) and not axes[i]]
+            if len(fits) != 1 or not suggests(arrays.last_part(name), role):
+                continue
+            axes[fits[0]] = role
+            if role != "time":
+                proposal.options[f"{role}_names"] = name
+            elif not options.rate:
+                proposal.options["time"] = name
+            break
+    return axes

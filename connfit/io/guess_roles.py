@@ -75,12 +75,14 @@ class _RoleGuess:
         measured: the columns that seem to hold values.
         roles: the labels that each role has so far.
         free: the labels that have no role yet.
+        of_layers: the label that tells the input from the output, if one seems to.
         result: the proposal that is being written.
     """
 
     def __init__(self, table: Table) -> None:
         self.table = table
         self.options = options = table.options
+        self.of_layers: _Label | None = None
         self.result = Proposal()
 
         conditions = {name: x for name, x in options.conditions().items() if table.find(name)}
@@ -137,11 +139,8 @@ class _RoleGuess:
         roles, options = self.roles, self.options
         self._take_by_heading()
         clocks = [x for x in self.free if x.is_headed("time") and x.numeric and not x.across]
-        only_numbers = all(label.numeric or label.across for label in self.free)
-        if options.onsets or (clocks and not roles["stimulus"] and only_numbers):
-            if not options.rate:
-                self._take("time", clocks)
-            return self._as_recording()
+        if self._is_continuous(clocks):
+            return self._as_recording(clocks)
         for role in ("stimulus", "channel"):
             self._take(role, [x for x in self.free if x.holds(role) and len(x.distinct) > 2])
 
@@ -149,11 +148,8 @@ class _RoleGuess:
         is_turned = not is_long and self._has_channels_in_rows()
         is_blind = not (roles["stimulus"] or roles["channel"] or options.axes)
         self._take_the_rest(is_long, is_turned)
-        if not (is_long or is_turned or roles["stimulus"]) and self._assigned(across=False):
-            self.result.doubt = (
-                "The rows have no names. If they are channels, add axes=[channel,stimulus]; if a "
-                "column names their stimuli, add stimulus=COLUMN."
-            )
+        if not (is_long or is_turned):
+            self._doubt_unnamed_rows()
         if is_blind:
             unsure = "Check this guess: the headings do not say which labels are the stimuli."
             self.result.caveats.append(unsure if is_long else ROWS_AS_STIMULI)
@@ -243,10 +239,26 @@ class _RoleGuess:
             elif self.table.top.n_labels:
                 self._take(role, same_side[:1])
 
-    def _as_recording(self) -> Proposal:
+    def _doubt_unnamed_rows(self) -> None:
+        if self._assigned(across=False) and not self.roles["stimulus"]:
+            self.result.doubt = (
+                "The rows have no names. If they are channels, add axes=[channel,stimulus]; if a "
+                "column names their stimuli, add stimulus=COLUMN."
+            )
+
+    def _is_continuous(self, clocks: list[_Label]) -> bool:
+        """Whether the table is a recording over time, in which nothing names the stimuli."""
+        if self.options.onsets:
+            return True
+        only_numbers = all(label.numeric or label.across for label in self.free)
+        return bool(clocks) and only_numbers and not self.roles["stimulus"]
+
+    def _as_recording(self, clocks: list[_Label]) -> Proposal:
         table, result = self.table, self.result
         if not self.options.onsets:
             return Proposal(doubt=NEEDS_ONSETS)
+        if not self.options.rate:
+            self._take("time", clocks)
         for role in ("time", "channel", "channel_group"):
             result.options[role] = [label.name for label in self.roles[role]]
         # Beside spike times, an amplitude is that of each spike.
@@ -289,6 +301,8 @@ class _RoleGuess:
     def _count_repeats(self, across: bool, *more: _Label) -> int:
         """How many columns, or rows, have the same labels as an earlier one."""
         labels = [*self._assigned(across), *more]
+        if self.of_layers and self.of_layers.across == across:
+            labels.append(self.of_layers)
         return len(labels[0].texts) - _count_combinations(labels) if labels else 0
 
     def _splits_stimuli(self, label: _Label) -> bool:
@@ -304,69 +318,83 @@ class _RoleGuess:
         Args:
             of_stimuli: whether the stimuli are on this side of the table.
         """
-        roles, result = self.roles, self.result
-        of_layers: list[_Label] = []
         candidates = [x for x in self.free if x.across == across and not x.is_row_number]
         for label in sorted(candidates, key=lambda label: len(label.distinct)):
-            n_repeats = self._count_repeats(across, *of_layers)
-            is_dose = of_stimuli and label.is_headed("dose") and self._splits_stimuli(label)
-            if not is_dose and self._count_repeats(across, *of_layers, label) == n_repeats:
+            tells_apart = self._count_repeats(across, label) < self._count_repeats(across)
+            if of_stimuli and label.is_headed("dose") and self._splits_stimuli(label):
+                self._add_to_stimulus(label)
+            elif tells_apart:
+                self._give_role(label, of_stimuli)
+            else:
                 continue
             self.free.remove(label)
-            name, first, heading = label.name, label.distinct[0], set(words(label.name))
-            if is_dose or (of_stimuli and "panel" in heading):
-                roles["stimulus"].append(label)
-                result.caveats.append(
-                    f"Each {name} is a stimulus of its own. To take one, add where={name}={first}."
-                )
-            elif label.is_headed("trial") or (of_stimuli and heading & _OF_TRIALS):
-                roles["trial"].append(label)
-            elif not result.both_layers and _may_tell_layers(label):
-                of_layers = [label]
-                result.both_layers = [f"{name}={text}" for text in label.distinct]
-                result.caveats.append(
-                    f"This takes {first} for the input and {label.distinct[1]} for the output: "
-                    f"swap them if need be. If they are animals, add channel_group={name}."
-                )
-            elif not of_stimuli or label.is_headed("animal"):
-                roles["channel" if roles["channel_group"] else "channel_group"].append(label)
-                result.caveats.append(f"Check this guess: each {name} has channels of its own.")
-            else:
-                result.doubt = (
-                    f"Some values differ only in {name!r}. Add channel_group={name} if it is the "
-                    f"animal, trial={name} if it numbers repeats, or where={name}={first} to "
-                    "take one; or list it in stimulus."
-                )
-        if of_stimuli and self._count_repeats(across, *of_layers) and not roles["trial"]:
-            result.options["repeats"] = True
-            result.caveats.append("Check this guess: the repeats of a stimulus are its trials.")
+        if of_stimuli and self._count_repeats(across) and not self.roles["trial"]:
+            self.result.options["repeats"] = True
+            self.result.caveats.append(
+                "Check this guess: the repeats of a stimulus are its trials."
+            )
+
+    def _add_to_stimulus(self, label: _Label) -> None:
+        name, first = label.name, label.distinct[0]
+        self.roles["stimulus"].append(label)
+        self.result.caveats.append(
+            f"Each {name} is a stimulus of its own. To take one, add where={name}={first}."
+        )
+
+    def _give_role(self, label: _Label, of_stimuli: bool) -> None:
+        """Decide what a label means that tells apart values whose other labels are the same."""
+        roles, result = self.roles, self.result
+        name, first, heading = label.name, label.distinct[0], set(words(label.name))
+        if of_stimuli and "panel" in heading:
+            self._add_to_stimulus(label)
+        elif label.is_headed("trial") or (of_stimuli and heading & _OF_TRIALS):
+            roles["trial"].append(label)
+        elif not self.of_layers and _may_tell_layers(label):
+            self.of_layers = label
+            result.both_layers = [f"{name}={text}" for text in label.distinct]
+            result.caveats.append(
+                f"This takes {first} for the input and {label.distinct[1]} for the output: "
+                f"swap them if need be. If they are animals, add channel_group={name}."
+            )
+        elif not of_stimuli or label.is_headed("animal"):
+            roles["channel" if roles["channel_group"] else "channel_group"].append(label)
+            result.caveats.append(f"Check this guess: each {name} has channels of its own.")
+        else:
+            result.doubt = (
+                f"Some values differ only in {name!r}. Add channel_group={name} if it is the "
+                f"animal, trial={name} if it numbers repeats, or where={name}={first} to "
+                "take one; or list it in stimulus."
+            )
 
     def _write_options(self, is_long: bool, is_turned: bool, is_blind: bool) -> None:
-        table, roles, options = self.table, self.roles, self.result.options
-        has_one_level = not table.top.n_labels
+        roles, options = self.roles, self.result.options
         for role, labels in roles.items():
-            places = [label.place for label in labels]
-            # The only header row, and the first column, are evident without an option. While the
-            # orientation is left unsaid, it is still checked against the other layer.
-            is_evident = places == [-1] or (places == [0] and is_blind and not is_long)
-            if role in ("stimulus", "channel") and has_one_level and is_evident:
-                continue
-            names = [label.name for label in labels]
-            options[role] = names[0] if len(names) == 1 else names
+            # While the orientation is left unsaid, it is still checked against the other layer.
+            if not self._needs_no_option(role, first_column_too=is_blind and not is_long):
+                names = [label.name for label in labels]
+                options[role] = names[0] if len(names) == 1 else names
         if is_turned:
             options["axes"] = ["channel", "stimulus"]
         picks_columns = "value" in options or "columns" in options or self.options.value
-        if has_one_level and not picks_columns:
-            rows_are_named = bool(roles["channel" if is_turned else "stimulus"])
-            first_is_spare = rows_are_named and bool(table.header[0])
-            options["ignore"] = [
-                label.name
-                for label in self.free
-                if label.place > 0 or (label.place == 0 and first_is_spare)
-            ]
+        if not (self.table.top.n_labels or picks_columns):
+            options["ignore"] = self._spare_columns(
+                bool(roles["channel" if is_turned else "stimulus"])
+            )
         if roles["time"]:
             times = [float(text) for text in roles["time"][0].distinct]
             self.result.add_window(self.options, max(min(times), 0), max(times))
+
+    def _needs_no_option(self, role: str, first_column_too: bool) -> bool:
+        """Whether a role's label is the only header row or, if that counts, the first column."""
+        if role not in ("stimulus", "channel") or self.table.top.n_labels:
+            return False
+        places = [label.place for label in self.roles[role]]
+        return places == [-1] or (places == [0] and first_column_too)
+
+    def _spare_columns(self, rows_are_named: bool) -> list[str]:
+        """The columns of labels that got no role. The first may still name or number the rows."""
+        first_is_spare = rows_are_named and bool(self.table.header[0])
+        return [x.name for x in self.free if x.place > 0 or (x.place == 0 and first_is_spare)]
 
 
 def _may_tell_layers(label: _Label) -> bool:

@@ -67,27 +67,36 @@ def evident_header(grid: TextGrid) -> int:
         return 1
     below = np.array([[grid.number(cell) for cell in cells] for cells in grid.top[1:50]], float)
     if not corner:
-        # pandas leaves the corner above the names empty, but so does a missing first value.
-        first_column = grid.column_numbers(grid.columns[0][1:])
-        if first_column is None or is_counter(others) or _like_ids(others, below[:, 1:]):
-            return 1
-        if is_counter(np.sort(first_column)) or _names_a_matrix(others, first_column, below):
-            return 1
-        raise _header_doubt(grid, "begins with an empty cell and then numbers", likely=False)
+        _check_empty_corner(grid, others, below)
+        return 1
     first = grid.number(corner)
     if first is None:
         is_heading = is_plain(corner) and suggests(corner, "stimulus", "channel", "label")
         if is_heading or is_counter(others):
             return 1
         raise _header_doubt(grid, f"begins with {corner!r} and then numbers", likely=False)
-    row = np.r_[first, others]
+    return 1 if _are_headings(grid, np.r_[first, others], below) else 0
+
+
+def _check_empty_corner(grid: TextGrid, row: Array, below: Array) -> None:
+    """pandas leaves the corner above the names empty, but so does a missing first value."""
+    first_column = grid.column_numbers(grid.columns[0][1:])
+    if first_column is None or is_counter(row) or _like_ids(row, below[:, 1:]):
+        return
+    if is_counter(np.sort(first_column)) or _names_a_matrix(row, first_column, below):
+        return
+    raise _header_doubt(grid, "begins with an empty cell and then numbers", likely=False)
+
+
+def _are_headings(grid: TextGrid, row: Array, below: Array) -> bool:
+    """Whether a first row that is all numbers is the header."""
     # pandas numbers unnamed columns from 0.
-    if first == 0 and is_counter(row) and (len(row) > 3 or _like_ids(row, below)):
-        return 1
-    if _like_ids(row, below) or _like_ids(others, below[:, 1:]):
+    if row[0] == 0 and is_counter(row) and (len(row) > 3 or _like_ids(row, below)):
+        return True
+    if _like_ids(row, below) or _like_ids(row[1:], below[:, 1:]):
         finding = f"begins with the numbers {', '.join(grid.top[0, :4])}, unlike the rows below"
         raise _header_doubt(grid, finding, likely=True)
-    return 0
+    return False
 
 
 def _names_a_matrix(row: Array, column: Array, below: Array) -> bool:
@@ -223,68 +232,82 @@ def _name_the_axes(table: Table, layout: TableLayout) -> None:
         column = _name_column(table, down, used)
         roles[down] = [] if column is None else [column]
 
-    # Several labels may name a channel together, unless one of them numbers the trials.
     for role in (down, across):
-        names = [table.name(place) for place in roles[role]]
-        is_unclear = role == "stimulus" or any(suggests(name, "trial") for name in names)
-        if len(names) > 1 and is_unclear and not getattr(options, role):
-            raise InputError(
-                f"In {table.source}, any of {listed(names)} may name the {role}. Set "
-                f"{options.prefix}{role} to one or a list of them, and "
-                f"{options.prefix}trial to the one that numbers the trials, if any."
-            )
+        if not getattr(options, role):
+            _check_one_meaning(table, role, roles[role])
+
+
+def _check_one_meaning(table: Table, role: str, places: list[int]) -> None:
+    """Several labels may name a channel together, unless one of them numbers the trials."""
+    names, prefix = [table.name(place) for place in places], table.options.prefix
+    is_unclear = role == "stimulus" or any(suggests(name, "trial") for name in names)
+    if len(names) > 1 and is_unclear:
+        raise InputError(
+            f"In {table.source}, any of {listed(names)} may name the {role}. Set {prefix}{role} to "
+            f"one or a list of them, and {prefix}trial to the one that numbers the trials, if any."
+        )
 
 
 def _name_column(table: Table, role: str, used: set[int]) -> int | None:
     """The column that names the rows, each of which is a stimulus or a channel."""
-    options, prefix = table.options, table.options.prefix
+    options = table.options
     skipped = used.union(*ignored_columns(table, [0]).values())
     free = [i for i in range(len(table.header)) if i not in skipped and not _is_remarks(table, i)]
     if not free or (options.columns and free[0] in picked_columns(table)):
         return None
-    first, heading, numbers = free[0], table.header[free[0]], table.numbers(free[0])
-
+    first, numbers = free[0], table.numbers(free[0])
     if numbers is None:
-        like_channels = suggests(heading, "channel") and not suggests(heading, "stimulus")
-        if like_channels and role == "stimulus" and not options.axes:
-            raise Doubt(
-                f"The first column of {table.source} is headed {heading!r}, so its rows seem to be "
-                "channels.",
-                remedy={"axes": ["channel", "stimulus"]},
-                advice=f"If so, set {prefix}axes=[channel,stimulus]; if not, "
-                f"{prefix}axes=[stimulus,channel].",
-            )
-        like_animals = suggests(heading, "animal") and not suggests(heading, "stimulus")
-        if like_animals and role == "stimulus" and not options.axes:
-            raise Doubt(
-                f"The first column of {table.source} is headed {heading!r}, so its rows seem to be "
-                "animals or people.",
-                advice=f"If so, set {prefix}channel_group={heading}, and {prefix}stimulus to the "
-                f"label of the stimuli. If the rows are stimuli, set {prefix}stimulus={heading}.",
-            )
+        if role == "stimulus" and not options.axes:
+            _check_rows_are_stimuli(table, table.header[first])
         return first
-
     if first == 0 and _has_row_numbers(table):
         names_follow = len(free) > 1 and _names_rows_after_numbers(table, free[1], role)
         return free[1] if names_follow else first
     for column in free:
         if suggests(table.header[column], role) and table.numbers(column) is None:
             return column
+    return first if _numbers_are_names(table, first, numbers, role) else None
+
+
+def _check_rows_are_stimuli(table: Table, heading: str) -> None:
+    """Ask if the column that names the rows is headed like channels or animals."""
+    prefix = table.options.prefix
+    finding = f"The first column of {table.source} is headed {heading!r}, so its rows seem to be"
+    if suggests(heading, "stimulus"):
+        return
+    if suggests(heading, "channel"):
+        raise Doubt(
+            f"{finding} channels.",
+            remedy={"axes": ["channel", "stimulus"]},
+            advice=f"If so, set {prefix}axes=[channel,stimulus]; if not, "
+            f"{prefix}axes=[stimulus,channel].",
+        )
+    if suggests(heading, "animal"):
+        raise Doubt(
+            f"{finding} animals or people.",
+            advice=f"If so, set {prefix}channel_group={heading}, and {prefix}stimulus to the "
+            f"label of the stimuli. If the rows are stimuli, set {prefix}stimulus={heading}.",
+        )
+
+
+def _numbers_are_names(table: Table, column: int, numbers: Array, role: str) -> bool:
+    """Whether the numbers in the first column name the rows, or else are responses."""
+    options, prefix, heading = table.options, table.options.prefix, table.header[column]
     headed_as_names = not heading or (is_plain(heading) and suggests(heading, role, "label"))
     if table.has_header and headed_as_names:
-        return first
+        return True
     if options.keeps(heading) or options.columns or options.stimulus_names is not None:
-        return None
+        return False
     like_ids = bool((numbers == np.round(numbers)).all()) and len(set(numbers)) == len(numbers)
     if like_ids or (table.has_header and is_plain(heading)):
         raise Doubt(
             f"The first column of {table.source}, {heading!r}, holds numbers.",
-            remedy=None if like_ids else {"columns": f"{table.number(first)}-"},
+            remedy=None if like_ids else {"columns": f"{table.number(column)}-"},
             advice=f"If they name each {role}, set "
             f"{prefix}{role}={heading if table.has_header else '#1'}. If they are responses, and "
             f"the rows have no names, set {prefix}keep={heading}.",
         )
-    return None
+    return False
 
 
 def _names_rows_after_numbers(table: Table, column: int, role: str) -> bool:

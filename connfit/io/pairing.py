@@ -217,10 +217,16 @@ def _matched(
 
     What was done is added to ``notes``, and the stimuli that were dropped to ``losses``.
     """
+    if in_neither := [
+        name for name in dict.fromkeys(first.empty_rows) if name in second.empty_rows
+    ]:
+        which = names.listed(in_neither, 100)
+        losses.append(f"Dropped {len(in_neither)} rows with no values in either layer: {which}.")
     if match == "auto":
         first, second = without_row_numbers([first, second])
     if match == "position" or not (first.stimuli and second.stimuli):
         _check_shapes(first, second)
+        _check_none_shifted(first, second)
         if match != "position":
             _check_both_unnamed(first, second)
         count = first.values.shape[1]
@@ -243,6 +249,17 @@ def _matched(
     losses += dropped
     first, second = first.with_stimuli(first_rows), second.with_stimuli(second_rows)
     return first.with_names(first.stimuli), second.with_names(first.stimuli)
+
+
+def _check_none_shifted(first: FileLayer, second: FileLayer) -> None:
+    """Two tables that each lost another empty row are equally long, but no longer in step."""
+    if first.empty_rows and second.empty_rows and first.empty_rows != second.empty_rows:
+        raise InputError(
+            f"{first.source} has no values for {names.listed(first.empty_rows)}, and "
+            f"{second.source} has none for {names.listed(second.empty_rows)}, so their rows cannot "
+            "be paired by position. If those are stimuli, write NaN in their cells; if not, remove "
+            "them."
+        )
 
 
 def _check_both_unnamed(first: FileLayer, second: FileLayer) -> None:

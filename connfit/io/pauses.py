@@ -10,9 +10,13 @@ fire only when they are driven. A silence is therefore a pause only if all of th
 3. It does not begin in a trial's window and end before the next trial, as inhibition would.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from connfit._arrays import Array, Mask
+from connfit.io.assembly import FileLayer
+from connfit.io.options import Options
 from connfit.io.windows import VALUES_PER_READ, Clock, SampleReader, Windows, no_intervals
 
 _SHORTEST_PAUSE = 2.0  # seconds
@@ -21,6 +25,7 @@ _OVER_ORDINARY = 10  # and this many times as long as an ordinary long one,
 _ORDINARY_RANK = 5  # which is the fifth longest, or the first after the pauses if there are more
 _PHASES = 20  # the time from one onset to the next is examined in this many steps
 _CHANCE = 1e-6
+_FEWEST_CHANNELS = 3  # fewer may well all be 0 in one trial
 # A recording may run on past its last spike for this many of its longest, or of its mean, silences.
 _END_LONGEST, _END_MEAN = 3, 20
 
@@ -61,6 +66,37 @@ def trace_pauses(read: SampleReader, clock: Clock, windows: Windows) -> Array:
         active.append(first + np.flatnonzero(block.any(axis=1)))
     times = clock.time(np.concatenate([*active, [clock.count]]))
     return _pauses(times, _silences_among_trials(times, windows), windows)[1]
+
+
+def without_blank_trials(layer: FileLayer, options: Options) -> FileLayer:
+    """The layer with NaN for the trials that were left at 0 in an array made of zeros.
+
+    In such a trial every channel of an animal is exactly 0. Other trials of its stimulus are not,
+    and the animal has no exact 0 but in whole trials, so that the zeros cannot be responses.
+    """
+    n_trials, _, n_channels = layer.values.shape
+    if n_trials == 1 or "silence" in options.keep:
+        return layer
+    groups = np.array(layer.groups or [""] * n_channels)
+    is_zero, is_missing = layer.values == 0, np.isnan(layer.values)
+    is_live = ~(is_zero | is_missing).all(axis=(0, 1))
+    blank, n_blank = np.zeros_like(is_zero), 0
+    for group in np.unique(groups):
+        members = (groups == group) & is_live
+        # Each of these is trials × stimuli.
+        n_zeros = is_zero[..., members].sum(axis=2)
+        n_others = (~is_missing[..., members]).sum(axis=2) - n_zeros
+        if ((n_zeros > 0) & (n_others > 0)).any():
+            continue
+        is_blank = (n_zeros >= _FEWEST_CHANNELS) & (n_others > 0).any(axis=0)
+        blank[..., groups == group] = is_blank[..., None]
+        n_blank += is_blank.sum()
+    if not n_blank:
+        return layer
+    return replace(layer, values=np.where(blank, np.nan, layer.values)).with_note(
+        f"{n_blank} trials are exactly 0 in every channel, unlike any other value, and are "
+        f"missing. If the zeros are responses, set {options.prefix}keep=silence."
+    )
 
 
 def pause_note(pauses: Array, windows: Windows, silent: str) -> str:

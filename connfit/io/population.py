@@ -132,33 +132,49 @@ def _tuning(means: Array) -> Array:
 
 def without_row_numbers(layers: Sequence[FileLayer]) -> list[FileLayer]:
     """The layers, without names that only number the rows and disagree with the other layers."""
-    named = [layer for layer in layers if layer.stimuli]
-    name_sets = {layer: frozenset(map(names.unpadded, layer.stimuli)) for layer in named}
-    if len(set(name_sets.values())) < 2:
+    if not _numbers_disagree([layer for layer in layers if layer.stimuli]):
         return list(layers)
-    real = [name_sets[layer] for layer in named if not layer.numbered]
-    row_numbers = [name_sets[layer] for layer in named if layer.numbered]
-    equally_long = len({len(own) for own in name_sets.values()}) == 1
-    # One layer counts from 0 and another from 1.
-    shifted = equally_long and {0, 1} <= {names.count_start(layer.stimuli) for layer in named}
-    numbers_agree = all(a <= b or b <= a for a in real for b in row_numbers)
-    if real and numbers_agree and not shifted:
-        return list(layers)
-    if (real and shifted) or not equally_long:
-        ranges = " and ".join(
-            f"{layer.source} has {len(layer.stimuli)}, from {layer.stimuli[0]!r} to "
-            f"{layer.stimuli[-1]!r}"
-            for layer in named[:4]
-        )
-        raise InputError(
-            f"The stimuli are numbered differently: {ranges}. Row numbers are not names. Name "
-            "the stimuli; or set data.match=position to pair the rows in order, or "
-            "data.match=exact if equal numbers are the same stimulus."
-        )
     note = "its row numbers were not taken for names."
     return [
         replace(layer.with_note(note), stimuli=()) if layer.numbered else layer for layer in layers
     ]
+
+
+def _numbers_disagree(named: list[FileLayer]) -> bool:
+    """Whether some layers' row numbers are not the others' names. If that is unclear, ask."""
+    name_sets = {layer: frozenset(map(names.unpadded, layer.stimuli)) for layer in named}
+    if len(set(name_sets.values())) < 2:
+        return False
+    real = [name_sets[layer] for layer in named if not layer.numbered]
+    row_numbers = [name_sets[layer] for layer in named if layer.numbered]
+    if len({len(own) for own in name_sets.values()}) > 1:
+        if real and _are_nested(real, row_numbers):
+            return False
+        raise _question_of_numbers(named)
+    if not real:
+        return True
+    # One layer counts from 0 and another from 1.
+    if {0, 1} <= {names.count_start(layer.stimuli) for layer in named}:
+        raise _question_of_numbers(named)
+    return not _are_nested(real, row_numbers)
+
+
+def _are_nested(first: list[frozenset[str]], second: list[frozenset[str]]) -> bool:
+    """Whether each of the first sets holds, or lies within, each of the second."""
+    return all(a <= b or b <= a for a in first for b in second)
+
+
+def _question_of_numbers(named: list[FileLayer]) -> InputError:
+    ranges = " and ".join(
+        f"{layer.source} has {len(layer.stimuli)}, from {layer.stimuli[0]!r} to "
+        f"{layer.stimuli[-1]!r}"
+        for layer in named[:4]
+    )
+    return InputError(
+        f"The stimuli are numbered differently: {ranges}. Row numbers are not names. Name "
+        "the stimuli; or set data.match=position to pair the rows in order, or "
+        "data.match=exact if equal numbers are the same stimulus."
+    )
 
 
 def _all_stimuli(layers: Sequence[FileLayer], match: str) -> tuple[Sequence[str], list[list[int]]]:
@@ -205,6 +221,7 @@ def _empty_whole(
         oriented=all(layer.oriented for layer in layers),
         numbered=all(layer.numbered for layer in layers),
         has_unread_names=any(layer.has_unread_names for layer in layers),
+        empty_rows=[name for layer in layers for name in layer.empty_rows if name not in stimuli],
     )
     for layer, own_rows in zip(layers, rows, strict=True):
         if layer.stimulus_groups and stimuli:

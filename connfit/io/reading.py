@@ -21,6 +21,7 @@ from connfit.io.checks import check_lines
 from connfit.io.formats import holds_arrays, opened, read_grid, variables
 from connfit.io.matrices import as_matrix
 from connfit.io.options import Options, check_size
+from connfit.io.pauses import without_blank_trials
 from connfit.io.population import Parts, combined
 from connfit.io.table import Table
 from connfit.io.tables import read_table
@@ -212,7 +213,8 @@ def _read_table(path: Path, options: Options, kind: str) -> FileLayer:
     table = Table(grid, guess_tables.evident_header(grid)).tidied(is_matrix)
     if timeseries.is_recording(table):
         return timeseries.read_table_recording(table)
-    return read_table(table, guess_tables.evident_layout(table), is_matrix)
+    layer = read_table(table, guess_tables.evident_layout(table), is_matrix)
+    return layer if is_matrix else without_blank_trials(layer, options)
 
 
 def _read_variable(path: Path, content: Content, options: Options, kind: str) -> FileLayer:
@@ -223,6 +225,8 @@ def _read_variable(path: Path, content: Content, options: Options, kind: str) ->
     layer = read_array(path, content, options, kind)
     layer.notes = notes + layer.notes
     layer.has_unread_names = not layer.stimuli and bool(guess_arrays.unread_names(content))
+    if kind == "responses" and "spike" not in options.axes:
+        layer = without_blank_trials(layer, options)
     return _checked(layer, options, kind)
 
 

@@ -47,12 +47,13 @@ def check_rate_against_file(
 ) -> None:
     """Refuse a ``rate`` that a file of arrays contradicts, by a number such as fs or by its times.
 
-    A file may state the rates of several signals, so it is enough that one of them agrees.
+    A file may state the rates of several signals, so it is enough that one of them agrees. For the
+    same reason, none is taken unasked for a trace that has no ``rate``.
 
     Args:
         n_samples: of a trace; None for spike times.
     """
-    if options.rate is None or options.time is not None:
+    if options.time is not None:
         return
     stated = {}
     for name, variable in content.items():
@@ -64,11 +65,18 @@ def check_rate_against_file(
         elif n_samples and variable.is_list_of(n_samples) and suggests(field, "time"):
             times = np.ravel(variable.load()).astype(float)
             check_rate_against_times(source, f"the list {name!r}", times, options)
-    rate = options.rate
-    distances = {name: abs(value - rate) for name, value in stated.items() if value > 0}
-    if distances:
-        nearest = min(distances, key=distances.__getitem__)
+    stated = {name: value for name, value in stated.items() if value > 0}
+    rate, prefix = options.rate, options.prefix
+    if stated and rate is not None:
+        nearest = min(stated, key=lambda name: abs(stated[name] - rate))
         check_rate(source, repr(nearest), stated[nearest], options)
+    elif stated and n_samples:
+        name, value = next(iter(stated.items()))
+        raise InputError(
+            f"{source} has {name}={value:.10g} beside it, and no {prefix}rate is set. If the "
+            f"window is in seconds, set {prefix}rate={value:.10g}. If it counts frames, set "
+            f"{prefix}rate=1 and {prefix}keep=rate."
+        )
 
 
 def in_time_order(table: Table, columns: list[int]) -> list[int]:

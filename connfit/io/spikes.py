@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from connfit._arrays import Array, Index
+from connfit._arrays import Array, Index, Mask
 from connfit.errors import InputError
 from connfit.io.options import Options
 from connfit.io.pauses import pause_note, spike_gaps
@@ -135,10 +136,7 @@ def trial_spike_responses(
 
 
 def cut_spike_responses(padded: Array, source: str, options: Options, notes: list[str]) -> Array:
-    """Trials × stimuli × units, from trials × stimuli × units × spike times, padded with NaN.
-
-    A trial with no spike of any unit is missing if every other trial of its stimulus has many.
-    """
+    """Trials × stimuli × units, from trials × stimuli × units × spike times, padded with NaN."""
     if ((padded == 0).sum(axis=-1) > 1).any():
         raise InputError(
             f"A unit of {source} has several spikes at time 0 of one trial. If the array is padded "
@@ -150,16 +148,29 @@ def cut_spike_responses(padded: Array, source: str, options: Options, notes: lis
     responses = trial_spike_responses(source, padded[is_spike], owners, n_owners, options, notes)
     responses = responses.reshape(shape)
     totals = is_spike.sum(axis=(2, 3))
-    fewest = np.where(totals > 0, totals, np.inf).min(axis=0)
-    absent = (totals == 0) & np.isfinite(fewest) & (fewest >= _MANY_SPIKES)
-    if absent.any() and "silence" not in options.keep:
-        responses[absent] = np.nan
+    stimuli = np.indices(totals.shape)[1]
+    absent = unrecorded_trials(source, totals.ravel(), stimuli.ravel(), options, notes)
+    responses[absent.reshape(totals.shape)] = np.nan
+    return responses
+
+
+def unrecorded_trials(
+    source: str, n_spikes: Index, conditions: Any, options: Options, notes: list[str]
+) -> Mask:
+    """The trials with no spike of any unit, though every other of their condition has many.
+
+    Args:
+        n_spikes, conditions: for each trial, the spikes of all units, and its stimulus and animal.
+    """
+    fewest = pd.Series(n_spikes).where(n_spikes > 0).groupby(conditions).transform("min")
+    absent = (n_spikes == 0) & (fewest.to_numpy() >= _MANY_SPIKES) & ("silence" not in options.keep)
+    if absent.any():
         notes.append(
             f"{source}: {absent.sum()} trials have no spike of any unit, unlike the other trials "
             "of their stimuli, and are missing. If the silence is real, set "
             f"{options.prefix}keep=silence."
         )
-    return responses
+    return absent
 
 
 def _check_options(options: Options) -> None:

@@ -147,6 +147,7 @@ class Table:
         header: the name of each column.
         rows: the rows that are still kept, counted from 0 below the header.
         wanted: for each column, whether it is still kept.
+        empty_rows: the names of the rows without values that were left out, apart from footnotes.
     """
 
     def __init__(self, grid: TextGrid, n_header_rows: int) -> None:
@@ -159,6 +160,7 @@ class Table:
         self.n_rows_read = grid.n_rows - self.top.n_rows
         self.rows: Any = np.arange(self.n_rows_read, dtype=np.int32)
         self.wanted: Mask = np.ones(len(self.header), dtype=bool)
+        self.empty_rows: list[str] = []
         self._repeated_names = set(duplicates(self.header))
         self._numbers_as_names = self.has_header and any(map(NUMBER.fullmatch, self.header))
         # The places of each name, as it is spelt and in lower case.
@@ -225,6 +227,7 @@ class Table:
                 which = listed(names.values())
                 self.notes.append(f"{self.source}: left out rows with no values: {which}.")
                 kept[list(names)] = False
+                self.empty_rows = [_as_name(x) for row, x in names.items() if kept[row:].any()]
         if self.has_header and self.options.header is None:
             first_row = self.grid.top[0]
             repeats = rows_where(

@@ -17,7 +17,7 @@ from connfit.errors import InputError
 from connfit.io.arrays import given_names
 from connfit.io.assembly import FileLayer, Labels, assembled, grouped_names, joined, renamed
 from connfit.io.checks import condition_among_trials, question_of_conditions
-from connfit.io.options import TIMING
+from connfit.io.options import TIMING, Doubt
 from connfit.io.table import Table, is_among
 
 ROLES = ("stimulus", "channel", "trial", "group", "channel_group", "time")
@@ -99,24 +99,25 @@ def read_table(table: Table, layout: TableLayout, matrix: bool) -> FileLayer:
     elif labels.stimulus is not None and (options.trial or options.repeats):
         _check_trials_alike(table, layout, labels)
     values = responses(table, layout.columns)
-    warnings = [] if is_long or layout.turned else _filled_name_warnings(table, layout)
     if layout.turned:
         values, labels = values.T, labels.transposed()
+    elif not is_long:
+        _check_filled_names(table, layout)
     if labels.stimulus is None:
         options.refuse(("trial", "repeats", "group"), "a table whose stimuli have no names")
 
     if options.repeats and not options.trial and not _names_a_channel_twice(labels):
         clash = None
     else:
-        clash = partial(_clash_message, table, layout, labels, warnings)
+        clash = partial(_clash_message, table, layout, labels)
     layer = assembled(table.source, values, labels, options, clash)
     layer.notes = table.notes + layer.notes
-    layer.warnings += warnings
     layer.ignored = ignored
     layer.oriented = layout.oriented
     layer.numbered = layout.numbered
     if not is_long:
         layer.terms = ("column", "row") if layout.turned else ("row", "column")
+        layer.empty_rows = [] if layout.turned else table.empty_rows
     return _with_given_names(layer, table)
 
 
@@ -332,24 +333,30 @@ def _times(table: Table, place: int, columns: list[int]) -> Array:
     return across[None]
 
 
-def _filled_name_warnings(table: Table, layout: TableLayout) -> list[str]:
-    """Say where an empty header cell, by taking its neighbour's name, gave two channels one."""
-    roles, warnings = layout.roles, []
+def _check_filled_names(table: Table, layout: TableLayout) -> None:
+    """Ask if an empty header cell, by taking its neighbour's name, gave two channels one name.
+
+    Such a cell is surely merged only if every name in its row is followed by one.
+    """
+    roles, options = layout.roles, table.options
     telling = [i for role in ("channel", "trial", "time") for i in roles[role] if i < 0]
     for level, filled in table.top.filled.items():
-        if level not in (*roles["channel"], *roles["channel_group"]):
+        if level not in (*roles["channel"], *roles["channel_group"]) or options.keeps("merged"):
+            continue
+        if all(i in filled or i + 1 in filled for i in layout.columns):
             continue
         names = joined(table.top.levels[i] for i in {level, *telling})
         shared = set(duplicates(names[i] for i in layout.columns))
         twins = [i for i in layout.columns if i in filled and names[i] in shared]
         if twins:
-            warnings.append(
+            raise Doubt(
                 f"{table.source}, line {_line_of_level(table, level)} is empty in "
-                f"{listed(map(table.number, twins))}. Such a cell takes the name of its left "
-                f"neighbour, here {table.top.levels[level][twins[0]]!r}, which gives two channels "
-                "one name. Fill in the empty cells."
+                f"{listed(map(table.number, twins))}. If such a cell took the name of its left "
+                f"neighbour, here {table.top.levels[level][twins[0]]!r}, two channels would have "
+                "one name.",
+                advice="If a name is missing, fill it in. If the cells are merged, set "
+                f"{options.prefix}keep=merged.",
             )
-    return warnings
 
 
 def _names_a_channel_twice(labels: Labels) -> bool:
@@ -364,7 +371,6 @@ def _clash_message(
     table: Table,
     layout: TableLayout,
     labels: Labels,
-    warnings: list[str],
     first: tuple[int, int],
     second: tuple[int, int],
 ) -> str:
@@ -405,5 +411,4 @@ def _clash_message(
             f"numbers them, or {prefix}repeats=true; if they are animals, set "
             f"{prefix}channel_group."
         )
-    message = f"{table.source} {finding} both give {' in '.join(shared)}. {remedy}"
-    return " ".join([message, *warnings])
+    return f"{table.source} {finding} both give {' in '.join(shared)}. {remedy}"

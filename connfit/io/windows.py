@@ -18,6 +18,7 @@ from connfit.io.options import Options, check_size
 VALUES_PER_READ = 2_000_000
 TINY = 1e-9  # seconds; times that are closer than this are the same
 UNIT_ADVICE = "One of them may count samples or milliseconds, where seconds are meant."
+_FEW_FRAMES = 5
 _ROUNDING = 1e-3  # the part of a sample by which a stored time may have been rounded
 
 # Reads a run of samples. Time is the first axis of what it returns, and channels are the last.
@@ -148,10 +149,7 @@ class Clock:
             return cls(source, count, options.rate, start)
         given_times = (*(options.window or ()), *(options.baseline or ()), start)
         if options.reduction == "rate" or any(time != round(time) for time in given_times):
-            raise InputError(
-                f"{source} does not say how fast it was sampled, so times count frames. To "
-                f"work in seconds, set {options.prefix}rate to the samples per second."
-            )
+            raise _question_of_rate(f"{source} does not say how fast it was sampled", options)
         return cls(source, count, 1.0, start, unit="frames")
 
     @classmethod
@@ -202,6 +200,25 @@ class Clock:
         return range(first, stop)
 
 
+def _question_of_rate(finding: str, options: Options) -> InputError:
+    return InputError(
+        f"{finding}, so times count frames. To work in seconds, set {options.prefix}rate to the "
+        f"samples per second. If frames are meant, set {options.prefix}rate=1."
+    )
+
+
+def _check_frames_are_meant(clock: Clock, windows: Windows) -> None:
+    """A window of a few frames in a far longer trial is likelier to be meant in seconds."""
+    n_frames = np.ptp(windows.offsets[0])
+    frames_per_trial = clock.count / len(windows.onsets)
+    if clock.unit == "frames" and n_frames <= min(_FEW_FRAMES, frames_per_trial / 10):
+        raise _question_of_rate(
+            f"{windows.as_typed()[0]} would hold only {n_frames:g} of a trial's "
+            f"{frames_per_trial:.0f} frames. No rate is given for {clock.source}",
+            windows.options,
+        )
+
+
 def in_seconds(source: str, times: Array, options: Options) -> Array:
     """Stored times are seconds or, if there is a ``rate`` too, whole numbers of samples."""
     if options.rate is None:
@@ -242,6 +259,7 @@ def trace_responses(
     """
     options = windows.options
     reduction = options.reduction or "mean"
+    _check_frames_are_meant(clock, windows)
     usable = windows.usable(clock.recorded())
     spans = _sample_spans(clock, windows, usable)
     shape = read(slice(0, 1)).shape[1:]

@@ -81,6 +81,7 @@ def test_along_the_trial_axis_of_an_array():
     ("column", "values", "is_condition"),
     [
         ("drug", ["saline", "saline", "TTX", "TTX"], True),
+        ("laser", ["", "on", "", "on"], True),
         ("Konz", DOSES, True),
         ("trial_type", ["go", "stop", "go", "stop"], True),
         ("date", ["May 4", "May 4", "May 5", "May 5"], False),
@@ -100,3 +101,17 @@ def test_which_other_columns_are_conditions(column, values, is_condition):
             read_layer("a.csv", trial="repeat", **COLUMNS)
     else:
         np.testing.assert_array_equal(read_layer("a.csv", trial="repeat", **COLUMNS).values, VALUES)
+
+
+@pytest.mark.parametrize("name", ["long", "wide"])
+def test_a_treatment_that_is_marked_only_where_it_was_given(name):
+    table, options = (LONG, COLUMNS) if name == "long" else (WIDE.reset_index(), {})
+    options = options | {"stimulus": "odour", "trial": "repeat"}
+    table = table.drop(columns="concentration")
+    table.assign(laser=np.where(table["repeat"] > 2, "on", "")).to_csv("a.csv", index=False)
+    with pytest.raises(InputError, match="differ in 'laser'"):
+        read_layer("a.csv", **options)
+    np.testing.assert_array_equal(read_layer("a.csv", where="laser=", **options).values, VALUES[:2])
+    one_trial = (table["repeat"] == 2) & (table["odour"] == ODOURS[0])
+    table.assign(mishap=np.where(one_trial, "moved", "")).to_csv("a.csv", index=False)
+    np.testing.assert_array_equal(read_layer("a.csv", **options).values, VALUES)

@@ -89,7 +89,7 @@ def test_trials_that_are_numbered_anew_are_not_added_up(name):
 
 def test_a_trial_without_any_spike():
     counts = COUNTS.copy()
-    counts[1, 2], counts[0, 0] = 0, [1, 0, 0, 0, 0]
+    counts[1, 2], counts[0, 2] = 0, [1, 0, 0, 0, 0]
     frame = spike_rows(counts, before=0)
     with pytest.raises(InputError, match="empty time"):
         read(frame)
@@ -200,3 +200,13 @@ def test_a_continuous_trace_in_each_row(names, headings, options):
     layer = read_layer("a.csv", onsets="onsets.csv", window=[0, 1], **options)
     assert layer.channels == list(map(str, names))
     np.testing.assert_allclose(layer.values[0], traces[:, [10, 40, 70]].T + 4.5)
+
+
+def test_a_listed_trial_without_spikes_among_trials_with_many():
+    counts = COUNTS + 3.0
+    counts[1, 2] = 0
+    listed = pd.DataFrame({"odour": ["c"], "trial": [2]})
+    frame = pd.concat([spike_rows(counts.astype(int), before=0), listed])
+    np.testing.assert_array_equal(read(frame, keep="silence"), counts)
+    counts[1, 2] = np.nan
+    np.testing.assert_array_equal(read(frame), counts)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import xlwt
 
-from connfit import ConnfitWarning, InputError, load_files, read_layer
+from connfit import InputError, load_files, read_layer
 from tests.io.layouts import CUBE, GLOMERULI, MEANS, NAMES, ODOURS, levelled, tidy
 from tests.running import config
 
@@ -221,10 +221,18 @@ def test_an_empty_upper_header_cell_that_gives_two_channels_one_name(tmp_path):
         (tmp_path / "a.csv").write_text(f",{upper}\nodour,{lower}\n{body}")
         return read_layer(tmp_path / "a.csv", header=2, **options)
 
-    with pytest.warns(ConnfitWarning, match="empty in '#3'.*here 'DM1'.*two channels one name"):
-        read("DM1,,VA2,DL5", "f1,f2,f1,f2", channel="header1", channel_group="header2")
-    with pytest.raises(InputError, match=r"duplicate column names.*empty in '#4'"):
-        read("f1,,,f3", "DM1,VA2,DM1,DM1", channel_group="header1")
+    regions_above = {"channel": "header1", "channel_group": "header2"}
+    with pytest.raises(InputError, match=r"empty in '#3'.*here 'DM1'.*keep=merged"):
+        read("DM1,,VA2,DL5", "f1,f2,f1,f2", **regions_above)
+    merged = read("DM1,,VA2,DL5", "f1,f2,f1,f2", keep="merged", **regions_above)
+    assert merged.channels == ["f1/DM1", "f2/DM1", "f1/VA2", "f2/DL5"]
+    assert read("DM1,,VA2,", "f1,f2,f1,f2", **regions_above).identities == [
+        *["DM1"] * 2,
+        *["VA2"] * 2,
+    ]
+    for repeats in (False, True):
+        with pytest.raises(InputError, match="empty in '#4'"):
+            read("f1,,,f3", "DM1,VA2,DM1,DM1", channel_group="header1", repeats=repeats)
     assert not read("f1,,f2,", "DM1,VA2,DM1,VA2", channel_group="header1").warnings
     assert not read("DM1,,VA2,", "1,2,1,2", trial="header2").warnings
 
