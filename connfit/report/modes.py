@@ -53,7 +53,7 @@ def modes(facts: Facts) -> Iterator[Block]:
     )
     yield text(facts.texts["modes"], id="modes_in_words")
     records = rows.to_dict("records")
-    columns = {"Tested mode": [f"Mode {row['mode']}, {row['effect']}" for row in records]}
+    columns = {"Tested mode": [_title(row["mode"], row["effect"]) for row in records]}
     if rows["gain"].notna().any():
         columns["Gain"] = [estimate(row, "gain", ".2f") for row in records]
     columns["Share of the change"] = [estimate(row, "share", ".0%") for row in records]
@@ -75,7 +75,7 @@ def in_brief(facts: Facts) -> str:
     rows = facts.tables["tested_modes"]
     leading = f"The two leading modes carry {rows['share'][:2].sum():.0%} of the change."
     if _is_broad(facts):
-        answer = f"By more than {len(rows)}, so the change is broad. {leading}"
+        answer = f"By more than {len(rows)}: the change is broad, and two are too few. {leading}"
     elif len(rows) > _MOST_GAINS_IN_BRIEF:
         answer = f"By {len(rows)} modes. {leading}"
     else:
@@ -90,6 +90,10 @@ def _effect_in_brief(mode: Mapping[Any, Any]) -> str:
     if mode["effect"] == "undetermined":
         return f"It is not shown whether mode {mode['mode']} is amplified or suppressed."
     return f"Mode {mode['mode']} scales its pattern by a gain of {estimate(mode, 'gain', '.2f')}."
+
+
+def _title(mode: object, effect: object) -> str:
+    return f"Mode {mode}" if effect == "undetermined" else f"Mode {mode}, {effect}"
 
 
 def _is_broad(facts: Facts) -> bool:
@@ -140,7 +144,7 @@ def tested_modes(facts: Facts, figure: Canvas) -> Drawn:
         if len(named) < len(loadings):
             ax.axhline(len(named) / 2 - 0.5, color=GREY, lw=0.6, ls=":")
         axes.name_rows(ax, [names[place] for place in named["place"]])
-        ax.set(title=f"Mode {mode.mode}, {mode.effect}", xlabel="loading")
+        ax.set(title=_title(mode.mode, mode.effect), xlabel="loading")
     caption += (
         " The others show the stimuli that a mode separates: those at its two ends. Only relative "
         "signs matter. Lines are 95% intervals; orange is amplified, and blue is suppressed."
@@ -198,7 +202,11 @@ def model_modes(facts: Facts) -> Iterator[Block]:
         yield text(
             "Each fold's circuit was cut down to its strongest modes, and scored again. The result "
             "varies much with the folds, so take the number of modes from the test, and not from "
-            "these scores. They are in the table modes_kept."
+            "these scores. They are in the table modes_kept.",
+            "What the circuit does to the response that all stimuli share is always kept, and "
+            "does not count as a mode here."
+            if "adjust_gain" in facts.metrics
+            else "",
         )
         yield from figures("modes_kept")
 

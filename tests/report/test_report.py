@@ -139,6 +139,19 @@ def test_claims_are_judged_where_a_change_is_shown_only_within_the_recordings(br
     assert words(written(broad), "claims").count("judged for those alone") == 1
 
 
+def test_a_mode_of_undetermined_effect_is_given_no_gain_and_drawn_grey(planted, written):
+    modes = planted.tables["tested_modes"].copy()
+    modes.loc[0, ["gain", "gain_low", "gain_high"]] = np.nan
+    modes.loc[0, "effect"] = "undetermined"
+    result = replace(planted, findings=planted.findings | Findings(tables={"tested_modes": modes}))
+    source = written(result)
+    assert "not shown whether mode 1 is amplified or suppressed" in words(source, "count")
+    assert f"gain of {modes['gain'][1]:.2f}" in words(source, "count")
+    assert not re.search(r"\bnan\b", words(source))
+    red, green, blue, _ = result.figure("tested_modes").axes[1].collections[1].get_facecolor()[0]
+    assert red == green == blue
+
+
 def test_a_tested_mode_without_a_partner_in_the_model_is_named(planted, written):
     tables = dict(planted.tables)
     tables["modes_paired"] = tables["modes_paired"][:1]
