@@ -2,11 +2,12 @@
 
 Usage: python -m experiments.findings tables conditions pictures screenshot
 
-``tables`` and ``conditions`` print the tables of docs/findings.md as Markdown. ``pictures`` draws
+``tables`` and ``conditions`` print the numbers of docs/findings.md as Markdown. ``pictures`` draws
 the figures of that page, docs/post.md and docs/report.md. ``screenshot`` needs Chromium.
 """
 
 import argparse
+import math
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
@@ -42,6 +43,7 @@ PAIRS_OF_CONDITIONS = (
     ("Layer 2", "Layer 3"),
 )
 POSTS_FIGURES = ("heldout_similarity", "offdiagonal", "sorted_diagonal", "modes_and_eigenvectors")
+FORMATS_OF_CLAIMS = {"Two modes": ".0f", "High λ": ".1g", "Two terms, overall": ".3f"}
 Cell = Callable[[Result], str]
 
 
@@ -72,6 +74,8 @@ def estimate(*names: str, form: str = "z.2f") -> Cell:
 
 
 def p_value(p: float) -> str:
+    if math.isnan(p):
+        return "–"
     return "< 0.001" if p < 0.001 else f"{p:.2g}"
 
 
@@ -112,7 +116,6 @@ def print_change(runs: Mapping[str, Result]) -> None:
         "Largest source of error": largest_error,
     }
     print_by_set(across, {name: run for name, run in runs.items() if "outcome_within" in run.texts})
-    print_by_set({"Verdict": lambda r: r.texts["verdict"]}, runs)
 
 
 def largest_error(result: Result) -> str:
@@ -163,15 +166,16 @@ def print_scores(runs: Mapping[str, Result]) -> None:
 def print_claims(runs: Mapping[str, Result]) -> None:
     """A row for each claim, with its tested value, the median by chance, and its verdict."""
     claims = [run.tables["claims"].set_index("name") for run in runs.values()]
-    print_by_set({"λ": estimate("lam", form=".2g")}, runs)
+    by_gain = {f"Mode {i}, ranked by gain": estimate(f"align_u_gain_{i}") for i in (1, 2)}
+    print_by_set({"λ": estimate("lam", form=".2g"), **by_gain}, runs)
     rows = []
     for name, first in claims[0].iterrows():
         cells = [str(name), first["post_value"] or "–"]
+        form = FORMATS_OF_CLAIMS.get(str(name), "z.2f")
         for table in claims:
             claim = table.loc[name].dropna()
-            value = f"{round(claim['value'], 4):.3g}" if "value" in claim else ""
-            chance = f" [{round(claim['chance'], 4):.3g}]" if "chance" in claim else ""
-            cells.append(f"{value}{chance} {claim['verdict']}")
+            chance = f" [{claim['chance']:{form}}]" if "chance" in claim else ""
+            cells.append(f"{claim['value']:{form}}{chance} {claim['verdict']}")
         rows.append(cells)
     print_table(["Claim", "The post", *runs], rows)
 
@@ -215,7 +219,7 @@ def screenshot() -> None:
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         default_run("Mitral, high").save(folder)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        tab = browser.new_page(viewport={"width": 1120, "height": 700}, offline=True)
+        tab = browser.new_page(viewport={"width": 1120, "height": 810}, offline=True)
         tab.set_content(Path(folder, "report.html").read_text("utf-8"))
         tab.screenshot(path=IMAGES / "report_first_screen.png")
         browser.close()
