@@ -117,6 +117,8 @@ def rows_with_no_change(visual: Path | None, residuals: Path | None) -> Iterator
     for kept in (1, 0.9, 0.7):
         yield null(f"{kept:.0%} of the same cells, unnamed", controls.same_cells, kept, ())
     yield null("3 animals", controls.animals, 3, ())
+    alike = partial(controls.simulated, n_animals=3, animal_spread=0)
+    yield row("no change: 3 animals that are all alike", outcomes, alike, (60, 32, 4), ())
     yield null("3 animals, output shuffled", controls.animals_with_shuffled_output, ())
     yield null("partly paired animals", controls.partly_paired_animals, 3, ())
     for sizes in ((3, 3), (3, 4), (5, 5), (3, 12)):

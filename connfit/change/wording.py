@@ -215,7 +215,7 @@ def replicates(tests: ChangeTests) -> str:
                 f"has {len(names)}."
             )
             break
-    return " ".join(sentences)
+    return " ".join([*sentences, *_doubt_about_groups(tests, main)])
 
 
 def _scope(answer: Answer) -> str:
@@ -251,13 +251,22 @@ def verdict_within(tests: ChangeTests, main: Answer, within: Answer) -> str:
         "circuit": " There is a change beyond the generic mechanisms, and a circuit predicts it.",
     }
     text = f"{opening}, the agreement is {estimate}.{kinds.get(outcome, '')}"
-    is_within_only = tests.answer_with_change is within
-    if is_within_only and not _are_the_same(main.replicates):
-        text += (
-            f" The layers do not come from all the same {_groups(main)}, so that may be a "
-            "difference between those, and not between the layers."
-        )
-    return text
+    return " ".join([text, *_doubt_about_groups(tests, within)])
+
+
+def _doubt_about_groups(tests: ChangeTests, answer: Answer) -> list[str]:
+    """For a change that is shown only within animals, if the layers have different ones."""
+    first, second = (own.layer.group_names for own in answer.replicates)
+    is_across = any(own.unit == "groups" for own in answer.replicates)
+    if is_across or tests.answer_with_change is not answer:
+        return []
+    if not first or not second or set(first) == set(second):
+        return []
+    groups = " and ".join(dict.fromkeys(map(group_noun, (first, second))))
+    return [
+        f"The layers do not come from the same {groups}, so the change may be a difference "
+        "between those, and not between the layers."
+    ]
 
 
 def error_sources(tests: ChangeTests, shares: Mapping[str, float]) -> str:

@@ -170,6 +170,18 @@ def test_a_change_within_unpaired_animals_is_not_put_down_to_the_layer(recording
     assert "not between the layers" in change.texts["verdict_within"]
 
 
+def test_two_animals_a_layer_may_differ_as_animals_unless_they_are_the_same_ones():
+    data = simulate(30, 20, 4, n_animals=4)
+    first, last = list(range(60)), list(range(60, 120))
+    data = data.with_layer("input", data.input.with_channels(first))
+    same, other = (
+        describe_change(data.with_layer("output", data.output.with_channels(columns)))
+        for columns in (first, last)
+    )
+    assert same.metrics["p_change"] <= 0.05 and "between the layers" not in same.texts["replicates"]
+    assert "not between the layers" in other.texts["replicates"]
+
+
 def test_plain_distances_must_be_declared_and_then_equal_squared_ones():
     data = animals(4, 4)
     plain = [matrices(values, lambda x: cdist(x, x)) for values in (data.X, data.y)]

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from connfit import Dataset, PosteriorConnectivity, simulate
+from connfit import Dataset, PosteriorConnectivity, analyse, simulate
 from connfit.post import claims
 from tests.problems import THREE_FOLDS, quick
 
 
 def test_the_model_says_which_channels_carry_each_tested_mode():
     data = simulate(40, 36, noise=0.3)
-    result = quick(data, cv=THREE_FOLDS)
+    result = analyse(data, shuffles=0, boxed=False, bootstrap=0)
     assert result.metrics["n_modes_shown"] == 2
     assert result.metrics["align_tested"] > 0.9
     claim = result.tables["claims"].set_index("name").loc["Two modes"]
@@ -18,7 +18,7 @@ def test_the_model_says_which_channels_carry_each_tested_mode():
 
     tested = result.tables["tested_modes_over_stimuli"]
     for pair in result.tables["modes_paired"].itertuples():
-        assert pair.cos > 0.9
+        assert pair.correlation > 0.9
         assert pair.gain == pytest.approx(pair.tested_gain, rel=0.25)
         planted = data.planted.modes[0 if pair.gain > 1 else 1]
         loadings = tested.loc[tested["mode"] == pair.tested_mode, "loading"].to_numpy()
