@@ -161,6 +161,7 @@ def print_scores(runs: Mapping[str, Result]) -> None:
         rows.append([name, estimate("r2_test")(free), *(f"{x:z.2f}" for x in others), beaten])
     heading = ["Data set", "Free", "Free, `rms`", "Posterior", "Ridge", "Input-blind"]
     print_table([*heading, "Baselines that the free fit beats"], rows)
+    print_by_set({f"R² with {k} modes": estimate(f"r2_modes_{k}") for k in (0, 2)}, runs)
 
 
 def print_claims(runs: Mapping[str, Result]) -> None:

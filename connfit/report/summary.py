@@ -163,9 +163,10 @@ def _baselines_beaten(facts: Facts, comparisons: pd.DataFrame) -> str:
         return f"{subject} was not tested against the baselines."
     if n_beaten == count:
         return f"{subject} beats all {count} baselines."
+    worse = f", and is worse than {standings.count('worse')}" if "worse" in standings else ""
     if n_beaten == 0:
-        return f"{subject} is not shown to beat any baseline."
-    return f"{subject} beats {n_beaten} of the {count} baselines."
+        return f"{subject} is not shown to beat any baseline{worse}."
+    return f"{subject} beats {n_beaten} of the {count} baselines{worse}."
 
 
 def _other_scores(facts: Facts) -> str:

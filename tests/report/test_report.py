@@ -164,13 +164,20 @@ def test_a_tested_mode_without_a_partner_in_the_model_is_named(planted, written)
 
 
 @pytest.mark.parametrize(
-    ("n_beaten", "said"),
-    [(0, "is not shown to beat any baseline"), (2, "beats 2 of the 5"), (5, "beats all 5")],
+    ("n_beaten", "others", "said"),
+    [
+        (0, "inconclusive", "is not shown to beat any baseline."),
+        (2, "inconclusive", "beats 2 of the 5 baselines."),
+        (1, "worse", "beats 1 of the 5 baselines, and is worse than 4."),
+        (5, "worse", "beats all 5 baselines."),
+    ],
 )
-def test_the_answer_on_the_baselines_opens_with_their_count(results, written, n_beaten, said):
+def test_the_answer_on_the_baselines_opens_with_their_count(
+    results, written, n_beaten, others, said
+):
     result = results["free"]
     beaten = ["identity", "scaled", "blind", "strength", "ridge"][:n_beaten]
-    scores = result.tables["scores"].assign(verdict="inconclusive")
+    scores = result.tables["scores"].assign(verdict=others)
     scores.loc[scores["against"].isin(beaten), "verdict"] = "better"
     result = replace(result, findings=result.findings | Findings(tables={"scores": scores}))
     assert words(written(result), "baselines").startswith(f"The fit {said}")
