@@ -43,11 +43,15 @@ def evident_options(
         # The reader explains what is wrong with the axes.
         return options, []
     n_stimuli, n_channels = (variable.shape[roles.index(x)] for x in ("stimulus", "channel"))
-    # A list of some length can label only one axis, unless both are of that length.
-    one_axis = kind != "responses" or n_stimuli != n_channels
+    # A list can label only one axis, unless several are of its length. Both axes of a matrix are
+    # the stimuli.
+    lengths = [n for n, role in zip(variable.shape, roles, strict=True) if role == "trial"]
+    lengths += [n_stimuli, n_channels] if kind == "responses" else [n_stimuli]
     notes: list[str] = []
+    one_axis = lengths.count(n_stimuli) == 1
     options = _with_stimulus_names(source, content, n_stimuli, one_axis, options, notes)
     if kind == "responses":
+        one_axis = lengths.count(n_channels) == 1
         options = _with_channel_names(source, content, n_channels, one_axis, options, notes)
     return options, notes
 

@@ -12,8 +12,10 @@ import numpy as np
 import pandas as pd
 
 from connfit.data.names import DATE, are_serial, is_plain, listed, suggests, words
+from connfit.io.checks import is_counter
 from connfit.io.guess_tables import LABEL_WORDS
 from connfit.io.options import NEEDS_ONSETS, ROWS_AS_STIMULI, Proposal
+from connfit.io.sampling import heading_form
 from connfit.io.table import Table
 
 _ROLES = ("stimulus", "channel", "trial", "channel_group", "time")
@@ -154,7 +156,12 @@ class _RoleGuess:
             unsure = "Check this guess: the headings do not say which labels are the stimuli."
             self.result.caveats.append(unsure if is_long else ROWS_AS_STIMULI)
         if is_long and not options.value:
-            self._choose_value()
+            self._choose_value(clocks)
+        elif is_turned and any(label.across and label.numeric for label in roles["stimulus"]):
+            self.result.caveats.append(
+                "Check this guess: the numbers in the header name the stimuli. If they are times, "
+                "add onsets=FILE, a table with the time and the stimulus of each trial."
+            )
 
         if self._count_repeats(across=False):
             self._take("time", [label for label in clocks if label in self.free])
@@ -269,7 +276,29 @@ class _RoleGuess:
         result.add_window(self.options)
         return result
 
-    def _choose_value(self) -> None:
+    def _choose_value(self, clocks: list[_Label]) -> None:
+        """What the rows of a long table hold: a spike, a trace, or values in some columns."""
+        if not self.measured and (clocks or self.roles["time"]):
+            self._take("time", [label for label in clocks if label in self.free])
+            self.result.caveats.append("Check this guess: each row is a spike.")
+        elif self._columns_count_samples():
+            self.result.add_window(self.options)
+            self.result.caveats.append("Check this guess: each row is a trace.")
+        else:
+            self._choose_value_columns()
+
+    def _columns_count_samples(self) -> bool:
+        """Whether the values are headed like t0, t1, t2, or 0, 1, 2, and the rows are trials."""
+        headings = [self.table.header[i] for i in self.measured]
+        if len(headings) < 3 or self.table.top.n_labels or self.roles["time"]:
+            return False
+        if len({heading_form(heading) for heading in headings}) > 1:
+            return False
+        numbers = self.table.grid.numbers(headings)
+        counts = numbers is None or is_counter(numbers)
+        return counts and (self._has_column("trial") or self.options.rate is not None)
+
+    def _choose_value_columns(self) -> None:
         """The column of values in a long table, or else what its several columns of values are."""
         table, result = self.table, self.result
         names = [table.name(i) for i in self.measured]
@@ -381,8 +410,9 @@ class _RoleGuess:
                 bool(roles["channel" if is_turned else "stimulus"])
             )
         if roles["time"]:
-            times = [float(text) for text in roles["time"][0].distinct]
-            self.result.add_window(self.options, max(min(times), 0), max(times))
+            times = np.array([self.table.grid.number(x) for x in roles["time"][0].distinct], float)
+            start, end = float(np.nanmin(times)), float(np.nanmax(times))
+            self.result.add_window(self.options, max(start, 0), end)
 
     def _needs_no_option(self, role: str, first_column_too: bool) -> bool:
         """Whether a role's label is the only header row or, if that counts, the first column."""

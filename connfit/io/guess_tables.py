@@ -50,6 +50,7 @@ LABEL_WORDS = (
 # What pandas, R and spreadsheets put above row numbers.
 _NO_HEADING = ("", "index", "unnamed: 0", "#", "row", "...1")
 _MOST_HEADER_ROWS = 8
+_SAMPLE_ROWS = 20  # so many cells decide whether a column holds words
 
 
 # The header
@@ -266,7 +267,27 @@ def _name_column(table: Table, role: str, used: set[int]) -> int | None:
     for column in free:
         if suggests(table.header[column], role) and table.numbers(column) is None:
             return column
-    return first if _numbers_are_names(table, first, numbers, role) else None
+    if _numbers_are_names(table, first, numbers, role):
+        return first
+    return _later_name_column(table, free[1:], role)
+
+
+def _later_name_column(table: Table, columns: list[int], role: str) -> int | None:
+    """Words that differ in every row name the rows, even if they come after the responses."""
+    if getattr(table.options, f"{role}_names") is not None:
+        return None
+    naming = [
+        i
+        for i in columns
+        if table.grid.is_mostly_text(table.column(i)[:_SAMPLE_ROWS].to_pylist())
+        and len(table.distinct(i)) == table.n_rows
+    ]
+    if len(naming) > 1:
+        raise InputError(
+            f"In {table.source}, any of {listed(map(table.name, naming))} may name the {role}. Set "
+            f"{table.options.prefix}{role} to one of them."
+        )
+    return naming[0] if naming else None
 
 
 def _check_rows_are_stimuli(table: Table, heading: str) -> None:

@@ -99,7 +99,8 @@ def stimulus_columns(events: Table, onset: int) -> list[int]:
     }
     named = [i for i, name in headings.items() if suggests(name, "stimulus")]
     unnumbered = [i for i, name in headings.items() if not _numbers_trials(name)]
-    candidates = named or unnumbered or events.find("tags")
+    of_bids = [i for i, name in headings.items() if words(name) == ["trial", "type"]]
+    candidates = named or of_bids or unnumbered or events.find("tags")
     return [_only_column(events, candidates, "stimulus", "the names of the stimuli")]
 
 
@@ -287,7 +288,7 @@ def _is_a_time(name: str) -> bool:
 
 def _numbers_trials(name: str) -> bool:
     """Whether a heading is like ``trial`` or ``run``, and unlike ``trial_type``."""
-    return suggests(name, "trial") and "type" not in name
+    return suggests(name, "trial") and "type" not in name.lower()
 
 
 def _only_column(events: Table, candidates: list[int], option: str, content: str) -> int:

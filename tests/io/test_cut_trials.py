@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 from connfit import InputError, read_layer
+from connfit.harness.inspection import inspect_command
+from tests.io.layouts import offered
 
 RNG = np.random.default_rng(0)
 ODOURS = list("abcd")
@@ -210,3 +212,19 @@ def test_a_listed_trial_without_spikes_among_trials_with_many():
     np.testing.assert_array_equal(read(frame, keep="silence"), counts)
     counts[1, 2] = np.nan
     np.testing.assert_array_equal(read(frame), counts)
+
+
+def test_inspect_offers_a_command_for_spikes():
+    for name in ("a.csv", "b.csv"):
+        spike_rows().to_csv(name, index=False)
+    np.testing.assert_array_equal(offered("a.csv", "b.csv", "window=[0,1]").inputs, COUNTS)
+    assert "each row is a spike" in inspect_command(["a.csv"])
+
+
+@pytest.mark.parametrize("headings", [[f"t{i}" for i in SAMPLES], SAMPLES])
+def test_inspect_asks_for_the_rate_of_traces(headings):
+    for name in ("a.csv", "b.csv"):
+        trace_rows(headings).to_csv(name, index=False)
+    assert "Set rate to the samples per second" in inspect_command(["a.csv"])
+    data = offered("a.csv", "b.csv", "rate=10", "start=-1", "baseline=[-1,0]")
+    np.testing.assert_allclose(data.inputs, RESPONSES)

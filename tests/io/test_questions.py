@@ -124,3 +124,34 @@ def test_zeros_that_may_be_responses_are_kept():
     for values in (never_answered, *sparse):
         path, options = save_responses(values)
         np.testing.assert_array_equal(read_layer(path, keep="all", **options).values, values)
+
+
+def test_names_that_come_after_the_responses_are_not_passed_over():
+    MEANS.assign(smell=ODOURS).to_csv("a.csv", index=False)
+    MEANS.assign(smell=ODOURS)[::-1].to_csv("b.csv", index=False)
+    data = load_files("a.csv", "b.csv", options={"axes": ["stimulus", "channel"]})
+    np.testing.assert_array_equal(data.y, MEANS)
+    assert list(data.stimuli) == ODOURS
+    MEANS.assign(smell=ODOURS, vial=list("abcdef")).to_csv("c.csv", index=False)
+    with pytest.raises(InputError, match="any of 'smell', 'vial' may name the stimulus"):
+        read_layer("c.csv")
+
+
+@pytest.mark.parametrize("heading", ["trial_type", "TRIAL_TYPE", "Trial Type"])
+def test_bids_names_the_stimuli_in_trial_type(heading):
+    np.save("a.npy", np.repeat(CUBE[0], 10, axis=0))
+    events = pd.DataFrame({"onset": range(6), "duration": 1, heading: ODOURS, "checked": "yes"})
+    events.to_csv("events.tsv", sep="\t", index=False)
+    options = {"axes": ["time", "channel"], "rate": 10, "window": [0, 1]}
+    layer = read_layer("a.npy", onsets="events.tsv", **options)
+    assert layer.stimuli == ODOURS
+    np.testing.assert_allclose(layer.mean, CUBE[0])
+
+
+def test_a_list_that_may_name_the_people_or_the_stimuli():
+    patterns = np.random.default_rng(0).random((6, 6, 9))
+    np.savez("a.npz", data=patterns @ patterns.swapaxes(1, 2), names=list("ABCDEF"))
+    options = {"kind": "similarity", "axes": ["trial", "stimulus", "stimulus"]}
+    with pytest.raises(InputError, match="unclear whether 'names' names the stimuli"):
+        read_layer("a.npz", **options)
+    assert read_layer("a.npz", stimulus_names=ODOURS, repeats=True, **options).stimuli == ODOURS
