@@ -1,6 +1,6 @@
-"""Run the examples of the tutorial, and put what they print and draw into the manual.
+"""Run the manual's examples, and put what they print and draw into its pages.
 
-Usage: python -m experiments.manual
+Usage: python -m experiments.manual [PAGE ...]
 
 In a page, the line ``<!-- printed -->`` and a ``text`` block stand for the output of the example
 before them. The tests run the same examples, and fail if a page is out of date.
@@ -110,22 +110,25 @@ def _run_in_process(language: str, script: str, folder: Path) -> str:
     )
 
 
-def _refresh(path: Path, folder: Path) -> None:
-    page = path.read_text("utf-8")
-    outputs = run_examples(page, folder, _run_in_process)
-    path.write_text(with_outputs(page, outputs), encoding="utf-8")
+def _save_pictures_of_the_tutorial(folder: Path) -> None:
+    (run,) = (folder / "outputs" / "runs").iterdir()
+    result = load_run(run)
+    for name in FIGURES:
+        result.figure(name).savefig(IMAGES / f"tutorial_{name}.png", dpi=100)
+    shutil.copyfile(folder / "figure.png", IMAGES / "tutorial_figure.png")
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        _refresh(ROOT / "docs" / "tutorial.md", folder)
-        (run,) = (folder / "outputs" / "runs").iterdir()
-        result = load_run(run)
-        for name in FIGURES:
-            result.figure(name).savefig(IMAGES / f"tutorial_{name}.png", dpi=100)
-        shutil.copyfile(folder / "figure.png", IMAGES / "tutorial_figure.png")
+def main(names: list[str]) -> None:
+    for path in sorted((ROOT / "docs").glob("*.md")):
+        page = path.read_text("utf-8")
+        if "<!-- printed -->" not in page or (names and path.stem not in names):
+            continue
+        with tempfile.TemporaryDirectory() as scratch:
+            outputs = run_examples(page, Path(scratch), _run_in_process)
+            path.write_text(with_outputs(page, outputs), encoding="utf-8")
+            if path.stem == "tutorial":
+                _save_pictures_of_the_tutorial(Path(scratch))
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
