@@ -172,7 +172,7 @@ def natural(name: str) -> tuple[object, ...]:
 def listed(names: Iterable[str], most: int = 8) -> str:
     """The first few names in quotes, for a message."""
     names = list(names)
-    more = f" and {len(names) - most} more" if len(names) > most else ""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(repr(str(name)) for name in names[:most]) + more
 
 

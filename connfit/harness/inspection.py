@@ -142,7 +142,8 @@ def _preview_layer(
     ]
     if layer.channels:
         lines.append(f"  channels: {_first_and_last(layer.channels)}")
-    lines += [*_animals(layer), _command(settings), *proposal.caveats, *_warnings(layer.warnings)]
+    lines += [*_animals(layer), "This half of a command reads it so:", _command(settings)]
+    lines += [*proposal.caveats, *_warnings(layer.warnings)]
     if role == "output":
         lines.append(f"To use it as the input, set data.input_kind={layer.kind}.")
     return lines
@@ -160,13 +161,14 @@ def _preview_pair(tried: TriedSettings) -> list[str]:
             lines.append(f"  {role} channels: {_first_and_last(layer.channels)}")
         lines += _animals(layer, f"{role} ")
     lines += [*_shared_channels(data), *data.notes]
-    return [*lines, _command(tried.settings), *tried.caveats, *_warnings(data.warnings)]
+    lines += ["", "This command reads them so, and analyses them:", _command(tried.settings)]
+    return [*lines, *tried.caveats, *_warnings(data.warnings)]
 
 
 def _shape(layer: Layer) -> str:
     n_trials, n_stimuli, n_columns = layer.values.shape
     trials, columns = ("repeats", "stimuli") if layer.is_matrix else ("trials", "channels")
-    one_trial = f"{n_stimuli} stimuli × {n_columns} {columns}"
+    one_trial = f"{n_stimuli:,} stimuli × {n_columns:,} {columns}"
     return one_trial if n_trials == 1 else f"{n_trials} {trials} × {one_trial}"
 
 

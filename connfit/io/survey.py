@@ -5,25 +5,28 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from connfit._arrays import Array
 from connfit.data.dataset import LAYERS, Dataset
-from connfit.data.names import listed
+from connfit.data.names import is_plain, listed, suggests
 from connfit.errors import InputError
 from connfit.io import excel, guess_arrays, guess_tables, nwb, tools
 from connfit.io.assembly import FileLayer
 from connfit.io.formats import TABLE_FORMATS, holds_arrays, opened, read_grid, variables
 from connfit.io.guess_roles import likely_roles
+from connfit.io.guess_tables import LABEL_WORDS
 from connfit.io.options import NEEDS_ONSETS, ROWS_AS_STIMULI, Doubt, Options, Proposal, as_texts
 from connfit.io.pairing import load_files
 from connfit.io.reading import expanded, read_population, with_aliases
 from connfit.io.table import Table
+from connfit.io.tables import responses
 
-_MOST_COLUMNS = 12
+_MOST_RUNS = 12
 _MOST_VARIABLES = 40
 _MOST_SERIES = 6
 
@@ -120,7 +123,7 @@ def _likely_table(path: Path, options: Options, proposal: Proposal) -> Table:
 
 
 def _describe(table: Table) -> list[str]:
-    """A table's size, and a line on each header row and on each of its first columns."""
+    """A table's size, and a line on each header row and on each column or run of columns."""
     n_columns = len(table.header)
     lines = [f"{table.n_rows:,} rows × {n_columns:,} columns", *table.notes]
     for level in table.levels if table.top.n_labels else ():
@@ -128,11 +131,36 @@ def _describe(table: Table) -> list[str]:
         lines.append(
             f"  header row {table.name(level)}: {len(distinct)} different: {listed(distinct, 4)}"
         )
-    for i, name in enumerate(table.header[:_MOST_COLUMNS]):
-        lines.append(f"  {table.number(i)} {name or '(no name)'}: {_describe_column(table, i)}")
-    if n_columns > _MOST_COLUMNS:
-        lines.append(f"  and {n_columns - _MOST_COLUMNS:,} more columns")
+    runs = _column_runs(table)
+    lines += [_describe_run(table, run) for run in runs[:_MOST_RUNS]]
+    if n_more := sum(map(len, runs[_MOST_RUNS:])):
+        lines.append(f"  and {n_more:,} more columns")
     return lines
+
+
+def _column_runs(table: Table) -> list[list[int]]:
+    """The columns one by one, but for neighbours that seem to hold responses, which go together."""
+
+    def like_responses(column: int) -> bool:
+        heading = table.header[column]
+        is_label = not heading or (is_plain(heading) and suggests(heading, *LABEL_WORDS))
+        return not is_label and table.numbers(column) is not None
+
+    runs: list[list[int]] = []
+    for are_responses, neighbours in groupby(range(len(table.header)), like_responses):
+        columns = list(neighbours)
+        runs += [columns] if are_responses and len(columns) > 3 else [[i] for i in columns]
+    return runs
+
+
+def _describe_run(table: Table, columns: list[int]) -> str:
+    first, last = columns[0], columns[-1]
+    if first == last:
+        name = table.header[first] or "(no name)"
+        return f"  {table.number(first)} {name}: {_describe_column(table, first)}"
+    places = f"{table.number(first)} to {table.number(last)}"
+    names = f"{table.header[first]} to {table.header[last]}"
+    return f"  {places}, {names}: {_describe_numbers(responses(table, columns))}"
 
 
 def _describe_column(table: Table, column: int) -> str:
@@ -140,11 +168,17 @@ def _describe_column(table: Table, column: int) -> str:
     if values is not None and not np.isnan(values).all():
         n_distinct = len(np.unique(values))
         if n_distinct > 9 or n_distinct == table.n_rows:
-            text = f"numbers from {np.nanmin(values):.3g} to {np.nanmax(values):.3g}"
-            n_missing = np.isnan(values).sum()
-            return f"{text}, {n_missing} missing" if n_missing else text
+            return _describe_numbers(values)
     distinct = table.distinct(column)
-    return f"{len(distinct)} different: {listed(distinct, 9 if len(distinct) <= 9 else 4)}"
+    return f"{len(distinct):,} different: {listed(distinct, 9 if len(distinct) <= 9 else 4)}"
+
+
+def _describe_numbers(values: Array) -> str:
+    n_missing = np.isnan(values).sum()
+    if n_missing == values.size:
+        return "no values"
+    text = f"numbers from {np.nanmin(values):.3g} to {np.nanmax(values):.3g}"
+    return f"{text}, {n_missing:,} missing" if n_missing else text
 
 
 def _survey_arrays(path: Path, options: Options) -> tuple[list[str], list[Proposal]]:

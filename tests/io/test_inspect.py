@@ -210,7 +210,7 @@ def test_a_recording_of_very_many_cells(turned):
     values = np.random.default_rng(0).gamma(2, size=(6, 25_740)).round(3)
     table = pd.DataFrame(values, pd.Index(ODOURS, name="odour")).add_prefix("cell")
     (table.T.rename_axis("cell") if turned else table).to_csv("a.csv")
-    assert "6 stimuli × 25740 channels" in inspect_command(["a.csv"])
+    assert "6 stimuli × 25,740 channels" in inspect_command(["a.csv"])
 
 
 def test_names_that_fit_either_way_get_the_usual_layout_and_a_caveat():
@@ -218,3 +218,14 @@ def test_names_that_fit_either_way_get_the_usual_layout_and_a_caveat():
     (MEANS**2).to_csv("out.csv")
     assert "rows are taken for stimuli" in inspect_command(["in.csv", "out.csv"])
     np.testing.assert_allclose(offered("in.csv", "out.csv").X, MEANS)
+
+
+def test_many_columns_of_responses_take_one_line(tmp_path):
+    values = np.random.default_rng(0).integers(7, size=(8, 1200)) / 6
+    values[3, 700] = np.nan
+    table = pd.DataFrame(values, list("abcdefgh")).add_prefix("bouton ").rename_axis("odour")
+    table.to_csv(tmp_path / "a.csv")
+    said = inspect_command([str(tmp_path / "a.csv")])
+    assert "#2 to #1201, bouton 0 to bouton 1199: numbers from 0 to 1, 1 missing\n" in said
+    assert "8 stimuli × 1,200 channels" in said
+    assert len(said.splitlines()) < 16
