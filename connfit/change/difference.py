@@ -354,7 +354,7 @@ def excess_of(products: Products, contrast: Array) -> Excess:
     ranks = draws.ranks
     unbiased = ranks**2 / ((ranks - 1) * (ranks + 2)) * (squares.diagonal() - traces**2 / ranks)
     np.fill_diagonal(squares, unbiased)
-    from_errors = max(draws.signs @ squares @ draws.signs, 0)
+    from_errors = max(float(draws.signs @ squares @ draws.signs), 0)
     # If there is nothing but error, the vector is one more draw, which counts where draws are few.
     along = max(float(draws.total((against @ vector) ** 2)), 0)
     from_vector = along * error / max(size, ROUNDING**4)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.csgraph import connected_components
 
-from connfit._arrays import Array, Index, orientation
+from connfit._arrays import Array, Index, Mask, orientation
 from connfit.change.difference import LEVEL, Space, excess_of_difference
 from connfit.change.error_model import INPUT, OUTPUT
 from connfit.change.similarity import ROUNDING, matrix_power
@@ -30,9 +30,9 @@ _RIDGE_PER_RADIAN = 0.5
 # for equal gains happens once in twenty times.
 _WIDEST_MIXING = 0.4
 # A mode whose loadings are this even is hard to tell from the constant, which is nuisance. It gets
-# a gain only if the margin of its size is within this share of that size.
+# a gain only if they vary over the stimuli by this many times their own intervals' margin.
 _NEAR_CONSTANT = 0.9
-_WIDEST_MARGIN_NEAR_CONSTANT = 0.5
+_LEAST_SPREAD = 2
 
 # Beyond its two leading directions, the difference of independent samples has at least this ratio
 # to its error. Layers that come from the very same cells have 0.1 to 0.5.
@@ -241,16 +241,11 @@ def _read_modes(space: Space, fit: LowRankFit, p_beyond: float, input_noise: Arr
 
     in_loadings = unwhitener @ (turn @ coordinates + patterns @ mixing)
     loadings = _loadings(space, (unwhitener @ patterns).T, in_loadings.mT)
-    margin = draws.half_width(np.einsum("dkk->dk", effects))
-    is_imprecise = margin > _WIDEST_MARGIN_NEAR_CONSTANT * np.abs(changes)
     gains = np.full((3, len(changes)), np.nan)
     if not is_broad:
         bias = 2 * draws.total(np.sum((to_readers @ turn @ rotation) * along_readers, axis=1))
-        gains = _gains(changes, bias, margin)
-        is_imprecise |= gains[2] == 0  # No gain could suppress a mode so far.
-    # Beside a free constant, a strong mode with nearly even loadings fits as well as a weaker one
-    # with less even loadings, and even as one of the other sign. First-order errors miss that.
-    is_unsized = is_imprecise & (evenness(loadings[0]) > _NEAR_CONSTANT)
+        gains = _gains(changes, bias, draws.half_width(np.einsum("dkk->dk", effects)))
+    is_unsized = _is_like_a_constant(loadings)
     gains[:, is_unsized] = np.nan
     signs = np.where(is_unsized, 0, np.sign(changes))
     shares = _shares(errors, changes[:, None, None] * np.einsum("ak,bk->kab", patterns, patterns))
@@ -297,6 +292,18 @@ def _loadings(space: Space, loadings: Array, effects: Array) -> Array:
     effects -= np.sum(effects * loadings, axis=2, keepdims=True) * loadings
     margin = space.draws.half_width(effects)
     return np.clip([loadings, loadings - margin, loadings + margin], -1, 1)
+
+
+def _is_like_a_constant(loadings: Array) -> Mask:
+    """Whether each mode's loadings differ too little between stimuli to give it a size.
+
+    Beside a free constant, a strong mode with nearly even loadings fits as well as a weaker one
+    with less even loadings, and even as one of the other sign. First-order errors miss that.
+    """
+    values, low, high = loadings
+    margin = np.sqrt(np.mean((high - low) ** 2, axis=1)) / 2
+    is_flat = values.std(axis=1) < _LEAST_SPREAD * margin
+    return np.asarray(is_flat & (evenness(values) > _NEAR_CONSTANT))
 
 
 def _shares(errors: _Errors, terms: Array) -> Array:

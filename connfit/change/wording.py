@@ -507,7 +507,7 @@ def _methods_of_change(tests: ChangeTests) -> list[str]:
         f"({_listed(list(tests.mechanisms[0]))}) to the input.",
         "A Bayesian linear circuit then predicted each pair of stimuli from all the others. We "
         "tested its predicted change against the observed one, both over replicates and over "
-        "stimuli, and report the larger p value.",
+        "stimuli, and took the larger p value.",
     ]
 
 

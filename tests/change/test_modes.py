@@ -70,6 +70,17 @@ def test_a_response_that_all_stimuli_share_gets_no_gain_that_the_data_cannot_giv
     assert "3,160 channels" in change.texts["replicates"]
 
 
+@pytest.mark.parametrize("gain", [0.5, 2])
+def test_the_mean_response_has_a_gain_only_where_it_differs_between_stimuli(gain, recordings):
+    def withheld(layer, seed):
+        planted = controls.modes_on_halves(layer, (gain,), np.random.default_rng(seed), first=0)
+        return recovered(planted).get(f"withholds the gain {gain:g}")
+
+    glomeruli, boutons = load_chae2019().X, load_pashkovski2020().X
+    assert {withheld(glomeruli, seed) for seed in range(3)} - {None} == {False}
+    assert {withheld(boutons, seed) for seed in range(8)} - {None} == {True}
+
+
 def test_precise_data_give_the_gain_of_a_response_that_all_stimuli_share():
     rng = np.random.default_rng(0)
     left, sizes, right = np.linalg.svd(rng.normal(2, 1, (24, 40)), full_matrices=False)
