@@ -128,16 +128,22 @@ class Products:
         return replace(self, errors=self.errors - along[..., None] * self.layers)
 
 
+@dataclass(frozen=True, eq=False)
 class Nuisance:
     """The matrices that are no part of a geometry. Each is (a bᵀ + b aᵀ)/2 for two vectors.
 
     Attributes:
         left, right: stimuli × matrices, the vectors a and b.
         penalty: matrices × matrices, a quadratic cost on their weights.
+        among_left, among_right, crossed: matrices × matrices, the products aᵀa, bᵀb and aᵀb.
     """
 
-    def __init__(self, left: Array, right: Array, penalty: Array) -> None:
-        self.left, self.right, self.penalty = left, right, penalty
+    left: Array
+    right: Array
+    penalty: Array
+    among_left: Array
+    among_right: Array
+    crossed: Array
 
     @classmethod
     def of(cls, measured: Measured, whitener: Array | None) -> Self:
@@ -160,22 +166,44 @@ class Nuisance:
         for start in range(own.shape[1], len(penalty), n):
             # Scaling all stimuli alike is the gain, which the test fits for itself.
             penalty[start : start + n, start : start + n] += 1e3
-        return cls(np.hstack(left), np.hstack(right), penalty)
+        a, b = np.hstack(left), np.hstack(right)
+        return cls(a, b, penalty, a.T @ a, b.T @ b, a.T @ b)
 
     def apart_from(self, directions: Array) -> "Nuisance":
         """What is left of it when some orthonormal directions (stimuli × k) are projected out."""
-        left = self.left - directions @ (directions.T @ self.left)
-        right = self.right - directions @ (directions.T @ self.right)
-        return Nuisance(left, right, self.penalty)
+        left_along, right_along = directions.T @ self.left, directions.T @ self.right
+        return Nuisance(
+            self.left - directions @ left_along,
+            self.right - directions @ right_along,
+            self.penalty,
+            self.among_left - left_along.T @ left_along,
+            self.among_right - right_along.T @ right_along,
+            self.crossed - left_along.T @ right_along,
+        )
 
     def overlaps(self, matrices: Array) -> Array:
         """The inner products of symmetric matrices with each of the nuisance's."""
         return np.einsum("...ij,ij->...j", matrices @ self.right, self.left)
 
+    def overlaps_apart_from(self, directions: Array, overlaps: Array, sides: Array) -> Array:
+        """The overlaps of ``apart_from(directions)``, with no product of two whole matrices.
+
+        Args:
+            overlaps: those of some matrices A with the whole nuisance.
+            sides: the products AU of those matrices with the directions.
+        """
+        left_along, right_along = directions.T @ self.left, directions.T @ self.right
+        cores = directions.T @ sides
+        return np.asarray(
+            overlaps
+            - np.sum(left_along * (sides.mT @ self.right), axis=-2)
+            - np.sum(right_along * (sides.mT @ self.left), axis=-2)
+            + np.sum(left_along * (cores @ right_along), axis=-2)
+        )
+
     def weights(self, overlaps: Array) -> Array:
         """The least-squares weights, for matrices that have these overlaps."""
-        crossed = self.left.T @ self.right
-        gram = ((self.left.T @ self.left) * (self.right.T @ self.right) + crossed * crossed.T) / 2
+        gram = (self.among_left * self.among_right + self.crossed * self.crossed.T) / 2
         return np.asarray(np.linalg.solve(gram + self.penalty, overlaps.T).T)
 
     def matrices(self, weights: Array) -> Array:
@@ -191,6 +219,11 @@ class Nuisance:
 
     def removed_from(self, matrices: Array) -> Array:
         return matrices - self.matrices(self.weights(self.overlaps(matrices)))
+
+    def removed_apart_from(self, directions: Array, matrix: Array, overlaps: Array) -> Array:
+        """A matrix with these overlaps, less the nuisance as fitted away from the directions."""
+        overlaps = self.overlaps_apart_from(directions, overlaps, matrix @ directions)
+        return matrix - self.matrices(self.apart_from(directions).weights(overlaps))
 
 
 class Space:
@@ -239,11 +272,11 @@ class Space:
         if directions is not None and directions.size:
             # With P = I − UUᵀ, ⟨PAP, PBP⟩ = ⟨A, B⟩ − 2⟨AU, BU⟩ + ⟨UᵀAU, UᵀBU⟩.
             sides = self._of_every_matrix(lambda matrices: matrices @ directions)
+            overlaps = nuisance.overlaps_apart_from(directions, self._overlaps, sides)
             cores = (directions.T @ sides).reshape(len(sides), -1)
             sides = sides.reshape(len(sides), -1)
             gram = gram - 2 * sides @ sides.T + cores @ cores.T
             nuisance = nuisance.apart_from(directions)
-            overlaps = self._overlaps_apart_from(directions, sides)
         else:
             overlaps = self._overlaps
         gram = gram - nuisance.weights(overlaps) @ overlaps.T
@@ -257,21 +290,8 @@ class Space:
     def nuisance_in_errors(self, directions: Array) -> Array:
         """The nuisance's weights in every error, as fitted away from the directions."""
         sides = self._of_every_matrix(lambda matrices: matrices @ directions)
-        overlaps = self._overlaps_apart_from(directions, sides)
+        overlaps = self.nuisance.overlaps_apart_from(directions, self._overlaps, sides)
         return self._error_weights @ self.nuisance.apart_from(directions).weights(overlaps)
-
-    def _overlaps_apart_from(self, directions: Array, sides: Array) -> Array:
-        """Each (Pa)ᵀA(Pb), from the products AU, with no further product of two whole matrices."""
-        sides = sides.reshape(len(sides), *directions.shape)
-        left, right = self.nuisance.left, self.nuisance.right
-        left_along, right_along = directions.T @ left, directions.T @ right
-        cores = directions.T @ sides
-        return np.asarray(
-            self._overlaps
-            - np.sum(left_along * (sides.mT @ right), axis=1)
-            - np.sum(right_along * (sides.mT @ left), axis=1)
-            + np.sum(left_along * (cores @ right_along), axis=1)
-        )
 
     def _whitened(self, matrices: Array) -> Array:
         return matrices if self.whitener is None else self.whitener @ matrices @ self.whitener

@@ -16,6 +16,7 @@ from connfit._arrays import Array, Index, Mask, orientation
 from connfit.change.difference import LEVEL, Space, excess_of_difference
 from connfit.change.error_model import INPUT, OUTPUT
 from connfit.change.similarity import ROUNDING, matrix_power
+from connfit.solvers.numerics import largest_eigenpairs
 
 MOST_MODES = 6
 _MOST_ROUNDS = 12
@@ -134,21 +135,16 @@ def evenness(loadings: Array) -> Array:
 def _fit_at(space: Space, rank: int, scale: float) -> LowRankFit:
     """Alternate between the leading directions, and the nuisance as fitted away from them."""
     difference = space.layers[OUTPUT] - scale * space.layers[INPUT]
+    overlaps = space.nuisance.overlaps(difference)
     directions, before = np.empty((len(difference), 0)), np.inf
     for _ in range(_MOST_ROUNDS):
-        change = _less_nuisance(space, difference, directions)
-        values, vectors = np.linalg.eigh(change)
-        order = np.argsort(-np.abs(values))
-        directions, left = vectors[:, order[:rank]], float(np.sum(values[order[rank:]] ** 2))
+        change = space.nuisance.removed_apart_from(directions, difference, overlaps)
+        values, directions = largest_eigenpairs(change, rank)
+        left = float(np.sum((change - (directions * values) @ directions.T) ** 2))
         if left > (1 - _SETTLED) * before:
             break
         before = left
     return LowRankFit(scale, directions, change, left)
-
-
-def _less_nuisance(space: Space, matrix: Array, directions: Array) -> Array:
-    apart = space.nuisance.apart_from(directions)
-    return matrix - space.nuisance.matrices(apart.weights(apart.overlaps(matrix)))
 
 
 def _fit_at_resting_scale(space: Space, rank: int, scales: list[float]) -> LowRankFit:
@@ -183,7 +179,9 @@ class _Errors:
         # An error also moves the resting scale by some share, and the change with it.
         along_input = self.rest.with_layers[..., INPUT] @ self.contrast
         self.in_scale = along_input / (fit.scale * self.rest.observed[INPUT, INPUT] + ROUNDING**2)
-        self.resting = _less_nuisance(space, fit.scale * space.layers[INPUT], fit.directions)
+        resting = fit.scale * space.layers[INPUT]
+        overlaps = space.nuisance.overlaps(resting)
+        self.resting = space.nuisance.removed_apart_from(fit.directions, resting, overlaps)
 
     def in_change(self, vectors: Array) -> Array:
         """The error in the change, times some vectors (stimuli × k): draws × stimuli × k."""

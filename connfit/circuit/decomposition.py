@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy.sparse.linalg import LinearOperator
 
 from connfit._arrays import Array, orientation, unit_rows
 from connfit._checks import check_count
@@ -13,11 +13,12 @@ from connfit.circuit.factored import among, offdiagonal_product, offdiagonal_sum
 from connfit.errors import InputError
 from connfit.estimators.contract import circuit_of, constant_columns, unwrap
 from connfit.solvers.circuit import Circuit
+from connfit.solvers.numerics import largest_eigenpairs
 from connfit.solvers.threads import threads_for
 
 _MAX_ROUNDS = 200
-# ``rank_curve`` goes at least as far as this many terms.
-_RANKS = 6
+# A run's ``rank_curve`` goes at least as far as this many terms.
+RANKS = 6
 # Lanczos needs more channels than it keeps vectors.
 _FEW_CHANNELS = 48
 
@@ -126,36 +127,31 @@ def decompose_circuit(Z: Circuit, asymmetry: float, k: int) -> Decomposition:
     return Decomposition(fit.base, fit.weights, fit.modes, r2, r2_offdiag, converged)
 
 
-def rank_curve(circuit: Circuit, known: Decomposition) -> dict[int, float]:
-    """The off-diagonal R² of Z's decomposition, for each number of rank-1 terms.
-
-    ``known`` is one decomposition of this circuit's channels, which is not computed again.
-    """
+def rank_curve(circuit: Circuit, n_channels: int, n_modes: int) -> dict[int, float]:
+    """The off-diagonal R² of the decomposition, for each number of terms up to ``n_modes``."""
     Z, asymmetry = circuit.symmetric_part()
-    n_known, n_channels = known.modes.shape
     curve = {}
-    for rank in range(1, min(max(_RANKS, n_known), n_channels) + 1):
-        decomposition = known
-        if rank != n_known:
-            decomposition = on_channels(decompose_circuit(Z, asymmetry, rank), circuit, n_channels)
+    for rank in range(1, min(n_modes, n_channels) + 1):
+        decomposition = on_channels(decompose_circuit(Z, asymmetry, rank), circuit, n_channels)
         if decomposition.r2_offdiag is not None:
             curve[rank] = decomposition.r2_offdiag
     return curve
 
 
 def _largest(matrix: Circuit, k: int) -> tuple[Array, Array]:
-    """The k eigenvalues of largest size, and their eigenvectors as rows."""
+    """A symmetric matrix's k eigenvalues of largest size, and their eigenvectors as rows."""
     n = len(matrix.base)
     if n <= max(_FEW_CHANNELS, 2 * k + 1):
-        values, vectors = np.linalg.eigh(matrix.dense())
+        values, vectors = largest_eigenpairs(matrix.dense(), k)
     else:
         scale = np.abs(matrix.weights).max()
-        operator = LinearOperator((n, n), lambda x: matrix.apply(x.ravel()) / scale, dtype=float)
-        start = np.random.default_rng(0).normal(size=n)
-        values, vectors = eigsh(operator, k, which="LM", v0=start, tol=1e-11)
+        base, weights, modes = matrix.base / scale, matrix.weights / scale, matrix.modes
+        operator = LinearOperator(
+            (n, n), lambda x: base * x + (weights * (modes @ x)) @ modes, dtype=float
+        )
+        values, vectors = largest_eigenpairs(operator, k)
         values = values * scale
-    order = np.argsort(-np.abs(values), kind="stable")[:k]
-    return values[order], np.ascontiguousarray(vectors.T[order])
+    return values, np.ascontiguousarray(vectors.T)
 
 
 def _scores(Z: Circuit, asymmetry: float, fit: Circuit) -> tuple[float, float | None]:

@@ -126,13 +126,15 @@ def picture(facts: Facts, name: str, options: ReportOptions) -> Picture:
     The jobs of a sweep share many figures: those of the data are the same for every model and
     seed. A figure is a function of the findings that it looks up, so those identify its picture.
     """
-    kept = _KEPT.pop(_digest(facts, name, options), None) if name in _READ else None
+    digest = _digest(facts, name, options) if name in _READ else ""
+    kept = _KEPT.pop(digest, None)
     if kept is None:
         watched: dict[str, Any] = {part: _Watched(getattr(facts, part)) for part in _READABLE}
         kept = _new_picture(Facts(**watched), name, options)
         read = _READ.setdefault(name, set())
         read.update((part, key) for part in _READABLE for key in watched[part].read)
-    _KEPT[_digest(facts, name, options)] = kept
+        digest = _digest(facts, name, options)
+    _KEPT[digest] = kept
     while sum(old.n_bytes for old in _KEPT.values()) > _MOST_KEPT_BYTES:
         del _KEPT[next(iter(_KEPT))]
     return kept

@@ -7,6 +7,7 @@ from typing import Generic, Protocol, Self, TypeVar, cast
 import numpy as np
 from scipy.linalg.lapack import get_lapack_funcs
 from scipy.optimize import Bounds, minimize
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from connfit._arrays import Array
 
@@ -18,6 +19,8 @@ MAX_CG = 500
 ROUGH = 1e-3
 # Stands in for a divisor of zero.
 TINY = 1e-300
+# Up to this size, all eigenvectors cost no more than a search for a few.
+_SMALL_MATRIX = 100
 
 # SciPy and NumPy have a thread pool each, and alternating between the two is slow. So SciPy gets
 # only blocks that are too small to wake its pool, and NumPy's products do the rest.
@@ -267,3 +270,15 @@ def lbfgs(
         options={"maxiter": max_iter, "maxfun": 3 * max_iter + 50, "ftol": 0.0, "gtol": 0.0},
     )
     return result.x, max(int(result.nit), 1)
+
+
+def largest_eigenpairs(matrix: Array | LinearOperator, k: int) -> tuple[Array, Array]:
+    """A symmetric matrix's k eigenvalues of largest size, and their eigenvectors as columns."""
+    n = matrix.shape[0]
+    if isinstance(matrix, np.ndarray) and n <= max(_SMALL_MATRIX, 2 * k + 1):
+        values, vectors = np.linalg.eigh(matrix)
+    else:
+        start = np.random.default_rng(0).normal(size=n)
+        values, vectors = eigsh(matrix, k, which="LM", v0=start, tol=1e-11)
+    order = np.argsort(-np.abs(values), kind="stable")[:k]
+    return values[order], vectors[:, order]

@@ -1,7 +1,8 @@
 """Do the work that runs share only once in a process.
 
 The jobs of a sweep mostly have the same data, and so the same verdict. Jobs that differ only in
-the number of modes to explain also have the same cross-validation.
+the number of modes to explain also have the same cross-validation, and jobs with other seeds often
+have the same final fit.
 """
 
 import copy
@@ -15,7 +16,7 @@ from typing import Any, TypeVar
 
 import joblib
 
-_MOST_ENTRIES = 32
+_MOST_ENTRIES = 64
 _MOST_BYTES = 128 * 2**20
 
 Value = TypeVar("Value")
@@ -61,6 +62,11 @@ def remembered(content: Any, compute: Callable[[], Value]) -> Value:
         _warn_again(caught)
     _keep(key, value, caught)
     return value
+
+
+def shared(function: Callable[..., Value], *arguments: Any) -> Value:
+    """``remembered``, for a function of connfit's whose result depends on its arguments alone."""
+    return remembered((function.__qualname__, arguments), lambda: function(*arguments))
 
 
 def forget() -> None:

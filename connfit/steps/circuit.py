@@ -13,7 +13,7 @@ from scipy.optimize import linear_sum_assignment
 
 from connfit._arrays import Array, orientation, unit_rows
 from connfit._progress import Stage, Tick
-from connfit.circuit.decomposition import decompose_circuit, parts_on_channels, rank_curve
+from connfit.circuit.decomposition import RANKS, decompose_circuit, parts_on_channels, rank_curve
 from connfit.circuit.factored import among, circuit_arrays
 from connfit.circuit.readouts import read_circuit
 from connfit.circuit.rotation import compare_with_similarity
@@ -36,6 +36,7 @@ from connfit.post.explanation import (
 )
 from connfit.solvers.circuit import Circuit
 from connfit.steps.arrangement import ArrangedData
+from connfit.steps.cache import shared
 from connfit.steps.final_fit import FinalFit
 from connfit.steps.procedure import Procedure
 
@@ -62,7 +63,10 @@ def find_structure(fit: FinalFit, data: ArrangedData, procedure: Procedure) -> S
     if not data.has_channels:
         return None
     n_modes = _count_modes(fit, data, procedure)
-    return structure_of(fit.model, fit.train, n_modes, procedure.config.boxed)
+    arguments = (fit.model, fit.train, n_modes, procedure.config.boxed)
+    # Runs with other seeds often choose the same λ, and so have the same final fit.
+    is_known_model = procedure.content_of(procedure.search) is not None
+    return shared(structure_of, *arguments) if is_known_model else structure_of(*arguments)
 
 
 def structure_of(model: Any, train: TrainingSet, n_modes: int, boxed: bool) -> Structure:
@@ -98,7 +102,8 @@ def describe_circuit(
     if contract.fits_responses(fit.model):
         metrics |= compare_with_similarity(circuit, _circuit_from_similarity(fit, data, procedure))
 
-    ranks = rank_curve(contract.circuit_of(fit.model), explanation.decomposition)
+    n_terms = max(RANKS, len(explanation.decomposition.weights))
+    ranks = shared(rank_curve, contract.circuit_of(fit.model), fit.train.n_channels, n_terms)
     arrays: dict[str, Any] = {
         "channel_animals": layer.groups,
         "ranks": np.array(list(ranks), dtype=int),

@@ -15,6 +15,7 @@ from connfit.findings import Findings, Metrics, applicable
 from connfit.post import claims
 from connfit.post.explanation import NEAR_ONE
 from connfit.steps.arrangement import ArrangedData
+from connfit.steps.cache import shared
 from connfit.steps.circuit import Structure, structure_of
 from connfit.steps.final_fit import FinalFit
 from connfit.steps.procedure import Procedure
@@ -85,7 +86,8 @@ def _claim_values(model: Any, structure: Structure) -> dict[str, float]:
     if len(explanation.diagonal) >= 2:
         two_terms = explanation.decomposition
         if len(two_terms.weights) != 2:
-            two_terms = decompose_channels(contract.circuit_of(model), len(explanation.diagonal), 2)
+            circuit = contract.circuit_of(model)
+            two_terms = shared(decompose_channels, circuit, len(explanation.diagonal), 2)
         values |= {"two_terms_r2": two_terms.r2, "two_terms_r2_offdiag": two_terms.r2_offdiag}
     return structure.metrics | applicable(values)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from connfit.circuit.decomposition import decompose_circuit, rank_curve
+from connfit.circuit.decomposition import RANKS, decompose_circuit, rank_curve
 from connfit.circuit.readouts import read_circuit
 from connfit.evaluation.selection import choose_lam
 from connfit.findings import Findings
@@ -96,10 +96,11 @@ def _circuit_findings(arrays: dict[str, Any], max_channels: int) -> Findings:
     with warnings.catch_warnings(record=True) as caught:
         readout = read_circuit(circuit, channels, max_channels)
     decomposition = decompose_circuit(circuit, 0.0, n_modes)
+    ranks = rank_curve(circuit, len(channels), max(RANKS, n_modes))
     readout.tables["gains"]["gain_beside_modes"] = arrays["diagonal"]
     return (
         readout
-        | format2.curve_findings(rank_curve(circuit, decomposition), sign_losses={})
+        | format2.curve_findings(ranks, sign_losses={})
         | Findings(
             tables=format2.mode_tables(arrays["weights"], arrays["modes"], channels),
             arrays={f"decomposition_{name}": value for name, value in vars(decomposition).items()}

@@ -15,7 +15,7 @@ from connfit import (
     InputError,
     LowRankConnectivity,
 )
-from connfit.solvers.numerics import inverse_root
+from connfit.solvers.numerics import inverse_root, largest_eigenpairs
 from tests.problems import dense_loss, random_pair, top_unit
 
 CONVEX = [FreeConnectivity, DiagonalConnectivity]
@@ -202,3 +202,15 @@ def test_the_inverse_root_inverts_and_refuses_an_indefinite_matrix(n):
     root = inverse_root(matrix)
     assert root.T @ root @ matrix == pytest.approx(np.eye(n), abs=1e-9)
     assert inverse_root(matrix - 1.01 * np.linalg.eigvalsh(matrix)[0] * np.eye(n)) is None
+
+
+@pytest.mark.parametrize(("size", "rank"), [(30, 30), (130, 130), (130, 2)])
+def test_the_largest_eigenpairs_are_those_of_a_dense_solver(size, rank):
+    rng = np.random.default_rng(size + rank)
+    factor = rng.normal(size=(size, rank))
+    matrix = (factor * rng.choice([-1, 1], rank)) @ factor.T
+    values, vectors = largest_eigenpairs(matrix, 4)
+    expected = sorted(np.linalg.eigvalsh(matrix), key=abs, reverse=True)[:4]
+    assert values == pytest.approx(expected, abs=1e-9)
+    assert matrix @ vectors == pytest.approx(vectors * values, abs=1e-7)
+    assert vectors.T @ vectors == pytest.approx(np.eye(4), abs=1e-9)

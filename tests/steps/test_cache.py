@@ -90,3 +90,14 @@ def test_a_failure_is_not_kept_and_loses_no_warning():
     with pytest.warns(UserWarning, match="Careful"), pytest.raises(ValueError, match="No"):
         cache.remembered("key", fail)
     assert cache.remembered("key", lambda: 1) == 1
+
+
+def test_another_seed_with_the_same_final_fit_gives_what_it_would_alone():
+    settings = {"lam_grid": "fixed", "cv": THREE_FOLDS, "boxed": True, "shuffles": 1}
+    alone = quick(DATA, seed=1, n_components=3, **settings)
+    cache.forget()
+    quick(DATA, seed=0, n_components=3, **settings)
+    quick(DATA, seed=1, n_components=1, **settings)
+    after_others = quick(DATA, seed=1, n_components=3, **settings)
+    assert after_others.metrics | {"fit_seconds": 0} == alone.metrics | {"fit_seconds": 0}
+    assert after_others.tables["claims"].equals(alone.tables["claims"])
