@@ -21,7 +21,7 @@ from connfit.solvers.threads import threads_for
 from connfit.steps.arrangement import arrange
 from connfit.steps.procedure import Procedure
 from experiments.panels import Design
-from experiments.prediction import public_sets
+from experiments.public_sets import SETS
 
 # Seeds below this served to choose the method, so they cannot test it.
 FIRST_SEED = 7000
@@ -36,10 +36,11 @@ def held_out(data: Dataset, with_baselines: bool, **settings: Any) -> HeldOut:
 
 def study_public_sets(preprocess: str, seeds: range) -> None:
     rows = {}
-    for data in public_sets():
+    for name, load in SETS.items():
+        data = load()
         runs = (held_out(data, False, preprocess=preprocess, seed=seed) for seed in seeds)
         scores = np.array([run.scores()["pairs"]["model"] for run in runs])
-        rows[data.name] = {
+        rows[name] = {
             "mean": scores.mean(),
             "lowest": scores.min(),
             "highest": scores.max(),

@@ -15,26 +15,16 @@ from functools import cache
 from pathlib import Path
 
 from connfit import (
-    Dataset,
     PosteriorConnectivity,
     Result,
     analyse,
     compare_conditions,
-    load_chae2019,
-    load_pashkovski2020,
     simulate,
 )
 from connfit.report.drawing import rendered
+from experiments.public_sets import SETS
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
-SETS: dict[str, Callable[[], Dataset]] = {
-    "Mitral, high": lambda: load_chae2019("mitral", "high"),
-    "Mitral, low": lambda: load_chae2019("mitral", "low"),
-    "Tufted, high": lambda: load_chae2019("tufted", "high"),
-    "Tufted, low": lambda: load_chae2019("tufted", "low"),
-    "Layer 2": lambda: load_pashkovski2020(2),
-    "Layer 3": lambda: load_pashkovski2020(3),
-}
 PAIRS_OF_CONDITIONS = (
     ("Mitral, high", "Mitral, low"),
     ("Tufted, high", "Tufted, low"),

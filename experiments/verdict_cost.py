@@ -11,8 +11,9 @@ from functools import partial
 
 from threadpoolctl import threadpool_limits
 
-from connfit import Dataset, describe_change, load_chae2019, load_pashkovski2020, simulate
+from connfit import Dataset, describe_change, simulate
 from connfit.change.sequence import ChangeTests
+from experiments.public_sets import SETS
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -34,10 +35,8 @@ def unnamed(n_channels: int, n_stimuli: int, n_trials: int) -> Dataset:
 
 
 def print_public_sets() -> None:
-    sets = {f"layer {layer}": load_pashkovski2020(layer) for layer in (2, 3)}
-    for cells in ("mitral", "tufted"):
-        sets |= {f"{cells}, {dose}": load_chae2019(cells, dose) for dose in ("high", "low")}
-    for name, data in sets.items():
+    for name, load in SETS.items():
+        data = load()
         whole = seconds(partial(describe_change, data))
         print(f"{name}: {whole:.2f} s in all, {seconds_for_modes(data):.2f} s for the modes")
 
