@@ -168,3 +168,21 @@ def test_a_run_of_format_3_loads_whole(name, tmp_path):
     assert (saved_again.evidence, saved_again.notes) == (result.evidence, result.notes)
     if name != "matrices":
         assert Job.read(folder).result_in(folder) == folder.resolve()
+
+
+@pytest.mark.parametrize("name", ["free", "matched", "matrices"])
+def test_a_run_of_format_4_loads_whole(name):
+    folder = STORED.with_name("format4") / name
+    result, record = load_run(folder), read_result(folder)
+    expected = np.load(folder.with_name("predictions.npz"))
+    inputs = expected[f"{name}_inputs"]
+    assert result.model.predict_similarity(inputs) == pytest.approx(expected[name])
+    assert (result.metrics, result.notes) == (record["metrics"], record["notes"])
+    assert len(result.tables["tested_modes"]) == result.metrics["n_modes_shown"] == 2
+    assert not result.evidence.earlier_method
+    assert_same_tables(folder, result)
+    if name != "matrices":
+        assert result.model.predict(inputs) == pytest.approx(expected[f"{name}_responses"])
+        served = mlflow.pyfunc.load_model(str(folder / "model"))
+        assert served.predict(inputs) == pytest.approx(expected[f"{name}_responses"])
+        assert Job.read(folder).result_in(folder) == folder.resolve()

@@ -1,0 +1,1 @@
+connfit data.n_inputs=8 data.n_stimuli=12 data.n_trials=4 data.noise=0.1 tracking=none report.figures=false uncertainty.bootstrap=100 uncertainty.shuffles=1 cv.n_splits=3 cv.n_inner=2 lam_grid=coarse uncertainty.stability=2 uncertainty.permutations=1
