@@ -2,9 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from connfit import Dataset, InputError, PosteriorConnectivity, analyse, load_chae2019
-from connfit.change.two_conditions import compare_changes
-from connfit.comparison.conditions import compare_conditions
+from connfit import (
+    Dataset,
+    InputError,
+    PosteriorConnectivity,
+    analyse,
+    compare_conditions,
+    load_chae2019,
+)
 from experiments import controls
 
 ODOURS = [f"odour {i}" for i in range(32)]
@@ -96,7 +101,8 @@ def test_bad_conditions_are_refused(other):
 
 def test_changes_shown_only_within_the_animals_are_compared_by_the_remedy_given(recordings):
     cells = {kind: load_chae2019(kind) for kind in ("mitral", "tufted")}
-    row, notes = compare_changes(cells)
-    assert not row and "across animals and fields of view. With replicates=channels" in notes[-1]
-    row, _ = compare_changes(cells, replicates="channels")
+    row = compare_conditions(cells).iloc[0]
+    assert np.isnan(row["agreement"])
+    assert "across animals and fields of view. With replicates=channels" in row["note"]
+    row = compare_conditions(cells, replicates="channels").iloc[0]
     assert row["agreement_low"] < row["agreement"] <= row["agreement_high"]

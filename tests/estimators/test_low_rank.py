@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from connfit import ConnfitWarning, DiagonalConnectivity, InputError, LowRankConnectivity
-from connfit.post.alignment import largest_overlap
 from tests.problems import boxed_loss, planted, random_pair, top_unit
 
 
@@ -22,13 +21,17 @@ def test_the_optimum_obeys_the_eigenvalue_equation_and_the_diagonal_law(seed, w)
         assert np.linalg.norm(X.T @ E @ X @ mode - expected) < 1e-5 * np.linalg.norm(expected)
 
 
+def cosine(a, b):
+    return abs(a @ b) / np.linalg.norm(a) / np.linalg.norm(b)
+
+
 def test_components_of_one_sign_collapse_under_the_literal_loss_and_not_by_default():
     X, y, _ = planted(weights=(1.0, 0.2))
     settings = {"lam": top_unit(X), "signs": "++"}
     literal = LowRankConnectivity(orthogonal=False, **settings).fit(X, y)
     default = LowRankConnectivity(**settings).fit(X, y)
-    assert largest_overlap(literal.components_) > 0.999
-    assert largest_overlap(default.components_) < 1e-8
+    assert cosine(*literal.components_) > 0.999
+    assert cosine(*default.components_) < 1e-8
     assert np.linalg.norm(default.components_, axis=1).min() > 0.01
     assert literal.loss_ < default.loss_
 

@@ -19,11 +19,8 @@ from connfit import (
     load_run,
     simulate,
 )
-from connfit.change.wording import p_text
-from connfit.config import ReportOptions
 from connfit.evaluation.baselines import title_of
 from connfit.findings import Findings
-from connfit.report import page
 
 STORED = Path(__file__).parents[1] / "stored"
 ODD = ["<script>alert(1)</script>", r"$\frac{$", "{{ 7*7 }}", 'a & "b"', "香草"]
@@ -32,7 +29,7 @@ ODD = ["<script>alert(1)</script>", r"$\frac{$", "{{ 7*7 }}", 'a & "b"', "香草
 @pytest.fixture
 def written(tmp_path):
     def write(result, figures=False):
-        page.write_report(result, tmp_path, ReportOptions(figures))
+        result.save(tmp_path, figures=figures)
         return (tmp_path / "report.html").read_text("utf-8")
 
     return write
@@ -193,7 +190,8 @@ def test_every_test_mechanism_and_plain_number_is_shown(changed, written):
     assert changed.evidence.shows_change and len(tables["change_tests"]) == 5
     for row in tables["change_tests"].itertuples():
         answer = "yes" if row.p <= 0.05 else "not shown"
-        assert f"{row.question} {answer} ({p_text(row.p)})" in words(source, "tests")
+        p = "p < 0.001" if row.p < 0.001 else f"p = {row.p:.2g}"
+        assert f"{row.question} {answer} ({p})" in words(source, "tests")
     for row in tables["mechanisms"].itertuples():
         assert f"{row.correlation:z.2f} {row.agreement:z.2f}" in words(source, "mechanisms")
     for row in tables["plain_numbers"].itertuples():

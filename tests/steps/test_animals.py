@@ -13,7 +13,6 @@ from connfit import (
     load_run,
     simulate,
 )
-from connfit.data import channels
 from tests.problems import THREE_FOLDS, planted, quick
 
 MATCHED, POSTERIOR = MatchedConnectivity(), PosteriorConnectivity()
@@ -88,12 +87,13 @@ def test_a_rotation_is_found_by_the_responses_and_is_hidden_from_similarity():
 
 def test_averaging_over_animals_takes_each_name_s_mean():
     partial = only(FLIES, lambda layer, animal, name: (animal, name) != ("animal 2", "channel 1"))
-    mean = channels.averaged(partial)
+    result = quick(partial, model=POSTERIOR, animals="average")
+    mean = result.dataset
     by_animal = FLIES.X.reshape(16, 4, 6)
     assert mean.input.channels == tuple(f"channel {i}" for i in range(1, 7))
     assert mean.X[:, 1:] == pytest.approx(by_animal.mean(axis=1)[:, 1:])
     assert mean.X[:, 0] == pytest.approx(by_animal[:, [0, 2, 3], 0].mean(axis=1))
-    assert len(quick(partial, model=POSTERIOR, animals="average").tables["gains"]) == 6
+    assert len(result.tables["gains"]) == 6
     assert "links channels of different animals" in quick(partial, model=POSTERIOR).notes[0]
 
 

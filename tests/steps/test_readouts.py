@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 
 from connfit import (
+    Circuit,
     ConnfitWarning,
     DiagonalConnectivity,
     FreeConnectivity,
     InputError,
     LowRankConnectivity,
+    MatchedConnectivity,
 )
 from connfit.circuit import readouts
 from connfit.circuit.factored import entries
 from connfit.circuit.readouts import lateral_weights, read_circuit
-from connfit.estimators.matched import MatchedConnectivity
-from connfit.solvers.circuit import Circuit
 from connfit.solvers.matched import STRUCTURES
 from tests.problems import planted
 

@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 from scipy.linalg import polar
 
-from connfit import FreeConnectivity, simulate
+from connfit import Circuit, FreeConnectivity, MatchedConnectivity, simulate
 from connfit.circuit.rotation import compare_with_similarity
-from connfit.estimators.matched import MatchedConnectivity
-from connfit.solvers.circuit import Circuit, polar_split
+from connfit.solvers.circuit import polar_split
 
 
 def random_circuit(base, symmetric, seed=0):

@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 import yaml
 
-from connfit import FreeConnectivity, InputError, Preprocessor, analyse
+from connfit import FreeConnectivity, InputError, Preprocessor, analyse, load_model
 from connfit.estimators.pipeline import CircuitPipeline
-from connfit.storage.model import load_model, save_model
+from connfit.storage.model import save_model
 from connfit.storage.records import read_versioned, write_json
 
 STORED = Path(__file__).parents[1] / "stored" / "format1"
