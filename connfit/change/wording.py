@@ -12,6 +12,7 @@ from connfit.change.modes import MOST_MODES, evenness
 from connfit.change.pattern import n_permutations, uses_separate_trials
 from connfit.change.replicates import FEWEST_GROUPS, MOST_BLOCKS, Replicates, group_noun
 from connfit.change.sequence import Answer, ChangeTests
+from connfit.data.names import NUMBER
 from connfit.findings import Findings
 
 _QUESTIONS = {
@@ -393,7 +394,7 @@ def _stimuli_of_mode(loadings: pd.DataFrame) -> str:
 
 
 def _named(stimuli: Sequence[str]) -> str:
-    if all(name.isdigit() for name in stimuli):
+    if all(map(NUMBER.fullmatch, stimuli)):
         return f"{'stimulus' if len(stimuli) == 1 else 'stimuli'} {_listed(stimuli)}"
     return _listed(stimuli)
 

@@ -375,7 +375,7 @@ def _on_ranks(group: Sequence[Variant], steps: RankSteps) -> list[str]:
     table = pd.DataFrame(own_steps).astype(dict.fromkeys(with_ends("delta_rank"), float))
     sentences = []
     for (is_cut, rank, below), tests in table.groupby(["is_cut", "rank", "rank_below"]):
-        subject = f"The circuit cut to rank {rank}" if is_cut else f"Rank {rank}"
+        subject = f"The full circuit cut to rank {rank}" if is_cut else f"A fit of rank {rank}"
         lead, low, high = tests[with_ends("delta_rank")].mean()
         n_better = (tests["delta_rank_low"] > 0).sum()
         if np.isnan(low):
@@ -397,7 +397,7 @@ def _on_ranks(group: Sequence[Variant], steps: RankSteps) -> list[str]:
             cut, whole = tests[["r2_rank", "r2_whole"]].mean()
             scores = "scores on average" if len(tests) > 1 else "scores"
             sentences.append(
-                f"So cut, it {scores} {cut:z.3f}, and with all its modes {whole:z.3f}."
+                f"It {scores} {cut:z.3f} at that rank, and {whole:z.3f} with all its modes."
             )
     return sentences
 

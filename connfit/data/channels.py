@@ -13,7 +13,7 @@ import numpy as np
 from connfit._arrays import Array, Mask
 from connfit.data.dataset import Dataset
 from connfit.data.layer import Layer, trial_mean
-from connfit.data.names import listed
+from connfit.data.names import counted, listed
 from connfit.errors import ConnfitWarning, InputError
 
 
@@ -79,8 +79,8 @@ def averaged(data: Dataset, recurring_only: bool = False) -> Dataset:
             )
         if alone := _absent(every, wanted):
             notes.append(
-                f"Dropped {len(alone)} {role} channels that only one animal has, since that "
-                f"animal could not be held out: {listed(alone)}."
+                f"Dropped {counted(len(alone), f'{role} channel')} that only one animal has, since "
+                f"that animal could not be held out: {listed(alone)}."
             )
         data = data.with_layer(role, merged).with_notes(*notes)
     return data
@@ -185,7 +185,8 @@ def matched(data: Dataset) -> Dataset:
         data = data.with_layer(role, layer.with_channels([column[name] for name in shared]))
         if alone := _absent(own, shared):
             data = data.with_notes(
-                f"Dropped {len(alone)} channels that only the {role} has: {listed(alone, 100)}."
+                f"Dropped {counted(len(alone), 'channel')} that only the {role} has: "
+                f"{listed(alone, 100)}."
             )
     return data
 

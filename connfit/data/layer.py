@@ -149,7 +149,8 @@ def align(first: Layer, second: Layer, remedy: str, exact: bool = False) -> Alig
     only_first = [name for name in first_names if name not in second_row_of]
     only_second = [name for name in second_names if name not in first_name_of]
     warnings = [
-        f"Dropped {len(dropped)} stimuli that only the {role} has: {names.listed(dropped, 100)}."
+        f"Dropped {names.counted(len(dropped), 'stimulus', 'stimuli')} that only the {role} has: "
+        f"{names.listed(dropped, 100)}."
         for role, dropped in (("input", only_first), ("output", only_second))
         if dropped
     ]

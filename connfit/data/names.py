@@ -250,3 +250,8 @@ def near_misses(names: Iterable[str], others: Iterable[str]) -> list[str]:
             if close == folded or not same_letters:
                 pairs.append(f"{name} ~ {other_of[close]}")
     return pairs
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """As in "1 channel" and "3,160 channels"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"

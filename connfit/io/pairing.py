@@ -136,7 +136,10 @@ def load_files(
         first.values,
         second.values,
         name=str(name or "→".join(dict.fromkeys([input_files[0].stem, output_files[0].stem]))),
-        description=f"{_named(input_files)} (the input) and {_named(output_files)} (the output)",
+        description=(
+            f"{_named(input_files, for_input)} (the input) and "
+            f"{_named(output_files, for_output)} (the output)"
+        ),
         input_kind=input_kind,
         output_kind=output_kind,
         input_measure=first.measure,
@@ -154,9 +157,17 @@ def load_files(
     )
 
 
-def _named(files: Sequence[Path]) -> str:
-    """A layer's files, for a sentence."""
-    return files[0].name if len(files) == 1 else f"{len(files)} files such as {files[0].name}"
+def _named(files: Sequence[Path], options: Options) -> str:
+    """A layer's files and what was picked from them, for a sentence."""
+    named = files[0].name if len(files) == 1 else f"{len(files)} files such as {files[0].name}"
+    if options.variable:
+        named = f"the variable {options.variable} of {named}"
+    elif options.sheet:
+        named = f"the sheet {options.sheet} of {named}"
+    if options.where:
+        conditions = (f"{key}={'|'.join(values)}" for key, values in options.where.items())
+        named += f", with {' and '.join(conditions)}"
+    return named
 
 
 def _paired_animals(
@@ -221,7 +232,8 @@ def _matched(
         name for name in dict.fromkeys(first.empty_rows) if name in second.empty_rows
     ]:
         which = names.listed(in_neither, 100)
-        losses.append(f"Dropped {len(in_neither)} rows with no values in either layer: {which}.")
+        rows = names.counted(len(in_neither), "row")
+        losses.append(f"Dropped {rows} with no values in either layer: {which}.")
     if match == "auto":
         first, second = without_row_numbers([first, second])
     if match == "position" or not (first.stimuli and second.stimuli):
@@ -424,7 +436,8 @@ def _drop_channels(layer: FileLayer, dropped: Any, reason: str) -> FileLayer:
             "data.missing."
         )
     which = names.listed(_names_at(layer.channels, dropped))
-    layer = layer.with_note(f"dropped {dropped.sum()} channels with {reason}: {which}.")
+    channels = names.counted(int(dropped.sum()), "channel")
+    layer = layer.with_note(f"dropped {channels} with {reason}: {which}.")
     return layer.with_channels(np.flatnonzero(~dropped).tolist())
 
 
@@ -437,7 +450,8 @@ def _drop_stimuli(
         )
     if dropped.any():
         which = names.listed(_names_at(layers[0].stimuli, dropped), 100)
-        losses.append(f"Dropped {dropped.sum()} stimuli with {reason}: {which}.")
+        stimuli = names.counted(int(dropped.sum()), "stimulus", "stimuli")
+        losses.append(f"Dropped {stimuli} with {reason}: {which}.")
     return [layer.with_stimuli(np.flatnonzero(~dropped).tolist()) for layer in layers]
 
 

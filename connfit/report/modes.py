@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from connfit._arrays import Array, Index
+from connfit.data.names import counted
 from connfit.report import axes, wording
 from connfit.report.axes import BLUE, COLOURS, GREY, NARROW, ORANGE, WIDE, Overlay
 from connfit.report.contents import (
@@ -80,7 +81,7 @@ def in_brief(facts: Facts) -> str:
         answer = f"By {len(rows)} modes. {leading}"
     else:
         effects = [_effect_in_brief(row) for row in rows.to_dict("records")]
-        answer = " ".join([f"By {wording.counted(len(rows), 'mode')}.", *effects])
+        answer = " ".join([f"By {counted(len(rows), 'mode')}.", *effects])
     if facts.texts["modes_scope"] == "within":
         answer += " This is shown for these recordings only."
     return answer

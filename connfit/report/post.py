@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from connfit.circuit.factored import stored_circuit
+from connfit.data.names import counted
 from connfit.post import claims as verdicts
 from connfit.report import axes, wording
 from connfit.report.axes import BLUE, COLOURS, GREY, NARROW, ORANGE, WIDE, Overlay
@@ -156,7 +157,7 @@ def offdiagonal(facts: Facts, ax: Axes) -> Drawn:
         facts.arrays["decomposition_weights"],
         facts.arrays["decomposition_modes"],
     )
-    title = f"Its {wording.counted(len(parts.weights), 'term')}"
+    title = f"Its {counted(len(parts.weights), 'term')}"
     if "decomp_r2_offdiag" in facts.metrics:
         title += f": R² = {number(facts.metrics['decomp_r2_offdiag'], '.2f')}"
     circuits = {"The fitted Z": circuit, title: parts}

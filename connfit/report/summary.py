@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from connfit.data.names import counted
 from connfit.evaluation.scores import SCOPES
 from connfit.report import circuit, modes, prediction, wording
 from connfit.report.contents import Facts
 from connfit.report.names import short
-from connfit.report.wording import about, counted, estimate, listed
+from connfit.report.wording import about, estimate, listed
 from connfit.result import Record
 
 _MOST_NOTES = 3

@@ -146,10 +146,6 @@ def about(facts: Facts, *sentences: str, form: str = ".3f") -> str:
     return " ".join(filled)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def listed(items: Sequence[str], last: str = "and") -> str:
     """As in "a, b and c"."""
     if len(items) < 2:

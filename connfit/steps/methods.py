@@ -40,7 +40,7 @@ _BASELINES = {
     "ridge": "ridge regression from the input to the output",
 }
 # How every note or warning on data that were left out begins, up to their names.
-_DROPPED = re.compile(r"[Dd]ropped (\d+ (?:stimuli|channels) [^:]+):")
+_DROPPED = re.compile(r"[Dd]ropped ([\d,]+ (?:stimulus|stimuli|channels?) [^:]+):")
 _PARAMETERS = {"lam": "the strength of the penalty (λ)", "n_components": "the number of modes"}
 
 
@@ -91,8 +91,6 @@ def _exclusions(given: Dataset) -> str:
     remarks = dict.fromkeys([*given.warnings, *given.notes])
     matches = filter(None, map(_DROPPED.search, remarks))
     excluded = [re.sub(r" has$", " had", match[1]) for match in matches]
-    excluded = [re.sub("^1 stimuli", "1 stimulus", part) for part in excluded]
-    excluded = [re.sub("^1 channels", "1 channel", part) for part in excluded]
     return f"Before that, we had excluded {_and(excluded)}." if excluded else ""
 
 

@@ -121,8 +121,8 @@ def test_each_rank_is_tested_against_the_next_lower_one_with_its_seed():
     expected = [both.metrics["delta_versus" + end] for end in ENDS]
     assert [table["delta_rank" + end][2] for end in ENDS] == pytest.approx(expected, rel=1e-6)
     # Two modes were planted.
-    assert "Rank 2 is shown to predict better than rank 1" in table.attrs["conclusion"]
-    assert "Rank 3 is not shown to predict better than rank 2" in table.attrs["conclusion"]
+    assert "fit of rank 2 is shown to predict better than rank 1" in table.attrs["conclusion"]
+    assert "fit of rank 3 is not shown to predict better than rank 2" in table.attrs["conclusion"]
 
 
 def test_the_free_model_is_tested_by_its_circuit_cut_to_each_rank():
@@ -132,8 +132,8 @@ def test_the_free_model_is_tested_by_its_circuit_cut_to_each_rank():
     assert table["delta_rank"][1:].tolist() == pytest.approx(np.diff(cut))
     assert table["delta_r2_test"][1:].tolist() == [0, 0]
     assert table["r2_rank"][1:].tolist() == pytest.approx(cut[1:])
-    assert "The circuit cut to rank 4 is" in table.attrs["conclusion"]
-    scores = f"it scores {cut[2]:.3f}, and with all its modes {table['r2_test'][2]:.3f}."
+    assert "The full circuit cut to rank 4 is" in table.attrs["conclusion"]
+    scores = f"{cut[2]:.3f} at that rank, and {table['r2_test'][2]:.3f} with all its modes."
     assert scores in table.attrs["conclusion"]
 
 

@@ -35,7 +35,7 @@ def test_rows_are_matched_by_name_and_labels_become_names():
 
 def test_a_stimulus_of_one_layer_is_dropped_with_its_group_and_a_note():
     data = Dataset(X, y.drop("c"), stimulus_groups=list("0123456789"))
-    assert data.warnings == ["Dropped 1 stimuli that only the input has: 'c'."]
+    assert data.warnings == ["Dropped 1 stimulus that only the input has: 'c'."]
     assert "".join(data.stimulus_groups) == "013456789"
 
 

@@ -210,7 +210,7 @@ def test_a_sweep_over_ranks_ends_with_each_against_the_one_below(saved, tmp_path
     pairs = pd.read_csv(tmp_path / "compare_paired.csv")
     assert pairs["rank_below"].tolist() == [1, 2]
     assert pairs["delta_rank"].tolist() == pytest.approx(np.diff(scores))
-    assert re.search(r"Rank 3 is .* than rank 2 \(ΔR²", capsys.readouterr().out)
+    assert re.search(r"A fit of rank 3 is .* than rank 2 \(ΔR²", capsys.readouterr().out)
     assert "Minus the rank below" in plotted.texts
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from connfit import InputError, read_layer
+from connfit import InputError, load_files, read_layer
 from tests.io.layouts import ODOURS, offered
 
 # Trials × stimuli × channels. The first two trials are of the low concentration.
@@ -115,3 +115,19 @@ def test_a_treatment_that_is_marked_only_where_it_was_given(name):
     one_trial = (table["repeat"] == 2) & (table["odour"] == ODOURS[0])
     table.assign(mishap=np.where(one_trial, "moved", "")).to_csv("a.csv", index=False)
     np.testing.assert_array_equal(read_layer("a.csv", **options).values, VALUES)
+
+
+def test_two_layers_from_one_file_are_described_apart(tmp_path):
+    values = np.random.default_rng(0).random((2, 6, 4))
+    np.savez(tmp_path / "areas.npz", v1=values[0], v2=values[1])
+    path, options = tmp_path / "areas.npz", {"axes": ["stimulus", "channel"]}
+    data = load_files(
+        path,
+        path,
+        options=options,
+        input_options={"variable": "v1"},
+        output_options={"variable": "v2"},
+    )
+    assert data.description == (
+        "the variable v1 of areas.npz (the input) and the variable v2 of areas.npz (the output)"
+    )

@@ -172,7 +172,7 @@ def test_an_empty_row_among_unnamed_stimuli_shifts_nothing(load):
     holed.loc["hexanal"] = np.nan
     with pytest.raises(InputError, match="line 4 is empty"):
         load(holed.to_csv(index=False), SECOND.to_numpy()[:4])
-    with pytest.warns(ConnfitWarning, match="Dropped 1 stimuli"):
+    with pytest.warns(ConnfitWarning, match="Dropped 1 stimulus"):
         data = load(holed.to_csv(index=False, na_rep="NaN"), SECOND.to_numpy())
     np.testing.assert_array_equal(data.y, SECOND.drop("hexanal"))
 
@@ -205,14 +205,14 @@ def test_arrays_without_names_are_read_only_where_their_shapes_decide(load):
 
 
 def test_names_match_whatever_their_order_and_case_and_losses_are_reported(load):
-    with pytest.warns(ConnfitWarning, match="Dropped 1 stimuli"):
+    with pytest.warns(ConnfitWarning, match="Dropped 1 stimulus"):
         data = load(
             FIRST, SECOND.rename(index=str.upper).rename(index={"ANISOLE": "octanol"})[::-1]
         )
     np.testing.assert_array_equal(data.y, SECOND.drop("anisole"))
     assert data.warnings == [
-        "Dropped 1 stimuli that only the input has: 'anisole'.",
-        "Dropped 1 stimuli that only the output has: 'octanol'.",
+        "Dropped 1 stimulus that only the input has: 'anisole'.",
+        "Dropped 1 stimulus that only the output has: 'octanol'.",
     ]
     assert data.description == "in.csv (the input) and out.csv (the output)"
 

@@ -40,8 +40,8 @@ def test_channels_are_matched_by_name_and_those_of_one_layer_are_listed():
     assert moved.metrics["r2_responses"] == pytest.approx(plain.metrics["r2_responses"])
     assert moved.metrics["r2_responses"] > 0.99 > moved.metrics["r2_responses_identity"]
     assert moved.notes[:2] == [
-        "Dropped 1 channels that only the input has: 'f'.",
-        "Dropped 1 channels that only the output has: 'g'.",
+        "Dropped 1 channel that only the input has: 'f'.",
+        "Dropped 1 channel that only the output has: 'g'.",
     ]
     assert list(moved.tables["predicted_responses"])[1:] == list("abcde")
     assert "matched by position" in quick(X.to_numpy(), y, model=MATCHED).notes[0]
