@@ -16,7 +16,7 @@ from typing import Any, Self
 from connfit._flat import flattened
 from connfit.errors import ConnfitWarning, InputError
 from connfit.storage.jobs import Job, finished_job, read_pointer, write_pointer
-from connfit.storage.records import read_summary
+from connfit.storage.records import FORMAT_VERSION, read_summary, read_versioned, whole_run
 from connfit.storage.writing import PRIVATE
 
 # A config as dotted keys, such as {"model": "free", "cv.n_splits": 5}.
@@ -109,11 +109,17 @@ class Run:
 
     @cached_property
     def texts(self) -> dict[str, str]:
-        """Its sentences and labels; none if the files that hold them are damaged."""
+        """Its sentences and labels, without loading its tables and arrays.
+
+        A folder has none if it is of format 1 or 2, or if the file that holds them is damaged.
+        """
+        if not isinstance(self.source, Path):
+            return self.source.texts
         try:
-            return self.result().texts
+            details = read_versioned(whole_run(self.source) / "details.json", FORMAT_VERSION)
         except (InputError, OSError):
             return {}
+        return details.get("texts", {})
 
     @property
     def outcome_within(self) -> str:
