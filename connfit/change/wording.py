@@ -12,7 +12,7 @@ from connfit.change.modes import MOST_MODES, evenness
 from connfit.change.pattern import n_permutations, uses_separate_trials
 from connfit.change.replicates import FEWEST_GROUPS, MOST_BLOCKS, Replicates, group_noun
 from connfit.change.sequence import Answer, ChangeTests
-from connfit.data.names import NUMBER
+from connfit.data.names import NUMBER, joined
 from connfit.findings import Findings
 
 _QUESTIONS = {
@@ -45,10 +45,6 @@ def agreement_text(agreement: float, low: float, high: float) -> str:
     """The estimate and its interval, with enough digits to show whether that reaches 1."""
     digits = next((n for n in range(2, 6) if high == 1 or round(high, n) < 1), 6)
     return f"{agreement:z.{digits}f} (95% interval {low:z.{digits}f} to {high:z.{digits}f})"
-
-
-def _listed(items: Sequence[str]) -> str:
-    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
 
 
 def table_of_tests(tests: ChangeTests, metrics: Mapping[str, float]) -> pd.DataFrame:
@@ -352,7 +348,7 @@ def modes(tests: ChangeTests, findings: Findings, labels: Sequence[str]) -> str:
     for plane in dict.fromkeys(described["plane"]):
         if plane:
             sentences.append(
-                f"Modes {_listed(plane.split(', '))} are identified only together: the data do not "
+                f"Modes {joined(plane.split(', '))} are identified only together: the data do not "
                 "tell their strengths apart, so mixtures of them fit about as well."
             )
     return " ".join(sentences)
@@ -395,8 +391,8 @@ def _stimuli_of_mode(loadings: pd.DataFrame) -> str:
 
 def _named(stimuli: Sequence[str]) -> str:
     if all(map(NUMBER.fullmatch, stimuli)):
-        return f"{'stimulus' if len(stimuli) == 1 else 'stimuli'} {_listed(stimuli)}"
-    return _listed(stimuli)
+        return f"{'stimulus' if len(stimuli) == 1 else 'stimuli'} {joined(stimuli)}"
+    return joined(stimuli)
 
 
 # The methods
@@ -448,13 +444,13 @@ def _methods_of_similarities(comparable: Comparable) -> list[str]:
     layers, sentences = comparable.recorded, []
     if recorded := [layer.source for layer in layers if not layer.is_matrix]:
         sentences.append(
-            f"For {_listed(recorded)}, they were inner products of the responses, "
+            f"For {joined(recorded)}, they were inner products of the responses, "
             f"{_CENTRING[comparable.center]}."
         )
     if matrices := [layer.source for layer in layers if layer.is_matrix]:
         centring = ", after double centring" if comparable.centred else ""
         sentences.append(
-            f"For {_listed(matrices)}, they came from the mean of the given matrices{centring}."
+            f"For {joined(matrices)}, they came from the mean of the given matrices{centring}."
         )
     return sentences
 
@@ -487,7 +483,8 @@ def _how_estimated(answer: Answer) -> str:
             details.append(f"in at most {MOST_BLOCKS} blocks")
         if len(sampled) == 2 and sampled[0].pairing == sampled[1].pairing:
             details.append("paired between the layers")
-        ways.append(f"by a jackknife over {counted}" + (f" ({', '.join(details)})" * bool(details)))
+        in_brackets = f" ({', '.join(details)})" if details else ""
+        ways.append(f"by a jackknife over {counted}{in_brackets}")
     if any(own.counts_noise for own in answer.replicates):
         ways.append(
             "from contrasts between whole trials, which retain any noise that channels share"
@@ -505,7 +502,7 @@ def _methods_of_change(tests: ChangeTests) -> list[str]:
         "Satterthwaite degrees of freedom). We did so with and without down-weighting the "
         "strongest directions, and doubled the smaller p value.",
         "We repeated that test after fitting generic mechanisms "
-        f"({_listed(list(tests.mechanisms[0]))}) to the input.",
+        f"({joined(list(tests.mechanisms[0]))}) to the input.",
         "A Bayesian linear circuit then predicted each pair of stimuli from all the others. We "
         "tested its predicted change against the observed one, both over replicates and over "
         "stimuli, and took the larger p value.",

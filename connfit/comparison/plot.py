@@ -10,14 +10,14 @@ import pandas as pd
 
 from connfit._arrays import Array
 from connfit.report import drawing
-from connfit.report.axes import GREY, log_axis, name_axis
+from connfit.report.axes import BLUE, GREEN, GREY, ORANGE, PINK, log_axis, name_axis
 from connfit.report.names import labels
 
 _MOST_NAMES = 200
 _MOST_COLUMNS = 3
 # Okabe and Ito's colours, which readers with any colour vision can tell apart, and three more.
 _COLOURS = (
-    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
+    *(BLUE, ORANGE, GREEN, PINK, "#e69f00"),
     *("#56b4e9", "#000000", "#882255", "#999933", "#332288"),
 )
 _BASELINE_MARKERS = ("|", "x", "+", "1")

@@ -22,6 +22,7 @@ from connfit.comparison.table import (
     with_ends,
 )
 from connfit.config import Config
+from connfit.data.names import joined
 from connfit.errors import InputError
 from connfit.evaluation.scores import Bootstrap, Totals, why_no_intervals
 from connfit.report.names import short
@@ -351,8 +352,7 @@ def _standing(best: Variant, other: Variant, metric: str) -> str:
 def _listed(names: Sequence[str], conjunction: str) -> str:
     if len(names) > _MOST_NAMED:
         return f"{len(names)} other settings"
-    *leading, last = names
-    return f"{', '.join(leading)} {conjunction} {last}" if leading else last
+    return joined(names, conjunction)
 
 
 def _on_baseline(variant: Variant, metric: str) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from connfit._arrays import Array, Mask
 from connfit.data.dataset import Dataset
 from connfit.data.layer import Layer, trial_mean
-from connfit.data.names import counted, listed
+from connfit.data.names import counted, duplicates, listed
 from connfit.errors import ConnfitWarning, InputError
 
 
@@ -198,7 +198,7 @@ def _distinct_names(data: Dataset, role: str) -> Sequence[str] | None:
         return None
     needs_animal = recurring(data.input) or recurring(data.output)
     names = layer.channels if needs_animal else layer.matching_names
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
+    if twice := duplicates(names):
         raise InputError(
             f"The {role} has several channels named {twice[0]!r}, so they cannot be matched by "
             "name. If they are from different animals, say which and set animals=average."

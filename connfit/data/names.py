@@ -255,3 +255,10 @@ def near_misses(names: Iterable[str], others: Iterable[str]) -> list[str]:
 def counted(count: int, noun: str, plural: str = "") -> str:
     """As in "1 channel" and "3,160 channels"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
+
+
+def joined(items: Sequence[str], last: str = "and") -> str:
+    """As in "a, b and c"."""
+    if len(items) < 2:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} {last} {items[-1]}"

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from connfit._arrays import Array, Index
-from connfit.data.names import counted
+from connfit.data.names import counted, joined
 from connfit.report import axes, wording
 from connfit.report.axes import BLUE, COLOURS, GREY, NARROW, ORANGE, WIDE, Overlay
 from connfit.report.contents import (
@@ -264,7 +264,7 @@ def _pairs_of_modes(facts: Facts) -> Iterator[Block]:
     ]
     alone = sorted(set(facts.tables["tested_modes"]["mode"]) - set(pairs["tested_mode"]))
     if alone:
-        names = f"mode{'s' if len(alone) > 1 else ''} {wording.listed(list(map(str, alone)))}"
+        names = f"mode{'s' if len(alone) > 1 else ''} {joined(list(map(str, alone)))}"
         sentences.append(f"The model has no partner for tested {names}.")
     yield text(*sentences, id="pairing")
     yield _table_of_pairs(pairs)

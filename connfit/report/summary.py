@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from connfit.data.names import counted
+from connfit.data.names import counted, joined
 from connfit.evaluation.scores import SCOPES
 from connfit.report import circuit, modes, prediction, wording
 from connfit.report.contents import Facts
 from connfit.report.names import short
-from connfit.report.wording import about, estimate, listed
+from connfit.report.wording import about, estimate
 from connfit.result import Record
 
 _MOST_NOTES = 3
@@ -88,7 +88,7 @@ def _layers(facts: Facts) -> str:
         _layer(facts, "input", facts.channels, n_input_trials),
         _layer(facts, "output", facts.output_channels, n_output_trials),
     ]
-    read = listed([size for size in sizes if size])
+    read = joined([size for size in sizes if size])
     return (
         f"The data are {description}. They have {read}."
         if description

@@ -1,11 +1,12 @@
 """The words that the summary, the page and the figures share: numbers, names, caveats, symbols."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
+from connfit.data.names import joined
 from connfit.evaluation.baselines import title_of
 from connfit.evaluation.scores import SCOPES, on_equal_terms
 from connfit.report.contents import Block, Facts, aside, text
@@ -146,13 +147,6 @@ def about(facts: Facts, *sentences: str, form: str = ".3f") -> str:
     return " ".join(filled)
 
 
-def listed(items: Sequence[str], last: str = "and") -> str:
-    """As in "a, b and c"."""
-    if len(items) < 2:
-        return "".join(items)
-    return f"{', '.join(items[:-1])} {last} {items[-1]}"
-
-
 def as_name(name: str, kind: str) -> str:
     """Among other numbers, a bare number would not read as a name. So 7 becomes "channel 7"."""
     return f"{kind} {name}" if name.isdigit() else name
@@ -202,7 +196,7 @@ def standings(subject: str, comparisons: pd.DataFrame) -> str:
         ]
         if opponents:
             last = "or" if standing == "inconclusive" else "and"
-            sentences.append(f"{'It' if sentences else subject} {verb} {listed(opponents, last)}.")
+            sentences.append(f"{'It' if sentences else subject} {verb} {joined(opponents, last)}.")
     return " ".join(sentences)
 
 

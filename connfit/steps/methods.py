@@ -15,6 +15,7 @@ from connfit._version import __version__
 from connfit.change.replicates import group_noun
 from connfit.data.dataset import Dataset
 from connfit.data.layer import Layer
+from connfit.data.names import counted, joined
 from connfit.evaluation.baselines import title_of
 from connfit.evaluation.scores import WIDENING, WIDENING_FOR_SKEW
 from connfit.findings import Findings
@@ -91,7 +92,7 @@ def _exclusions(given: Dataset) -> str:
     remarks = dict.fromkeys([*given.warnings, *given.notes])
     matches = filter(None, map(_DROPPED.search, remarks))
     excluded = [re.sub(r" has$", " had", match[1]) for match in matches]
-    return f"Before that, we had excluded {_and(excluded)}." if excluded else ""
+    return f"Before that, we had excluded {joined(excluded)}." if excluded else ""
 
 
 def _size(layer: Layer) -> str:
@@ -102,7 +103,7 @@ def _size(layer: Layer) -> str:
             values = "squared" if layer.measure == "sqeuclidean" else layer.measure
             return f"a matrix of {values} distances between the stimuli{repeats}"
         return f"a matrix of similarities between the stimuli{repeats}"
-    size = f"the responses of {n_channels:,} {'channels' if n_channels > 1 else 'channel'}"
+    size = f"the responses of {counted(n_channels, 'channel')}"
     if len(layer.group_names) > 1:
         size += f" from {len(layer.group_names)} {group_noun(layer.group_names)}"
     if n_trials > 1:
@@ -146,8 +147,8 @@ def _preprocessing(given: Dataset, config: dict[str, Any], findings: Findings) -
     sentences = []
     if transformers := settings.get("steps"):
         names = [transformer.partition("(")[0] for transformer in transformers]
-        sentences.append(f"The input was first transformed by {_and(names)}.")
-    done = _and(steps) if steps else "neither centred nor scaled"
+        sentences.append(f"The input was first transformed by {joined(names)}.")
+    done = joined(steps) if steps else "neither centred nor scaled"
     sentences.append(f"Before fitting, the data were {done}.")
     sentences.append(_adjustment(findings.metrics))
     if steps or transformers:
@@ -175,7 +176,7 @@ def _model(config: dict[str, Any], findings: Findings) -> list[str]:
     if "search" in findings.tables:
         search = findings.tables["search"].drop(columns="cv_r2")
         varied = [name for name in search if search[name].astype(str).nunique() > 1]
-        chosen = _and([_PARAMETERS.get(name, name.replace("_", " ")) for name in varied])
+        chosen = joined([_PARAMETERS.get(name, name.replace("_", " ")) for name in varied])
         sentences.append(
             f"Within each training set, we chose {chosen} from {len(search)} candidates, by "
             f"cross-validation with up to {config['cv']['n_inner']} inner folds."
@@ -260,7 +261,3 @@ def _scientific(value: float) -> str:
         return digits
     raised = str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
     return f"{digits} × 10{raised}"
-
-
-def _and(items: list[str]) -> str:
-    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
